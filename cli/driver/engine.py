@@ -188,7 +188,7 @@ class _Engine:
                 await traffic.capture.watch([*self._watched, *values])
                 self._watched = values
             await session.run(cases)
-        await session.settle()
+        await session.settle(self._inspector.scan_ahead(session.so_far()))
 
     async def _score(self, session: Session, target: Target, final: bool) -> None:
         inspection = self._inspector.inspect(await session.batch(final))

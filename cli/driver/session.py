@@ -1,7 +1,7 @@
 """Running a batch of cases until each one's outcome is explained."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from leaktap.cli.driver import controls
 from leaktap.cli.driver.pace import retry_after
@@ -55,18 +55,31 @@ class Session:
         await self._follow_up(failing)
         return None
 
-    async def settle(self) -> None:
-        """Listen until the gateway has been quiet for the settle time."""
+    async def settle(self, chores: Iterable[object] = ()) -> None:
+        """Listen until the gateway has been quiet for the settle time, and until `chores` is used up.
+
+        The capture gets a turn after each chore, so each must be brief.
+        """
+        loop, left = asyncio.get_running_loop(), iter(chores)
         for _ in range(_MOST_SETTLES if self._traffic.capture else 0):
-            await asyncio.sleep(self._traffic.settings.settle)
+            end = loop.time() + self._traffic.settings.settle
+            for _ in left:
+                await asyncio.sleep(0)
+            await asyncio.sleep(max(end - loop.time(), 0))
             if not await self._traffic.collect():
                 break
+
+    def so_far(self) -> Batch:
+        """The batch as it stands, without its strays."""
+        return self._batch(self._trials, [])
 
     async def batch(self, final: bool) -> Batch:
         """What has been seen since the last batch, however `run` ended."""
         trials, self._trials, self._twins = self._trials, [], {}
         await self._traffic.collect(final)
-        strays: list[Exchange] = await self._traffic.release(trials)
+        return self._batch(trials, await self._traffic.release(trials))
+
+    def _batch(self, trials: Sequence[Trial], strays: Sequence[Exchange]) -> Batch:
         return Batch(
             observations=tuple(trial.observation() for trial in trials),
             strays=tuple(strays),

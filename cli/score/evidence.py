@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -10,7 +10,7 @@ from msgspec import Struct
 from leaktap.addon.scan import Scanner
 from leaktap.spec import jsontext
 from leaktap.spec.case import Case
-from leaktap.spec.hits import Hit, Tier
+from leaktap.spec.hits import Hit, Scan, Tier
 from leaktap.spec.observation import Batch, Exchange, Message, Observation, Problem
 from leaktap.spec.values import Value
 from leaktap.spec.verdict import Direction
@@ -76,18 +76,42 @@ class Inspector:
 
     def __init__(self) -> None:
         self._before: dict[Value, _Origin] = {}
+        self._ahead: _RememberingScanner | None = None
+
+    def scan_ahead(self, batch: Batch) -> Iterator[None]:
+        """Scan a batch that may yet grow, a case at each step. `inspect` then scans only what has changed."""
+        origins = self._before | _origins(observation.case for observation in batch.observations)
+        self._ahead = _RememberingScanner(origins)
+        yield from _Search(batch, origins, self._ahead).steps()
 
     def inspect(self, batch: Batch) -> Inspection:
         now = _origins(observation.case for observation in batch.observations)
         origins, self._before = self._before | now, now
-        return _Search(batch, origins).run()
+        ahead, self._ahead = self._ahead, None
+        scanner = ahead if ahead and ahead.values == origins.keys() else Scanner(origins)
+        return _Search(batch, origins, scanner).run()
+
+
+class _RememberingScanner(Scanner):
+    def __init__(self, values: Iterable[Value]) -> None:
+        self.values = dict.fromkeys(values).keys()
+        self._scans: dict[object, Scan] = {}
+        super().__init__(self.values)
+
+    def scan(
+        self, messages: Sequence[Message], own: Sequence[Value] = (), ignore: Sequence[Value] = ()
+    ) -> Scan:
+        key = (tuple(messages), tuple(own), tuple(ignore))
+        if (scan := self._scans.get(key)) is None:
+            scan = self._scans[key] = super().scan(messages, own, ignore)
+        return scan
 
 
 class _Search:
-    def __init__(self, batch: Batch, origins: dict[Value, _Origin]) -> None:
+    def __init__(self, batch: Batch, origins: dict[Value, _Origin], scanner: Scanner) -> None:
         self.found = Inspection(batch=batch)
         self.origins = origins
-        self.scanner = Scanner(origins)
+        self.scanner = scanner
         self.problems: Counter[str] = Counter()
         background = self.scanner.scan([exchange.request for exchange in batch.background])
         self.quoted = {hit.value for hit in background.hits if hit.value.bits < QUOTABLE_BITS}
@@ -96,14 +120,20 @@ class _Search:
             if observation.case.group:
                 self.groups[observation.case.group] += observation.case.own_values
 
-    def run(self) -> Inspection:
+    def steps(self) -> Iterator[None]:
         batch = self.found.batch
         twins = {seen.twin.case.id: seen.twin for seen in batch.observations if seen.twin}
         for observation in (*batch.observations, *twins.values()):
             self._upstream(observation.exchanges, observation.case)
             self._downstream(observation)
+            yield
         for stray in batch.strays:
             self._upstream([stray], None)
+            yield
+
+    def run(self) -> Inspection:
+        for _ in self.steps():
+            pass
         self._promote_recurring()
         fix = "What could be read was scanned, but a value may hide in the rest."
         self.found.problems += [Problem(f"{text} ({count}×).", fix) for text, count in self.problems.items()]
