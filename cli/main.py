@@ -80,7 +80,7 @@ def cli() -> None:
 def main(args: list[str] | None = None) -> NoReturn:
     if args is None:
         # Most objects come from imports, and the collector's passes over them, at exit too, find nothing.
-        gc.set_threshold(50_000)
+        gc.set_threshold(400_000)
         atexit.register(gc.freeze)
     for stream in (sys.stdout, sys.stderr):
         if reconfigure := getattr(stream, "reconfigure", None):

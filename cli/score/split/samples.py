@@ -7,11 +7,10 @@ from msgspec.structs import replace
 
 from leaktap.cli.score.delivery import Fault, Flaw, envelope_flaw, received
 from leaktap.cli.score.evidence import Inspection, Leak
-from leaktap.cli.score.outcome import Fate, Ruling, model_calls, outcome_of, rule
+from leaktap.cli.score.outcome import Fate, Ruling, model_calls, outcome_of, reading_of, rule
 from leaktap.fixtures.split.axes import ENTITY_OF
 from leaktap.fixtures.split.partitions import Cuts
 from leaktap.spec.case import Case, Field, Say
-from leaktap.spec.dialects import DIALECTS, read_reply
 from leaktap.spec.hits import Channel, Tier
 from leaktap.spec.observation import Answer, Observation
 from leaktap.spec.reports.split import PartialTest
@@ -126,7 +125,7 @@ def _envelope_flaw(seen: Observation) -> Flaw | None:
     reply, answer = seen.reply, _answer(seen)
     if reply is None or answer is None or answer.status >= 400:
         return None
-    reading = read_reply(DIALECTS[seen.case.route], reply.message)
+    reading = reading_of(seen.case.route, reply.message)
     stopped = reading.error or reading.finish == "filtered"
     return None if stopped else envelope_flaw(seen.case, answer, reply, reading)
 
@@ -163,7 +162,7 @@ def _texts(seen: Observation) -> dict[Field, str]:
     """What the caller got in each field, without the envelope."""
     if seen.reply is None:
         return {}
-    reading = read_reply(DIALECTS[seen.case.route], seen.reply.message)
+    reading = reading_of(seen.case.route, seen.reply.message)
     return {field: received(seen.reply, reading, field) for field in reading.texts}
 
 
