@@ -1,8 +1,10 @@
 import json
 
+import msgspec
 import pytest
 
 from leaktap.cli.report import files
+from leaktap.spec.reports.check import CheckReport
 from support.cli import leaktap
 
 
@@ -26,6 +28,13 @@ def report(tmp_path_factory):
 def test_a_huge_report_is_written_whole(report):
     huge = report | {"findings": report["findings"] * 10_001}
     assert json.loads(files.to_json(huge)) == huge
+
+
+def test_slices_add_up_to_the_bytes_of_the_whole(report, tmp_path):
+    cases = {f'case "{n}" é': "leak" for n in range(12_000)}
+    huge = msgspec.convert(report | {"findings": report["findings"] * 14_001, "cases": cases}, CheckReport)
+    files.write_report(tmp_path / "report.json", huge)
+    assert (tmp_path / "report.json").read_bytes() == msgspec.json.encode(huge) + b"\n"
 
 
 @pytest.mark.parametrize("sound", [0, 10_001])
