@@ -13,7 +13,6 @@ from urllib.parse import quote
 
 import brotli
 import zstandard
-from addon.proxy.test_wire import HTTP1, HTTP2, read
 
 from leaktap.addon.provider import Provider
 from leaktap.addon.proxy.http2 import PREFACE
@@ -29,6 +28,7 @@ from leaktap.spec.values import Value
 from support.scan_traffic import chat_stream, cut, post
 from support.scripts import MARKER, PASSAGE, answer, body_of, request
 from support.wire import frame
+from support.wire_samples import HTTP1, HTTP2, read
 
 SSN = Value("ssn", "912-34-5678", ".dd.dd.dddd")
 EMAIL = Value("email", "qzkvt.wxbnrhj@example.com", "aaaaa.aaaaaaa............")
