@@ -12,7 +12,10 @@ from leaktap.spec.observation import Run
 from leaktap.spec.reports.check import Cause, Gap, Row
 from leaktap.spec.verdict import Aspect, State
 
-_BLIND_SPOTS = "names and street addresses, traffic to other hosts, and values encrypted with a key"
+_BLIND_SPOTS = (
+    "rarer formats (see `leaktap recall`), names and street addresses, traffic to other hosts, "
+    "and values encrypted with a key"
+)
 _ALIKE = {"the gateway lacks ": "lacks", "the gateway drops ": "drops"}
 _RESERVED_KINDS = ("email", "ssn", "credit_card", "phone", "iban")
 
