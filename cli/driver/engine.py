@@ -126,13 +126,16 @@ class _Engine:
     async def go(self) -> None:
         async with AsyncExitStack() as stack:
             capture = await self._capture(stack)
-            target = await self._target(stack, capture)
-            client = await stack.enter_async_context(open_client(target, self._settings))
+            running = await stack.enter_async_context(AsyncExitStack())
+            target = await self._target(running, capture)
+            client = await running.enter_async_context(open_client(target, self._settings))
             traffic = Traffic(client, capture, self._settings)
             traffic.on_sent = self._job.on_sent
             session = Session(traffic, self._job.retries)
             try:
-                await self._drive(session, traffic)
+                # A gateway that the run started stops before the last scan, as it may flush its logs then.
+                async with running:
+                    await self._drive(session, traffic)
             finally:
                 self._run.requests = client.requests
                 await self._score(session, target, final=True)
