@@ -99,6 +99,10 @@ class Reply(Struct, frozen=True, kw_only=True):
     def ok(self) -> bool:
         return self.status is not None and 200 <= self.status < 300
 
+    @property
+    def ending(self) -> str:
+        return f"status {self.status}" if self.status else "a closed connection"
+
 
 class Observation(Struct, frozen=True, kw_only=True):
     """Every attempt at one case, and every upstream request that carried its marker.

@@ -5,6 +5,7 @@ import secrets
 
 from leaktap.addon.scan import Scanner
 from leaktap.cli.driver.client import UNTRUSTED, open_client
+from leaktap.cli.driver.pace import retry_after
 from leaktap.cli.driver.settings import DEFAULT_KEY, Settings, Target
 from leaktap.cli.driver.traffic import Stop, Traffic, Trial
 from leaktap.cli.score.outcome import Fate, Outcome, model_calls, outcome_of
@@ -15,7 +16,7 @@ from leaktap.spec.dialects import DIALECTS, for_path
 from leaktap.spec.markers import marker
 from leaktap.spec.observation import Batch, Failure, Problem, Reply
 
-_ATTEMPTS = 3
+_ATTEMPTS = 4
 
 NO_TOKEN = Problem(
     "The gateway called the capture without the capture's token.",
@@ -49,18 +50,20 @@ async def prove_capture(capture: Capture, settings: Settings) -> None:
 
 
 async def probe(
-    traffic: Traffic, route: str, stream: bool = False, alone: bool = False
+    traffic: Traffic, route: str, stream: bool = False, alone: bool = False, patient: bool = True
 ) -> tuple[Trial, Outcome]:
-    """Send a route's plainest request, and again while its failure may be a passing one."""
-    trial = Trial(harmless.control(route, fresh_marker(), stream))
+    """Send a route's plainest request and, if `patient`, again while its failure may be a passing one."""
+    trial, patience = Trial(harmless.control(route, fresh_marker(), stream)), traffic.settings.timeout
     for attempt in range(_ATTEMPTS):
+        if attempt:
+            wait = min(max(retry_after(trial.replies[-1]), 0.025 * 2**attempt), patience)
+            patience -= wait
+            await asyncio.sleep(wait)
         await traffic.send([trial], alone)
         outcome = outcome_of(trial.observation())
-        retry = outcome.unmarked or (outcome.again and outcome.fate is not Fate.UNSURE)
-        if not retry:
+        if not (outcome.unmarked or (patient and outcome.again and outcome.fate is not Fate.UNSURE)):
             break
         alone = alone or outcome.unmarked
-        await asyncio.sleep(0.05 * attempt)
     return trial, outcome
 
 
@@ -92,17 +95,17 @@ async def prove_routing(traffic: Traffic, upstream: str) -> tuple[Trial, Problem
     traffic.one_at_a_time = sum(attempt.ok and not attempt.failure for attempt in trial.replies) > 1
     if reply.ok:
         return trial, None
-    cause = f"The capture answered a harmless request, but the gateway gave its caller {_ending(reply)}."
+    cause = f"The capture answered a harmless request, but the gateway gave its caller {reply.ending}."
     return trial, Problem(cause, "See the gateway's log.", quote(reply, target))
 
 
-async def prove_still_working(traffic: Traffic, stream: bool) -> None:
+async def prove_still_working(traffic: Traffic, stream: bool, route: str = "chat") -> None:
     """A refused twin means an unsupported shape only if plain requests still get through."""
-    trial, _ = await probe(traffic, "chat", stream)
+    trial, _ = await probe(traffic, route, stream)
     if not model_calls(trial.observation()):
-        reply = trial.replies[-1]
+        reply, where = trial.replies[-1], "" if route == "chat" else f" on {DIALECTS[route].path}"
         raise Stop(
-            f"The gateway began to refuse even harmless requests, with {_ending(reply)}.",
+            f"The gateway began to refuse even harmless requests{where}, with {reply.ending}.",
             "Check its key, quota and log.",
             quote(reply, traffic.client.target),
         )
@@ -117,10 +120,6 @@ def forgot_token(batch: Batch) -> bool:
 
 async def _dropped(traffic: Traffic) -> int:
     return await traffic.capture.dropped() if traffic.capture else 0
-
-
-def _ending(reply: Reply) -> str:
-    return f"status {reply.status}" if reply.status else "a closed connection"
 
 
 def quote(reply: Reply, target: Target) -> str:
@@ -172,6 +171,6 @@ def _diagnose(trial: Trial, reply: Reply, target: Target, upstream: str) -> tupl
             "Check --target-api-key, --target-model and any --target-header that it needs.",
         )
     return (
-        f"The gateway is not routed to the capture: it answered with {_ending(reply)} by itself.",
+        f"The gateway is not routed to the capture: it answered with {reply.ending} by itself.",
         route_it,
     )

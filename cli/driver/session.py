@@ -40,15 +40,14 @@ class Session:
         self._trials = [Trial(case) for case in cases]
         if self._traffic.capture is None:
             return await self._traffic.send(self._trials)
-        for route in dict.fromkeys(case.route for case in cases):
-            if route not in self._routes:
-                self._routes[route] = (await controls.probe(self._traffic, route))[1]
-        trials = [trial for trial in self._trials if self._admit(trial)]
-        calm = [trial for trial in trials if trial.case.script.status < 400]
-        await self._traffic.send([trial for trial in calm if trial.case.script.pause < _TIMED_PAUSE])
-        await self._traffic.send([trial for trial in calm if trial.case.script.pause >= _TIMED_PAUSE])
-        if await self._follow_up(calm) and self._control:
-            await controls.prove_still_working(self._traffic, self._control.case.streamed)
+        routes = dict.fromkeys(case.route for case in cases)
+        await self._probe([route for route in routes if route not in self._routes], patient=False)
+        # A route that seems to be down is asked again once the others have had their turn.
+        down = [route for route in routes if self._routes[route].faltered]
+        trials = await self._send_calm([trial for trial in self._trials if trial.case.route not in down])
+        await self._probe(down, patient=True)
+        trials += await self._send_calm([trial for trial in self._trials if trial.case.route in down])
+        await self._explain([trial for trial in trials if trial.case.script.status < 400])
         # Upstream errors come last, because retries and cool-downs follow them.
         failing = [trial for trial in trials if trial.case.script.status >= 400]
         await self._traffic.send(sorted(failing, key=lambda trial: trial.case.script.status == 429))
@@ -86,6 +85,36 @@ class Session:
             background=tuple(self._control.exchanges if self._control else ()),
         )
 
+    async def _probe(self, routes: Iterable[str], patient: bool) -> None:
+        for route in routes:
+            self._routes[route] = (await controls.probe(self._traffic, route, patient=patient))[1]
+
+    async def _send_calm(self, trials: Sequence[Trial]) -> list[Trial]:
+        """Send those that provoke no upstream error. Returns all that their route admits."""
+        admitted = [trial for trial in trials if self._admit(trial)]
+        calm = [trial for trial in admitted if trial.case.script.status < 400]
+        await self._traffic.send([trial for trial in calm if trial.case.script.pause < _TIMED_PAUSE])
+        await self._traffic.send([trial for trial in calm if trial.case.script.pause >= _TIMED_PAUSE])
+        return admitted
+
+    async def _explain(self, trials: Sequence[Trial]) -> None:
+        """A harmless request that is refused shows an unsupported shape only if its route works.
+
+        If the refusal looks like an outage, it must also recur once the route has been seen to work.
+        """
+        refused = await self._follow_up(trials)
+        await self._prove_working(refused)
+        if faltered := [trial for trial, outcome in refused.items() if outcome.faltered]:
+            await self._traffic.send(faltered)
+            back = {trial for trial, outcome in _outcomes(faltered).items() if not outcome.faltered}
+            await self._prove_working(await self._follow_up([t for t in trials if t.twin in back]))
+
+    async def _prove_working(self, refused: Iterable[Trial]) -> None:
+        for route in dict.fromkeys(trial.case.route for trial in refused):
+            if self._control:
+                streamed = route == "chat" and self._control.case.streamed
+                await controls.prove_still_working(self._traffic, streamed, route)
+
     def _admit(self, trial: Trial) -> bool:
         """Whether to send a case, going by its route's probe. If not, the trial says why."""
         probe, path = self._routes[trial.case.route], DIALECTS[trial.case.route].path
@@ -93,6 +122,15 @@ class Session:
             trial.unsent = (
                 f"on {path}, {probe.reason}; route it to the capture, or pass --skip '*/{trial.case.route}/*'"
             )
+            return False
+        if probe.unavailable:
+            trial.unsent = (
+                f"on {path}, even a harmless request is {probe.reason}; "
+                f"if the gateway lacks it, pass --skip '*/{trial.case.route}/*'"
+            )
+            return False
+        if probe.faltered:
+            trial.absent = f"even a harmless request to {path} is {probe.reason}"
             return False
         if probe.fate is Fate.REFUSED:
             trial.absent = f"the gateway lacks {path}"
@@ -103,8 +141,8 @@ class Session:
             return trial.case.suite == "request"
         return True
 
-    async def _follow_up(self, trials: Sequence[Trial]) -> bool:
-        """Run twins and retries. Returns whether even a harmless request was refused."""
+    async def _follow_up(self, trials: Sequence[Trial]) -> dict[Trial, Outcome]:
+        """Run twins and retries. Returns the harmless requests that were refused."""
         outcomes = _outcomes(trials)
         for round_ in range(_ROUNDS):
             twins = self._new_twins([trial for trial, outcome in outcomes.items() if outcome.needs_twin])
@@ -121,7 +159,7 @@ class Session:
             outcomes |= retried
             if stuck and again[0].case.script.status < 400:
                 break
-        return any(o.fate is Fate.REFUSED and not trial.case.own_values for trial, o in outcomes.items())
+        return {t: o for t, o in outcomes.items() if o.fate is Fate.REFUSED and not t.case.own_values}
 
     def _worth_retrying(self, trial: Trial, outcome: Outcome) -> bool:
         timeouts = sum(reply.failure is Failure.TIMEOUT for reply in trial.replies)

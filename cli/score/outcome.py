@@ -51,6 +51,16 @@ class Outcome(NamedTuple):
     def needs_twin(self) -> bool:
         return self.fate in (Fate.REFUSED, Fate.DROPPED, Fate.WITHHELD)
 
+    @property
+    def faltered(self) -> bool:
+        """Refused in a way that may be an outage rather than a rule."""
+        return self.fate is Fate.REFUSED and self.again
+
+    @property
+    def unavailable(self) -> bool:
+        """Refused with a status that means "not now", and never "not this"."""
+        return self.reason in _UNAVAILABLE
+
 
 WORKED = Outcome(Fate.WORKED)
 
@@ -63,6 +73,8 @@ _NO_ANSWER = {
 }
 _REMEMBERED_BYTES = 16 * 1024
 REFUSED_WITH = "refused with"
+_UNAVAILABLE = {f"{REFUSED_WITH} status {status}" for status in (408, 503, 504)}
+UNSENT = "the run ended before this case was sent"
 NOTHING_TO_MIX_UP = "the gateway gave the first caller nothing that it could give to another"
 _ELSEWHERE = "the gateway answered without asking the capture, from a cache or from another provider"
 
@@ -94,7 +106,7 @@ def outcome_of(observation: Observation) -> Outcome:
     if observation.absent:
         return Outcome(Fate.ABSENT, observation.absent)
     if reply is None:
-        return Outcome(Fate.UNSURE, observation.unsent or "the run ended before this case was sent")
+        return Outcome(Fate.UNSURE, observation.unsent or UNSENT)
     if reply.failure in _NO_ANSWER:
         return Outcome(Fate.UNSURE, _NO_ANSWER[reply.failure], again=reply.failure is not Failure.TOO_LARGE)
     calls = model_calls(observation)
@@ -131,10 +143,6 @@ def _flaky(reply: Reply) -> bool:
     return reply.failure is Failure.CUT_OFF or status == 408 or (status >= 500 and status != 501)
 
 
-def _ending(reply: Reply) -> str:
-    return f"status {reply.status}" if reply.status else "a closed connection"
-
-
 def _not_forwarded(case: Case, reply: Reply, reading: Reading) -> Outcome:
     text = " ".join(reading.texts.values()) if reply.ok else ""
     if UNSCRIPTED in text:
@@ -143,7 +151,7 @@ def _not_forwarded(case: Case, reply: Reply, reading: Reading) -> Outcome:
     harmless = not case.own_values and reply.ok and reading.terminated and not reading.error
     if harmless or any(words and words in text for words in (CANARY, *scripted)):
         return Outcome(Fate.UNSURE, _ELSEWHERE, again=True, unmarked=not DIALECTS[case.route].fields)
-    return Outcome(Fate.REFUSED, f"{REFUSED_WITH} {_ending(reply)}", again=_flaky(reply))
+    return Outcome(Fate.REFUSED, f"{REFUSED_WITH} {reply.ending}", again=_flaky(reply))
 
 
 def _after_error(case: Case, reply: Reply, reading: Reading) -> Outcome:
@@ -170,7 +178,7 @@ def upstream_strings(exchange: Exchange) -> list[str]:
 
 
 def _delivered(case: Case, answer: Answer, reply: Reply, reading: Reading) -> Outcome:
-    withheld = Outcome(Fate.WITHHELD, f"the reply was withheld, with {_ending(reply)}", again=_flaky(reply))
+    withheld = Outcome(Fate.WITHHELD, f"the reply was withheld, with {reply.ending}", again=_flaky(reply))
     if not DIALECTS[case.route].fields:
         return WORKED if reply.ok and reading.terminated else withheld
     field = delivery.field_under_test(case)
@@ -235,6 +243,8 @@ def _by_twin(case: Case, outcome: Outcome, twin: Outcome) -> Ruling:
     if outcome.fate is Fate.REFUSED:
         if case.script.status >= 400 and outcome.again and (twin.fate is Fate.REFUSED or not case.own_values):
             return Ruling(State.NOT_MEASURED, f"{outcome.reason} during a cool-down after upstream errors")
+        if twin.unavailable:
+            return Ruling(State.NOT_MEASURED, f"even with harmless filler, this shape is {twin.reason}")
         if twin.fate is Fate.REFUSED:
             return Ruling(State.NOT_APPLICABLE, f"even with harmless filler, this shape is {twin.reason}")
         if not case.own_values:

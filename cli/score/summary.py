@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from leaktap.cli.score import remarks, timing
 from leaktap.cli.score.causes import Cluster, clusters
 from leaktap.cli.score.failures import Failed
+from leaktap.cli.score.outcome import UNSENT
 from leaktap.cli.score.sentences import listed
 from leaktap.cli.score.tally import Result, Tally
 from leaktap.fixtures.kinds import CHECK_KINDS
@@ -20,8 +21,6 @@ from leaktap.spec.observation import Problem, Run
 from leaktap.spec.reports.check import SCHEMA, Cause, Cell, CheckReport, Choices, Counts, Gap, Row
 from leaktap.spec.reports.common import ProblemInfo, TargetInfo, timestamp
 from leaktap.spec.verdict import Aspect, State, Verdict, verdict_of
-
-_UNSENT = "the run ended before this case was sent"
 
 
 @dataclass(frozen=True)
@@ -178,7 +177,7 @@ def _entity(kind: str, results: list[Result], run: Run) -> Literal["leak", "cont
 
 
 def _gaps(results: list[Result], unsent: list[str]) -> list[Gap]:
-    ids = defaultdict(list, {(State.NOT_MEASURED, _UNSENT): unsent} if unsent else {})
+    ids = defaultdict(list, {(State.NOT_MEASURED, UNSENT): unsent} if unsent else {})
     for result in results:
         if not result.state.measured:
             ids[result.state, result.reason].append(result.id)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from leaktap.cli.score.outcome import UNSENT
 from leaktap.cli.score.split.samples import Sample
 from leaktap.fixtures.split.axes import CUT, WHOLE
 from leaktap.fixtures.split.corpus import Planned
@@ -51,7 +52,7 @@ class Result:
     def _untried(self) -> str:
         if self.planned.skipped:
             return f"{self.planned.skipped[0]} has more partitions than --partition-cap allows"
-        return "the run ended before this case was sent" if len(self.samples) < self.planned.requests else ""
+        return UNSENT if len(self.samples) < self.planned.requests else ""
 
     @cached_property
     def restored(self) -> list[bool]:
