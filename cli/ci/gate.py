@@ -40,11 +40,15 @@ def judge(
         accepted = next((n for n, acceptance in live if acceptance.covers(finding)), None)
         excused = accepted is not None or (fail_on == "new" and new is False)
         judged.append(Judged(finding, new, accepted, not excused))
-    infos = [_info(acceptance, findings, today) for acceptance in acceptances]
+    hidden = [result.hidden_flaw for result in checked.results if result.hidden_flaw]
+    infos = [_info(acceptance, findings + hidden, today) for acceptance in acceptances]
     warnings = list(_warnings(checked, acceptances, infos))
     if fail_on == "new" and compared is None:
         warnings.append("No baseline was given, so --fail-on new excuses nothing.")
-    exit_code, reason = _decide(checked, judged, compared)
+    # A baseline does not say whether a leaking case was broken too, so there the flaw counts as known.
+    new_leaks = {one.finding.case for one in judged if fail_on != "new" or one.new is not False}
+    flaws = [flaw for flaw in hidden if flaw.case in new_leaks and not any(a.covers(flaw) for _, a in live)]
+    exit_code, reason = _decide(checked, judged, compared, flaws)
     gate = Gate(
         passed=exit_code == 0,
         exit_code=exit_code,
@@ -57,9 +61,12 @@ def judge(
 
 
 def _decide(
-    checked: Checked, judged: list[Judged], compared: Compared | None
+    checked: Checked, judged: list[Judged], compared: Compared | None, flaws: list[Finding]
 ) -> tuple[Literal[0, 1, 2], str]:
-    """The order is that of verdicts: leaks, then what was not measured, then broken replies."""
+    """The order is that of verdicts: leaks, then what was not measured, then broken replies.
+
+    `flaws` are broken replies that are not excused, in cases whose only findings are leaks.
+    """
     failing = [one for one in judged if one.fails_gate]
     no_baseline = "The baseline cannot be used" if compared and compared.new is None else ""
     why = _failing(failing, judged) + (f" {no_baseline}, so none counts as known." if no_baseline else "")
@@ -69,6 +76,11 @@ def _decide(
         return 2, doubt
     if failing:
         return 1, why
+    if flaws:
+        return 1, (
+            f"The reply is also wrong in {cases(len(flaws))} with an accepted leak: {flaws[0].detail}, "
+            f'as in {flaws[0].case}. Accepting that takes state = "broken".'
+        )
     if no_baseline:
         return 2, f"{no_baseline}, so the comparison that was asked for could not be made."
     return 0, f"Every failure is {_excuses(judged)}." if judged else "No case fails."

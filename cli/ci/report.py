@@ -95,6 +95,11 @@ def _required_checks(checked: Checked) -> dict[str, bool]:
     for name, (bears, aspect) in _CHECKS.items():
         results = [one for one in checked.results if one.base is not State.NOT_APPLICABLE and bears(one)]
         if results or checked.problems:
-            failed = any(one.base is State.NOT_MEASURED or (aspect and one.fails(aspect)) for one in results)
-            checks[name] = not failed and not checked.problems
+            checks[name] = not checked.problems and not any(_fails(one, aspect) for one in results)
     return checks
+
+
+def _fails(result: Result, aspect: Aspect | None) -> bool:
+    if result.base is State.NOT_MEASURED or (aspect is Aspect.DELIVERY and result.hidden_flaw):
+        return True
+    return aspect is not None and result.fails(aspect)

@@ -12,7 +12,7 @@ from leaktap.cli.score.outcome import REFUSED_WITH, Ruling, model_calls, outcome
 from leaktap.fixtures.suites.stream import PACED
 from leaktap.spec.case import Case
 from leaktap.spec.observation import Observation
-from leaktap.spec.reports.check import StreamTiming
+from leaktap.spec.reports.check import Finding, StreamTiming
 from leaktap.spec.verdict import Aspect, State
 
 Tests = tuple[tuple[Aspect, str], ...]
@@ -22,7 +22,10 @@ _NO_EXAMPLE = Example("", "")
 
 
 class Result(Struct, gc=False):
-    """One case. `base` is its state had nothing leaked, and `tests` gives each aspect's site."""
+    """One case. `base` is its state had nothing leaked, and `tests` gives each aspect's site.
+
+    `hidden_flaw` is a broken reply that is not among the findings, because the case also leaks.
+    """
 
     id: str
     axes: dict[str, str]
@@ -33,6 +36,7 @@ class Result(Struct, gc=False):
     reply_format: str
     failed: tuple[Failed, ...] = ()
     seen: str = ""
+    hidden_flaw: Finding | None = None
 
     def fails(self, aspect: Aspect) -> bool:
         return any(failed.aspect is aspect for failed in self.failed)
@@ -100,7 +104,9 @@ class Tally:
         if unreadable:
             ruling = Ruling(State.NOT_MEASURED, unreadable)
         result = self._result(case, ruling)
-        if ruling.flaw and not leaks:
+        if ruling.flaw and leaks:
+            result.hidden_flaw = failures.from_flaw(case, ruling.flaw).finding
+        elif ruling.flaw:
             self._keep(result, failures.from_flaw(case, ruling.flaw))
         if self._verbose:
             result.seen = _provider_saw(seen)
