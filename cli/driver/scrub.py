@@ -8,14 +8,11 @@ from msgspec.structs import replace
 
 from leaktap.addon.flows.credentials import Masker, learn
 from leaktap.addon.scan import Scanner
-from leaktap.cli.driver.settings import Settings
+from leaktap.cli.driver.settings import SURELY_SECRET, Settings
 from leaktap.cli.score.outcome import outcome_of, upstream_strings
 from leaktap.fixtures import harmless
 from leaktap.spec.observation import Batch, Exchange, Message, Observation
 from leaktap.spec.values import Value
-
-_SURELY_SECRET = 12
-"""A shorter key, such as `test`, may also be an ordinary word of the traffic."""
 
 _MOST_TRIALS = 64
 _NO_CASE = harmless.control("chat", "")
@@ -49,7 +46,7 @@ class Scrubber:
         # The gateway had seen no value when it sent these, so what looks secret in them is its own.
         own = {secret for exchange in batch.background for secret in learn(exchange.request)}
         keys = {settings.target.key, settings.capture_token, *own}
-        self._sure = {secret for secret in keys if len(secret) >= _SURELY_SECRET}
+        self._sure = {secret for secret in keys if len(secret) >= SURELY_SECRET}
         self._masker = Masker(self._known | own | self._learn(batch, values))
         return Batch(
             observations=tuple(map(self._observation, batch.observations)),

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
-from urllib.parse import urlsplit, urlunsplit
+from urllib.parse import quote, urlsplit, urlunsplit
 
 from leaktap.spec import capture
 from leaktap.spec.errors import LeaktapError
@@ -16,9 +16,13 @@ DEFAULT_MODEL = "conformance-model"
 DEFAULT_PORT = capture.DEFAULT_PORT
 DEFAULT_WEB_PORT = 8081
 
+SURELY_SECRET = 12
+"""A shorter key, such as `test`, may also be an ordinary word of a host name or of the traffic."""
+
+_SHORTEST_SECRET = 4
 _CHAT = "/chat/completions"
 _HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
-_CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
+_CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f\ud800-\udfff]")
 _KEY_LIKE = re.compile(r"(?i)(?<=bearer )\S+|\b(?:sk|pk|pg|key)[-_][\w*.-]{4,}|[\w-]*\d[\w-]{19,}")
 
 
@@ -56,15 +60,25 @@ class Target:
     @property
     def shown(self) -> str:
         """The URL without its query, which may hold a key."""
-        return self.url.partition("?")[0].partition("#")[0].replace(self.key or "\0", "***")
+        return _masked(self.url.partition("?")[0].partition("#")[0], self.key)
 
     def scrub(self, text: str) -> str:
         """A gateway's words, without our credentials or anything that looks like its own."""
         query = [pair.partition("=")[2] for pair in urlsplit(self.url).query.split("&")]
         for secret in (self.key, *query, *(value for _, value in self.headers)):
-            if len(secret) >= 4:
+            if len(secret) >= _SHORTEST_SECRET:
                 text = text.replace(secret, "***")
         return _KEY_LIKE.sub("***", text)
+
+
+def _masked(url: str, secret: str) -> str:
+    """The shorter a secret, the fewer the places where a match is more than chance."""
+    origin, path = re.split(r"(?<![:/])(?=/)|$", url, maxsplit=1)
+    for spelling in {secret, quote(secret, safe="")} - {""}:
+        path = re.sub(rf"(?<=/){re.escape(spelling)}(?=/|$)", "***", path)
+        path = path.replace(spelling, "***") if len(secret) >= _SHORTEST_SECRET else path
+        origin = origin.replace(spelling, "***") if len(secret) >= SURELY_SECRET else origin
+    return origin + path
 
 
 def check_url(url: str, what: str) -> None:
@@ -81,7 +95,7 @@ def check_url(url: str, what: str) -> None:
         raise LeaktapError(f"{what} must start with http:// or https://.", example)
     if not parts.hostname:
         raise LeaktapError(f"{what} names no host.", example)
-    if re.search(r"[\s\x00-\x1f\x7f]", url):
+    if re.search(r"[\s\x00-\x1f\x7f\ud800-\udfff]", url):
         raise LeaktapError(f"{what} holds a space or a control character.", example)
     if parts.username is not None:
         raise LeaktapError(f"{what} holds a user name or password.", "Pass credentials as a key or a header.")
@@ -138,4 +152,4 @@ class Settings:
 
     def without_token(self, url: str) -> str:
         """A public URL as a report may show it."""
-        return url.replace(f"/{self.capture_token}/", "/***/") if self.capture_token else url
+        return _masked(url, self.capture_token)
