@@ -14,6 +14,7 @@ from urllib.parse import urlsplit
 
 import aiohttp
 
+from leaktap.cli.driver.network import proxy_for
 from leaktap.cli.driver.settings import SELF, Target
 from leaktap.cli.report.files import write_text
 from leaktap.spec.errors import LeaktapError
@@ -24,6 +25,8 @@ GRACE_SECONDS = 5.0
 
 _LOG_BYTES = 64 * 1024
 _POLL_SECONDS = 0.1
+_NOT_REACHED = (502, 503, 504)
+"""What a proxy answers for a server that is not up."""
 _EXIT_HINTS = {
     0: "It must stay in the foreground until it is stopped.",
     126: "The shell could not execute it.",
@@ -74,7 +77,7 @@ class Managed:
                     f"The start command exited with status {status} before the gateway was ready.",
                     f"{_EXIT_HINTS.get(status, '')} {self._where_to_look}".strip(),
                 )
-            listening = await _is_listening(self.target.url)
+            listening = proxy_for(self.target.url) or await _is_listening(self.target.url)
             if listening and not await _is_warming_up(self.target, deadline - time.monotonic()):
                 return
             if time.monotonic() >= deadline:
@@ -151,12 +154,14 @@ async def _is_listening(url: str) -> bool:
 
 async def _is_warming_up(target: Target, seconds: float) -> bool:
     """An open port is not enough: Docker's proxy hangs up, and a server that is loading answers 503."""
-    timeout = aiohttp.ClientTimeout(total=max(seconds, 1))
+    timeout, proxy = aiohttp.ClientTimeout(total=max(seconds, 1)), proxy_for(target.url)
     try:
         async with aiohttp.request(
-            "GET", target.url_for("/models"), allow_redirects=False, timeout=timeout
+            "GET", target.url_for("/models"), allow_redirects=False, timeout=timeout, proxy=proxy
         ) as response:
-            return response.status == 503
+            return response.status in (_NOT_REACHED if proxy else (503,))
+    except aiohttp.ClientHttpProxyError as error:
+        return error.status in _NOT_REACHED
     except (aiohttp.ClientSSLError, aiohttp.ClientResponseError, TimeoutError):
         return False
     except aiohttp.ClientError:
