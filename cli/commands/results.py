@@ -30,7 +30,7 @@ def command(folder: Path, out: Path) -> int:
     """
     from leaktap.cli.publish.output import emit
     from leaktap.cli.publish.results import results_page
-    from leaktap.cli.publish.submissions import read_maintainers, read_submissions
+    from leaktap.cli.publish.submissions import read_maintainers, read_submissions, source_files
     from leaktap.cli.report.console import printable
 
     submissions, bad = read_submissions(folder)
@@ -44,5 +44,5 @@ def command(folder: Path, out: Path) -> int:
     if not submissions:
         raise LeaktapError(f"{folder} holds no submission.", "`leaktap results --help` gives the layout.")
     page = results_page(submissions, read_maintainers(folder), base=out.parent)
-    emit(page, out, [path for run in submissions for path in (run.report_path, run.config_path)])
+    emit(page, out, source_files(folder, submissions))
     return 0

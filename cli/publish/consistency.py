@@ -100,6 +100,9 @@ def _split_row(place: str, row: SplitRow) -> Iterator[str]:
     if row.outcome == "pass" and (leaked or row.problems or row.verdict is Verdict.NOT_MEASURED):
         yield f"$.{place}.outcome: says pass, but the row has a leak or was not measured"
     for name, rate in (("leak_single_chunk", row.single_chunk), ("leak_adversarial", row.adversarial)):
+        if not 0 <= rate.numerator <= rate.denominator:
+            yield f"$.{place}.{name}: counts more leaks than cases, or fewer than none"
+            continue
         share = round(rate.numerator / rate.denominator, 4) if rate.denominator else None
         yield from _differs(f"{place}.{name}", getattr(row, name), share, "its counts")
 

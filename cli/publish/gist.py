@@ -3,6 +3,7 @@
 from functools import singledispatch
 from typing import Any, Literal, NamedTuple
 
+from leaktap.fixtures.kinds import CHECK_KINDS
 from leaktap.spec.outcome import Outcome
 from leaktap.spec.reports.check import CheckReport
 from leaktap.spec.reports.ci import CiReport
@@ -33,6 +34,7 @@ _OUTCOMES: dict[str, tuple[str, Colour]] = {
     Outcome.PASS: ("pass", "brightgreen"),
 }
 _SELFCHECK = {"request", "restore", "isolation", "stream"}
+_PERSONAL = {kind.name for kind in CHECK_KINDS if not kind.credential}
 _MOST_NAMED = 3
 
 
@@ -75,7 +77,9 @@ def gist(report: Any) -> Gist:
 
 @gist.register
 def _check(report: CheckReport) -> Gist:
-    partial = report.choices.only or report.choices.skip or not set(report.choices.suites) >= _SELFCHECK
+    choices = report.choices
+    left_out = _SELFCHECK - set(choices.suites) or _PERSONAL - set(choices.kinds)
+    partial = choices.only or choices.skip or left_out
     message = _leak(report) or report.verdict.lower() + " (chosen cases)" * bool(partial)
     facts: Facts = {
         "Gateway": report.target.url,

@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 from leaktap.cli.publish.gist import leaked, scope
 from leaktap.cli.publish.output import table
-from leaktap.cli.publish.submissions import Submission, folded, person
+from leaktap.cli.publish.submissions import Submission, folded, person, version_of
 from leaktap.cli.report.markdown import text
 from leaktap.spec.reports.check import CheckReport
 from leaktap.spec.reports.claim import ClaimReport
@@ -27,7 +27,7 @@ def results_page(submissions: list[Submission], maintainers: set[str], base: Pat
     """Links are relative to the folder `base`."""
     groups: dict[tuple[str, ...], list[Submission]] = defaultdict(list)
     for run in submissions:
-        version = folded(run.version).removeprefix("v")
+        version = version_of(run.version)
         groups[folded(run.gateway), version, folded(run.configuration), scope(run.report)].append(run)
     rows = [_row(groups[key], maintainers, base) for key in sorted(groups)]
     legend = _LEGEND if maintainers else f"{_LEGEND} No maintainers are listed."

@@ -3,6 +3,7 @@
 import re
 import tomllib
 import unicodedata
+from collections.abc import Iterable
 from dataclasses import dataclass
 from difflib import get_close_matches
 from pathlib import Path
@@ -35,6 +36,10 @@ def folded(name: str) -> str:
     """A name without what a reader would not notice: case, width, spacing and invisible characters."""
     visible = "".join(char for char in name if unicodedata.category(char) != "Cf")
     return " ".join(unicodedata.normalize("NFKC", visible).casefold().split())
+
+
+def version_of(name: str) -> str:
+    return folded(name).removeprefix("v")
 
 
 def person(handle: str) -> str:
@@ -133,14 +138,22 @@ def _metadata(path: Path) -> dict[str, str]:
     return metadata
 
 
+def source_files(folder: Path, submissions: Iterable[Submission]) -> list[Path]:
+    """Every file that the table is made from."""
+    paths = [_entries(folder).get("maintainers.txt")]
+    for run in submissions:
+        paths += [run.report_path, run.config_path, _entries(run.report_path.parent).get("submission.toml")]
+        paths += run.config_path.rglob("*") if run.config_path.is_dir() else []
+    return [path for path in paths if path]
+
+
 def _names(metadata: dict[str, str], report: CheckReport) -> dict[str, str]:
     """A claim's report may name the gateway itself, and then the metadata must not say otherwise."""
     if isinstance(report, ClaimReport):
         recorded = {"gateway": report.implementation.name, "version": report.implementation.version}
         for key, value in recorded.items():
-            if value not in (UNNAMED, UNVERSIONED) and folded(metadata.setdefault(key, value)) != folded(
-                value
-            ):
+            fold = version_of if key == "version" else folded
+            if value not in (UNNAMED, UNVERSIONED) and fold(metadata.setdefault(key, value)) != fold(value):
                 raise LeaktapError(
                     f"Its {key} is {metadata[key]!r}, but the report's is {value!r}.", f"Leave {key} out."
                 )

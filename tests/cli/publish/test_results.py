@@ -139,3 +139,16 @@ def test_a_bad_submission_is_named_and_no_table_is_written(submit, tmp_path, spo
 
 def test_an_empty_folder_is_an_error(submit):
     assert "holds no submission" in leaktap("results", "results").err
+
+
+@pytest.mark.parametrize("name", ["run-0/submission.toml", "maintainers.txt"])
+def test_the_table_replaces_none_of_its_inputs(submit, name):
+    submit("submitter-a")
+    ran = leaktap("results", "results", "--out", f"results/{name}")
+    assert ran.code == 2 and "which is an input" in ran.words
+
+
+def test_a_leading_v_does_not_contradict_the_reports_version(submit):
+    report = claim()
+    submit("submitter-a", report, version=f"v{report['implementation']['version']}")
+    assert len(rows()) == 1

@@ -37,6 +37,9 @@ def test_every_sort_of_evidence_is_valid(validate):
         ("claim", "outcome", "pass", "$.outcome: 'fail' was expected"),
         ("claim", "checks.response_fidelity.cases_matching", 99, "$.checks.response_fidelity.cases_matching"),
         ("split", "rows.0.outcome", "pass", "$.rows[0].outcome"),
+        pytest.param(
+            "split", "rows.0.adversarial.numerator", 10**400, "$.rows[0].leak_adversarial", id="huge"
+        ),
         ("split", "rows.0.verdict", "CLEAN", "$.rows[0].verdict"),
         ("split", "rows.0.leak_adversarial", 0, "$.rows[0].leak_adversarial"),
         ("recall", "overall.recall", 1, "$.overall.recall"),
