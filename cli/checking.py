@@ -17,6 +17,7 @@ from leaktap.fixtures.kinds.custom import CustomKind, custom_kind
 from leaktap.fixtures.suites import Plan
 from leaktap.spec.case import Case
 from leaktap.spec.errors import LeaktapError
+from leaktap.spec.text import encodable
 
 
 class Recipe(msgspec.Struct, kw_only=True):
@@ -112,7 +113,9 @@ def _same_target(settings: Settings) -> list[str]:
         ("--capture-key", settings.capture_key, None),
         ("--capture-ca-dir", settings.capture_ca_dir, None),
         ("--ca-file", settings.ca_file, None),
+        ("--rate", settings.rate, None),
+        ("--timeout-seconds", settings.timeout, Settings.timeout),
         ("--settle-seconds", settings.settle, Settings.settle),
     ):
-        words += [flag, str(value)] if value != default else []
+        words += [flag, encodable(str(value))] if value != default else []
     return words + ["--attach"] * settings.attach

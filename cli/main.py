@@ -1,6 +1,7 @@
 """The `leaktap` command. It imports a subcommand only to run it, so that `--help` is instant."""
 
 import atexit
+import errno
 import gc
 import os
 import sys
@@ -32,7 +33,10 @@ COMMANDS = {
     "cite": "Print a citation block for a report.",
 }
 
-_FLAT_OPTIONS = ("--iterations", "--timeout-seconds", "--json-out", "--seed", "--html")
+_FLAT_OPTIONS = (
+    *("--target-", "--capture-", "--redaction-"),
+    *("--iterations", "--timeout-seconds", "--json-out", "--seed", "--html"),
+)
 
 
 class _Commands(click.Group):
@@ -51,7 +55,8 @@ class _Commands(click.Group):
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         # Options with no command are pii-leak-benchmark's flat form, which is `claim`.
-        flat = args and args[0].startswith(("--target-", "--capture-", "--redaction-", *_FLAT_OPTIONS))
+        no_command = args and args[0].startswith("--") and args[0] not in ("--help", "--version")
+        flat = no_command and any(word.startswith(_FLAT_OPTIONS) for word in args)
         return super().parse_args(ctx, ["claim", *args] if flat else args)
 
     def invoke(self, ctx: click.Context) -> Any:
@@ -61,7 +66,7 @@ class _Commands(click.Group):
         except KeyboardInterrupt:
             raise LeaktapError("Interrupted.") from None
         except BrokenPipeError:
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            _give_up_on_output()
             ctx.exit(2)
 
 
@@ -96,11 +101,25 @@ def main(args: list[str] | None = None) -> NoReturn:
     except Exception as error:
         if os.environ.get("LEAKTAP_DEBUG"):
             sys.excepthook(type(error), error, error.__traceback__)
-        _complain(
-            f"Error: leaktap itself failed ({type(error).__name__}), so there is no verdict.",
-            "Please report it, with the traceback that LEAKTAP_DEBUG=1 prints.",
-        )
+        _complain(*_unexpected(error))
     sys.exit(2)
+
+
+def _unexpected(error: Exception) -> tuple[str, ...]:
+    if isinstance(error, OSError) and error.errno == errno.ENOSPC:
+        _give_up_on_output()
+        return ("Error: Cannot write the output: there is no space left.",)
+    if isinstance(error, OSError) and error.filename and error.strerror:
+        return (f"Error: Cannot use {error.filename}: {error.strerror.lower()}.",)
+    return (
+        f"Error: leaktap itself failed ({type(error).__name__}), so there is no verdict.",
+        "Please report it, with the traceback that LEAKTAP_DEBUG=1 prints.",
+    )
+
+
+def _give_up_on_output() -> None:
+    """Python flushes standard output again as it exits, and a failure then changes the exit code."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def _complain(*lines: str) -> None:

@@ -6,7 +6,7 @@ Nothing slow is imported until a command runs.
 import math
 import os
 import secrets
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -15,6 +15,7 @@ import click
 from leaktap.cli.driver.settings import DEFAULT_KEY, DEFAULT_MODEL, DEFAULT_WEB_PORT, Settings, Target
 from leaktap.spec.capture import DEFAULT_HOST, DEFAULT_PORT, TOKEN_VARIABLE
 from leaktap.spec.errors import LeaktapError
+from leaktap.spec.text import encodable
 
 if TYPE_CHECKING:
     from leaktap.fixtures.suites import Plan
@@ -148,17 +149,11 @@ def settings_from(options: Options, exact: bool = False) -> Settings:
             "No gateway was named.",
             "Pass --target-base-url, such as http://127.0.0.1:4000/v1. `leaktap demo` needs no gateway.",
         )
-    flows = options.get("save_flows")
-    if flows and any(
-        options.get(name) and options[name].resolve() == flows.resolve() for name in ("json_out", "html")
-    ):
-        raise LeaktapError(f"The report would replace the flows in {flows}.", "Give each a file of its own.")
-    listed = os.environ.get("CONFORMANCE_TARGET_HEADERS", "").removeprefix("\ufeff").splitlines()
     target = Target(
         url=options["target_base_url"].strip(),
         key=(options["target_api_key"] or DEFAULT_KEY).strip(),
-        model=options["target_model"],
-        headers=tuple(_header(line) for line in (*listed, *options["target_header"]) if line.strip()),
+        model=encodable(options["target_model"]),
+        headers=tuple(_header(line) for line in header_lines(options["target_header"])),
         exact=exact,
     )
     return Settings(
@@ -189,6 +184,12 @@ def _base_url(url: str) -> str:
     return f"{url}/v1" if url.count("/") == 2 else url
 
 
+def header_lines(flags: Iterable[str]) -> list[str]:
+    """The target's headers as written: those of the variable, then those of the flags."""
+    listed = os.environ.get("CONFORMANCE_TARGET_HEADERS", "").lstrip("\ufeff").splitlines()
+    return [line for line in (*listed, *flags) if line.strip()]
+
+
 def _header(line: str) -> tuple[str, str]:
     """`NAME=VALUE`, or `Name: value` as curl has it."""
     cuts = [at for at in (line.find("="), line.find(":")) if at > 0]
@@ -198,8 +199,7 @@ def _header(line: str) -> tuple[str, str]:
 
 
 def seed_from(options: Options) -> str:
-    seed: str = options.get("seed") or secrets.token_hex(4)
-    return seed.encode("utf-8", "backslashreplace").decode()
+    return encodable(options.get("seed") or secrets.token_hex(4))
 
 
 def plan_options() -> Callable[[F], F]:
@@ -269,8 +269,8 @@ def plan_from(options: Options, suites: tuple[str, ...] = SUITE_NAMES) -> "Plan"
         realistic=options["values"] == "realistic",
         thorough=options["thorough"],
         iterations=options["iterations"] or 1,
-        only=tuple(options["only"]),
-        skip=tuple(options["skip"]),
+        only=tuple(map(encodable, options["only"])),
+        skip=tuple(map(encodable, options["skip"])),
     )
 
 

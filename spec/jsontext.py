@@ -6,6 +6,8 @@ from typing import Any
 
 import msgspec
 
+from leaktap.spec.text import encodable
+
 
 def parse(text: str | bytes) -> Any:
     """The JSON value, or None if `text` is not JSON or nests too deeply."""
@@ -20,8 +22,7 @@ def dump(node: Any) -> str:
     try:
         return msgspec.json.encode(node).decode()
     except UnicodeEncodeError:
-        text = json.dumps(node, ensure_ascii=False, separators=(",", ":"))
-        return text.encode("utf-8", "backslashreplace").decode()
+        return encodable(json.dumps(node, ensure_ascii=False, separators=(",", ":")))
 
 
 def strings(node: Any) -> Iterator[str]:

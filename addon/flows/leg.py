@@ -10,6 +10,7 @@ from msgspec import Struct
 
 from leaktap.addon.proxy import flows
 from leaktap.spec.observation import Message
+from leaktap.spec.text import encodable
 
 CLIENT = "client to gateway"
 UPSTREAM = "gateway to capture"
@@ -58,16 +59,12 @@ def to_flow(leg: Leg) -> http.HTTPFlow:
         flow.response.raw_content = reply.body
         flow.response.timestamp_start, flow.response.timestamp_end = leg.began, leg.ended
     flow.error = Error(leg.error, leg.ended) if leg.error else None
-    flow.marked, flow.comment = LEAK_MARK if leg.findings else "", _savable(leg.comment)
+    flow.marked, flow.comment = LEAK_MARK if leg.findings else "", encodable(leg.comment)
     flow.metadata[flows.METADATA] |= {
-        "case": _savable(leg.case),
+        "case": encodable(leg.case),
         "leg": leg.side,
         "route": leg.route,
         "cuts": list(leg.cuts),
-        "findings": [_savable(finding) for finding in leg.findings],
+        "findings": [encodable(finding) for finding in leg.findings],
     }
     return flow
-
-
-def _savable(text: str) -> str:
-    return text.encode("utf-8", "backslashreplace").decode()

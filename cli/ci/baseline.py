@@ -1,5 +1,6 @@
 """Reading a baseline: a report of any release of leaktap, or pii-leak-benchmark's `current.json`."""
 
+import os
 import re
 from pathlib import Path
 from typing import Any
@@ -48,7 +49,7 @@ class Baseline(Struct, kw_only=True):
 
 def read_report(path: Path) -> Any:
     """The JSON in a file, or in the `current.json` of a folder."""
-    path = path / "current.json" if path.is_dir() else path
+    path = path / "current.json" if os.path.isdir(path) else path
     text = read_text(path, _MOST_MEGABYTES)
     if not text.strip():
         raise LeaktapError(f"{path} is empty.", _WHICH_FILE)

@@ -133,13 +133,8 @@ class Pipeline:
 
 def prepare(out: Path) -> None:
     """A stale report beside fresh ones could pass for this run's."""
-    try:
-        out.mkdir(parents=True, exist_ok=True)
-        taken = any(out.iterdir())
-    except OSError as error:
-        why = "it is a file" if out.is_file() else (error.strerror or str(error)).lower()
-        raise LeaktapError(f"Cannot make the folder {out}: {why}.", "Choose another --out.") from None
-    if taken:
+    files.make_folder(out)
+    if any(out.iterdir()):
         raise LeaktapError(f"The folder {out} is not empty.", "Remove it, or choose another --out.")
     files.ensure_writable(out / "current.json")
 

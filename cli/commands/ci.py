@@ -23,6 +23,7 @@ from leaktap.cli.options import (
 )
 from leaktap.spec.errors import LeaktapError
 from leaktap.spec.observation import Problem
+from leaktap.spec.text import encodable
 
 if TYPE_CHECKING:
     from leaktap.cli.ci.managed import Managed
@@ -112,10 +113,10 @@ def _pipeline(options: Options) -> "Pipeline":
     baseline = _baseline(options, settings.target)
     terms = Terms(
         kinds=plan.kinds,
-        version=_as_unicode(options["target_version"]),
+        version=encodable(options["target_version"]),
         acceptances=config.acceptances,
         fail_on=options["fail_on"],
-        baseline_version=_as_unicode(options["baseline_version"]),
+        baseline_version=encodable(options["baseline_version"]),
     )
     return Pipeline(
         settings=settings,
@@ -165,8 +166,3 @@ def _managed(options: Options, target: Target, start: str | None, label: str) ->
 
 def _from_file(name: str) -> bool:
     return click.get_current_context().get_parameter_source(name) is ParameterSource.DEFAULT_MAP
-
-
-def _as_unicode(text: str) -> str:
-    """Arguments may hold bytes that JSON cannot."""
-    return text.encode("utf-8", "backslashreplace").decode()

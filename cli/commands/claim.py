@@ -10,6 +10,7 @@ from leaktap.cli.commands.check import verbose_option
 from leaktap.cli.options import Options, seed_from, settings_from, stack, target_options
 from leaktap.cli.publish import DEFAULT_REPORT, UNNAMED, UNVERSIONED
 from leaktap.spec.errors import LeaktapError
+from leaktap.spec.text import encodable
 
 if TYPE_CHECKING:
     from leaktap.cli.driver.engine import Replay
@@ -118,9 +119,9 @@ def _conclude(checked: "Checked", statement: "Statement", options: Options) -> i
 
 
 def _text(options: Options, name: str) -> str | None:
-    """None for a blank. Bytes that are not UTF-8 are spelt out, since JSON cannot hold them."""
+    """None for a blank."""
     text: str = options[name] or ""
-    return text.strip().strip("\ufeff").encode("utf-8", "backslashreplace").decode() or None
+    return encodable(text.strip().strip("\ufeff")) or None
 
 
 def _statement(options: Options) -> "Statement":

@@ -10,6 +10,7 @@ import click
 from leaktap.cli.driver.settings import SELF, Settings
 from leaktap.cli.options import OUTPUT_FILE, F, Number, Options, seed_from, settings_from, target_options
 from leaktap.spec.errors import LeaktapError
+from leaktap.spec.text import encodable
 
 if TYPE_CHECKING:
     from leaktap.cli.driver.engine import Replay
@@ -80,7 +81,7 @@ def command(**options: Any) -> int:
     import msgspec
 
     from leaktap.cli.driver.engine import Job, measure
-    from leaktap.cli.report import files, outputs
+    from leaktap.cli.report import outputs
     from leaktap.cli.report.console import progress
     from leaktap.cli.score.recall.counts import Counts, Recipe
 
@@ -94,8 +95,6 @@ def command(**options: Any) -> int:
         min_recall=options["min_recall"],
     )
     outputs.prepare(options)
-    if options["output"] not in (None, _STANDARD_OUTPUT):
-        files.ensure_writable(options["output"])
     if not recipe.verify:
         click.echo(_WARNING, err=True)
     counts = Counts(recipe)
@@ -156,8 +155,8 @@ def _plan(options: Options) -> "Plan":
         negatives=options["negatives"],
         realistic=options["values"] == "realistic",
         marked=options["verify"],
-        only=tuple(options["only"]),
-        skip=tuple(options["skip"]),
+        only=tuple(map(encodable, options["only"])),
+        skip=tuple(map(encodable, options["skip"])),
     )
 
 

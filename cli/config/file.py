@@ -78,6 +78,7 @@ def kinds_named(lists: Iterable[str], custom: tuple[Kind, ...]) -> tuple[Kind, .
     for name in filter(None, (part.strip() for text in lists for part in text.split(","))):
         try:
             kinds += [own[_plain(name)]] if _plain(name) in own else resolve(name)
+            kinds += custom if _plain(name) == "all" else ()
         except LeaktapError as error:
             close = get_close_matches(_plain(name), own, 1)
             raise LeaktapError(error.cause, f"Did you mean {close[0]}?" if close else error.fix) from None

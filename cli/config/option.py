@@ -11,7 +11,9 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from leaktap.cli.config.keys import PATH, TABLES, TOP, place
+from leaktap.cli.options import header_lines
 from leaktap.spec.errors import LeaktapError
+from leaktap.spec.text import encodable
 
 if TYPE_CHECKING:
     from leaktap.cli.config.file import Config
@@ -53,7 +55,7 @@ def mention(config: "Config", report: "CheckReport") -> None:
     """A file that shaped a run is named in its report, and in the lines that rerun a case."""
     if config.path is None:
         return
-    name = str(config.path).encode("utf-8", "backslashreplace").decode()
+    name = encodable(str(config.path))
     report.notes.append(f"Settings were read from {name}.")
     # The file is read again by a rerun, so flags that overrode it must be repeated.
     words = ["--config", name] if name != FILE_NAME else []
@@ -64,6 +66,8 @@ def mention(config: "Config", report: "CheckReport") -> None:
         words += ["--kinds", ",".join(choices.kinds)]
     for key, used in (("duty", choices.duty), ("values", choices.values)):
         words += [f"--{key}", used] if filed.get(key, used).lower() != used else []
+    if filed.get("skip") not in (None, choices.skip, tuple(choices.skip)):
+        words += [word for glob in choices.skip for word in ("--skip", glob)]
     for cause in report.causes if words else ():
         cause.rerun += f" {shlex.join(words)}"
 
@@ -94,6 +98,5 @@ def _defaults(ctx: click.Context, config: "Config", path: Path) -> Iterator[tupl
 
 def _headers(config: "Config", flags: tuple[str, ...]) -> list[str]:
     """The file's headers, but for those that a flag or the variable also sets."""
-    lines = [*flags, *os.environ.get("CONFORMANCE_TARGET_HEADERS", "").lstrip("\ufeff").splitlines()]
-    given = {re.split("[=:]", line)[0].strip().lower() for line in lines}
+    given = {re.split("[=:]", line)[0].strip().lower() for line in header_lines(flags)}
     return [f"{name}={value}" for name, value in config.headers.items() if name.lower() not in given]

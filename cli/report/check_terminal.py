@@ -10,7 +10,7 @@ from rich.text import Text
 from leaktap.cli.report.console import banner, explain, labelled, printable, show
 from leaktap.cli.score.failures import Failed
 from leaktap.cli.score.remarks import cases
-from leaktap.cli.score.sentences import listed
+from leaktap.cli.score.sentences import HEADINGS, listed
 from leaktap.cli.score.summary import Checked
 from leaktap.spec.hits import Tier
 from leaktap.spec.reports.check import Cause, Cell, CheckReport, Counts, StreamTiming
@@ -20,7 +20,6 @@ _LINES_FOR_CAUSES = 20
 _LINES_OF_AN_EXAMPLE = 5
 
 _LEGEND = " 1 is the cause of a leak; (1) if other cases there pass; - does not apply; ? was not measured."
-_HEADINGS = {Aspect.REQUEST: "To the provider", Aspect.REPLY: "To the caller", Aspect.DELIVERY: "Restored"}
 _SIDES = {
     Aspect.REQUEST: ("you sent", "the provider saw"),
     Aspect.REPLY: ("the model said", "the client saw"),
@@ -69,7 +68,7 @@ def _table(*headings: str) -> Table:
 def _kinds(report: CheckReport) -> Table:
     rows = {(row.aspect, row.kind): row.counts for row in report.rows}
     aspects = [aspect for aspect in Aspect if any(row.aspect is aspect for row in report.rows)]
-    table = _table("Kind", *(_HEADINGS[aspect] for aspect in aspects))
+    table = _table("Kind", *(HEADINGS[aspect] for aspect in aspects))
     for kind in report.choices.kinds:
         if any((aspect, kind) in rows for aspect in aspects):
             table.add_row(

@@ -24,10 +24,16 @@ VERDICT_STYLES = {
 }
 
 
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        """Left to rich, a closed pipe would exit 1, which means LEAK."""
+        raise BrokenPipeError
+
+
 def open_console(stderr: bool = False) -> Console:
     """A console that reads no markup in strings, and writes no ANSI to a pipe."""
     terminal = (sys.stderr if stderr else sys.stdout).isatty()
-    console = Console(stderr=stderr, force_terminal=terminal, markup=False, highlight=False, emoji=False)
+    console = _Console(stderr=stderr, force_terminal=terminal, markup=False, highlight=False, emoji=False)
     console.width = min(console.width, _WIDEST) if terminal else _PIPED_WIDTH
     return console
 

@@ -13,10 +13,19 @@ from leaktap.spec.errors import LeaktapError
 
 def ensure_writable(path: Path) -> None:
     """Fail before the run, not after it, if `path` cannot be written."""
-    if path.is_dir():
+    if os.path.isdir(path):
         raise LeaktapError(f"Cannot write {path}: it is a folder.", "Give the name of a file.")
-    if not _is_device(path):
+    if not is_device(path):
         _write_beside(path, []).unlink()
+
+
+def make_folder(path: Path) -> None:
+    """Make the folder that `--out` names."""
+    try:
+        path.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        why = "it is a file" if os.path.isfile(path) else (error.strerror or str(error)).lower()
+        raise LeaktapError(f"Cannot make the folder {path}: {why}.", "Choose another --out.") from None
 
 
 def write_text(path: Path, text: str) -> None:
@@ -39,7 +48,7 @@ def write_report(path: Path, report: Any) -> None:
 
 def _write(path: Path, pieces: Iterable[bytes]) -> None:
     try:
-        if _is_device(path):
+        if is_device(path):
             with path.open("ab") as device:
                 device.writelines(pieces)
         else:
@@ -48,7 +57,7 @@ def _write(path: Path, pieces: Iterable[bytes]) -> None:
         raise _unwritable(path, error) from None
 
 
-def _is_device(path: Path) -> bool:
+def is_device(path: Path) -> bool:
     """Such as a pipe or /dev/stdout, which must be written to and never replaced."""
     return str(path) in ("/dev/stdout", "/dev/stderr") or (path.exists() and not path.is_file())
 

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from leaktap.cli.publish.output import table
 from leaktap.cli.report.console import printable
 from leaktap.cli.score.remarks import cases
+from leaktap.cli.score.sentences import HEADINGS
 from leaktap.spec.reports.check import Counts
 from leaktap.spec.reports.ci import CiReport, Comparison, GatedFinding
 from leaktap.spec.verdict import Aspect, State
@@ -15,7 +16,6 @@ _MOST_ROWS = 30
 """GitHub drops a summary of over 1 MiB, and nobody reads a long one."""
 _LONGEST_TEXT = 600
 
-_HEADINGS = {Aspect.REQUEST: "To the provider", Aspect.REPLY: "To the caller", Aspect.DELIVERY: "Restored"}
 _MARKUP = re.compile(r"[\\`*\[\]<>|&~$#]|(?<![^\W_])_|_(?![^\W_])")
 _LINKED = re.compile(r"(\w+://\S*[\w/]|www\.\S*\w|[\w.+-]*@[\w./-]*\w)")
 
@@ -163,7 +163,7 @@ def _kinds(report: CiReport) -> Iterator[str]:
     aspects = [aspect for aspect in Aspect if any(row.aspect is aspect for row in report.rows)]
     yield "### Kinds"
     yield _table(
-        ["Kind", *(_HEADINGS[aspect] for aspect in aspects)],
+        ["Kind", *(HEADINGS[aspect] for aspect in aspects)],
         (
             [text(kind), *(_cell(aspect, counts.get((aspect, kind))) for aspect in aspects)]
             for kind in report.choices.kinds

@@ -1,18 +1,31 @@
 """The files that every measuring command can write: `--json-out` and `--html`."""
 
+import os
 from collections.abc import Mapping
 from typing import Any
 
 import msgspec
 
 from leaktap.cli.report import files
+from leaktap.spec.errors import LeaktapError
+from leaktap.spec.reports.common import timestamp
 
 
 def prepare(options: Mapping[str, Any]) -> None:
-    """Refuse an unwritable path before anything is sent."""
-    for name in ("json_out", "html", "save_flows"):
-        if options.get(name):
-            files.ensure_writable(options[name])
+    """Refuse, before anything is sent, what would lose a report after the run."""
+    timestamp(0)
+    taken: dict[str, str] = {}
+    for flag in ("--json-out", "--html", "--save-flows", "--output"):
+        path = options.get(flag.removeprefix("--").replace("-", "_"))
+        if not path or (flag, str(path)) == ("--output", "-"):
+            continue
+        if str(path) == "-":
+            raise LeaktapError(f"{flag} takes the name of a file, not -.", "Give one, or /dev/stdout.")
+        files.ensure_writable(path)
+        if (other := taken.setdefault(os.path.realpath(path), flag)) != flag and not files.is_device(path):
+            raise LeaktapError(
+                f"{flag} would replace what {other} writes to {path}.", "Give each its own file."
+            )
 
 
 def write(options: Mapping[str, Any], report: Any) -> None:

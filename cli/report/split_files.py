@@ -34,11 +34,7 @@ def prepare(out: Path, names: Sequence[str], others: Iterable[Path]) -> None:
         raise LeaktapError(
             f"{clash} is where a row's own report goes.", "Choose another name for one of them."
         )
-    try:
-        out.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        why = "it is a file" if out.is_file() else (error.strerror or str(error)).lower()
-        raise LeaktapError(f"Cannot make the folder {out}: {why}.", "Choose another --out.") from None
+    files.make_folder(out)
     for path in paths:
         files.ensure_writable(path)
 

@@ -15,6 +15,8 @@ from leaktap.spec.verdict import Aspect
 
 Scope = dict[str, list[str]]
 
+HEADINGS = {Aspect.REQUEST: "To the provider", Aspect.REPLY: "To the caller", Aspect.DELIVERY: "Restored"}
+
 _MOST_LISTED = 5
 _SPOKEN = {Field.CONTENT, Field.TOOL_ARGUMENTS, Field.REASONING, Field.REFUSAL, Field.SECOND_CHOICE}
 

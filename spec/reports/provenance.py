@@ -4,6 +4,8 @@ import os
 
 from msgspec import Struct
 
+from leaktap.spec.text import encodable
+
 
 class Provenance(Struct, kw_only=True, forbid_unknown_fields=True):
     """Self-reported, from the environment. It says where to look for the run's log, and proves nothing."""
@@ -41,4 +43,4 @@ def provenance() -> Provenance | None:
 def _variable(*names: str) -> str | None:
     """The first that is set. Bytes that are not UTF-8 are spelt out, since JSON cannot hold them."""
     values = (os.environ.get(name, "").strip() for name in names)
-    return next((value.encode("utf-8", "backslashreplace").decode() for value in values if value), None)
+    return next((encodable(value) for value in values if value), None)

@@ -1,12 +1,15 @@
 """Each mistake gets its own message with the fix, exit code 2, and no traceback."""
 
 import json
+import os
 import socket
+import subprocess
 
 import pytest
 from aiohttp import web
 
-from support.cli import free_port, leaktap, server
+from leaktap.cli.driver.settings import Settings, Target
+from support.cli import EXECUTABLE, free_port, leaktap, server
 
 SELF = ["--target-base-url", "capture://self", "--capture-port", "0"]
 
@@ -116,3 +119,81 @@ def test_an_unwritable_report_is_refused_before_any_request(tmp_path, name, caus
         assert cause in refused("--target-base-url", url, "--capture-port", 0, "--json-out", tmp_path / name)
     assert not requests
     assert not list(tmp_path.iterdir())
+
+
+ONE = ["--only", "request/chat/user/email", "--settle-seconds", "0"]
+
+
+@pytest.mark.parametrize("flags", [("--json-out", "--html"), ("--html", "--save-flows")])
+def test_two_outputs_cannot_share_a_file(flags, tmp_path):
+    words = refused(*SELF, *ONE, flags[0], tmp_path / "x", flags[1], tmp_path / "." / "x")
+    assert f"{flags[1]} would replace what {flags[0]} writes" in words
+    assert not list(tmp_path.iterdir())
+
+
+def test_recalls_table_cannot_replace_its_flows(tmp_path):
+    ran = leaktap("recall", *SELF, "--verify", "--output", tmp_path / "x", "--save-flows", tmp_path / "x")
+    assert ran.code == 2 and "would replace" in ran.words
+
+
+def test_a_dash_is_not_taken_for_a_files_name():
+    assert "/dev/stdout" in refused(*SELF, *ONE, "--json-out", "-")
+
+
+@pytest.mark.parametrize("words", [("check", *SELF, "--json-out"), ("rescore",), ("validate",)])
+def test_a_name_that_is_too_long(words):
+    ran = leaktap(*words, "x" * 300)
+    assert ran.code == 2 and "itself failed" not in ran.words
+
+
+def test_a_bad_date_is_refused_before_the_run(monkeypatch):
+    monkeypatch.setenv("SOURCE_DATE_EPOCH", "abc")
+    asked = []
+
+    async def handler(request):
+        asked.append(request)
+        return web.Response()
+
+    with server(handler) as url:
+        assert "SOURCE_DATE_EPOCH" in refused("--target-base-url", url, "--capture-port", 0)
+    assert not asked
+
+
+@pytest.mark.parametrize("flag", ["--target-model", "--skip", "--seed"])
+def test_an_argument_that_is_not_utf8_loses_no_report(flag, tmp_path):
+    ran = leaktap("check", *SELF, *ONE, flag, os.fsdecode(b"m\xff"), "--json-out", tmp_path / "r.json")
+    assert ran.code == 1 and "m\\\\udcff" in (tmp_path / "r.json").read_text()
+
+
+def test_output_that_cannot_be_written_is_no_leak():
+    command = [EXECUTABLE, "check", *SELF, "--only", "stream/chat/events", "--settle-seconds", "0"]
+    reading, writing = os.pipe()
+    os.close(reading)
+    with open(writing, "wb") as closed:
+        ran = subprocess.run(command, stdout=closed, stderr=subprocess.PIPE, timeout=60)
+    assert (ran.returncode, ran.stderr) == (2, b"")
+
+
+def test_globs_ignore_letter_case():
+    assert leaktap("cases", "--skip", "Request/*").out == leaktap("cases", "--skip", "request").out
+
+
+def test_any_option_may_lead_the_flat_form():
+    assert "leaktap claim" in leaktap("--concurrency", 0, *SELF).words
+
+
+@pytest.mark.parametrize(
+    ("url", "secret", "shown"),
+    [
+        ("https://a.example/s3cret", "s3cret", "https://a.example/***"),
+        ("https://a.example/s3cret/v1", "s3cret", "https://a.example/***/v1"),
+        ("https://a.example/key-a%2Bb%3D/v1", "a+b=", "https://a.example/key-***/v1"),
+        ("https://a.example/ab/v1", "ab", "https://a.example/***/v1"),
+        ("https://0123456789abcdef.example/v1", "0123456789abcdef", "https://***.example/v1"),
+        ("http://127.0.0.1:4001/v1", "1", "http://127.0.0.1:4001/v1"),
+        ("http://test.example", "test", "http://test.example"),
+    ],
+)
+def test_a_secret_is_masked_in_a_url_and_the_rest_is_left(url, secret, shown):
+    target = Target(url, key=secret)
+    assert target.shown == Settings(target=target, capture_token=secret).without_token(url) == shown

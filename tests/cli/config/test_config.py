@@ -1,6 +1,8 @@
 """`leaktap.toml`, as the commands read it."""
 
 import json
+import shlex
+from dataclasses import replace
 from datetime import date
 from pathlib import Path
 
@@ -10,7 +12,8 @@ from leaktap.cli.commands.ci import command as ci
 from leaktap.cli.config.file import load
 from leaktap.cli.config.keys import LISTS, TABLES
 from leaktap.fixtures.gateways import SOUND
-from support.ci import SMALL
+from leaktap.fixtures.gateways.catalogue import CATALOGUE
+from support.ci import SMALL, current
 from support.cli import gateway, leaktap
 
 RUNBOOKS = Path(__file__).parents[3] / "runbooks"
@@ -174,3 +177,27 @@ def test_every_key_is_an_option_of_ci_and_is_in_the_runbook():
 def test_the_example_file_is_valid():
     config = ci.make_context("ci", ["--config", str(RUNBOOKS / "examples/leaktap.toml")]).params["config"]
     assert config.custom_kinds and config.acceptances
+
+
+def test_all_kinds_are_the_custom_ones_too():
+    write(EMPLOYEE)
+    assert "request/chat/user/employee_id" in leaktap("cases", "--kinds", "all").out
+
+
+def test_a_rerun_line_keeps_the_limits_and_is_not_skipped_by_the_file():
+    write(f"skip = ['request/*']\n{SMALL}")
+    _, report = check("--skip", "reply/*", "--timeout-seconds", 120, "--rate", 500)
+    words = shlex.split(report["causes"][0]["rerun"])
+    assert {"--timeout-seconds", "--rate"} <= set(words)
+    assert leaktap(*words[1:]).code == 1
+
+
+@pytest.mark.parametrize(("state", "code"), [("'leak'", 1), ("['leak', 'broken']", 0)])
+def test_an_accepted_leak_does_not_excuse_its_cases_broken_reply(state, code):
+    write(f"[[accept]]\nkind = 'email'\nreason = 'Known.'\nstate = {state}")
+    policy = replace(CATALOGUE["drops-terminator"].policy, mask=lambda call, text: text)
+    with gateway(policy) as flags:
+        ran = leaktap("ci", *flags, "--only", "restore/chat/content/email", "--settle-seconds", 0)
+    assert ran.code == code
+    assert ("The reply is also wrong in 1 case" in ran.words) == bool(code)
+    assert current("pii-check")["required_checks"]["response_fidelity"] is False
