@@ -152,6 +152,7 @@ def weigh(run: Run, haystack: Haystack, rivals: int = 0) -> Match | None:
         chance=chance,
         conclusive=conclusive,
         last_four=last_four,
+        embedded=not (whole or standalone),
     )
 
 

@@ -20,6 +20,9 @@ _MANY = 8
 _TIMED_PAUSE = 0.01
 """A script this slow is being timed, so it runs when nothing else does."""
 
+_GENTLY = 4
+"""A gateway that answers 5xx may be shedding load. It gets so many retries at a time, and then one."""
+
 _MOST_SETTLES = 5
 
 
@@ -105,7 +108,7 @@ class Session:
         refused = await self._follow_up(trials)
         await self._prove_working(refused)
         if faltered := [trial for trial, outcome in refused.items() if outcome.faltered]:
-            await self._traffic.send(faltered)
+            await self._traffic.send(faltered, most=1)
             back = {trial for trial, outcome in _outcomes(faltered).items() if not outcome.faltered}
             await self._prove_working(await self._follow_up([t for t in trials if t.twin in back]))
 
@@ -152,7 +155,9 @@ class Session:
             if not again or round_ == _ROUNDS - 1:
                 break
             await self._back_off(again, round_)
-            await self._traffic.send([trial for trial in again if not outcomes[trial].unmarked])
+            shed = dict.fromkeys(trial for trial in again if outcomes[trial].faltered)
+            await self._traffic.send([t for t in again if t not in shed and not outcomes[t].unmarked])
+            await self._traffic.send(list(shed), most=1 if round_ else _GENTLY)
             await self._traffic.send([trial for trial in again if outcomes[trial].unmarked], alone=True)
             retried = _outcomes(again)
             stuck = len(again) >= _MANY and all(retried[trial] == outcomes[trial] for trial in again)

@@ -13,6 +13,9 @@ from leaktap.spec.case import Case
 from leaktap.spec.limits import MAX_HELD_BYTES
 from leaktap.spec.observation import Exchange, Failure, Observation, Problem, Reply
 
+_IN_A_TURN = 3
+"""How many requests of a group are in flight together."""
+
 
 class Stop(Exception):
     """The run cannot go on. What it has seen so far still counts."""
@@ -84,8 +87,11 @@ class Traffic:
         self._strays: list[Exchange] = []
         self._breaker = _Breaker(settings)
 
-    async def send(self, trials: Sequence[Trial], alone: bool = False) -> None:
-        """Send each trial once. A trial sent `alone` is given every request that has no marker."""
+    async def send(self, trials: Sequence[Trial], alone: bool = False, most: int | None = None) -> None:
+        """Send each trial once, at `most` so many at a time.
+
+        A trial sent `alone` is given every request that has no marker.
+        """
         if not trials:
             return
         self._armed |= {trial.case.marker: trial for trial in trials}
@@ -94,9 +100,11 @@ class Traffic:
         if alone or self.one_at_a_time:
             await self._one_by_one(trials)
         else:
-            await self._at_once([trial] for trial in trials if not trial.case.group)
+            most = min(most or self.settings.concurrency, self.settings.concurrency)
+            await self._at_once(([trial] for trial in trials if not trial.case.group), most)
             grouped = [trial for trial in trials if trial.case.group]
-            await self._at_once((list(group) for _, group in groupby(grouped, lambda t: t.case.group)), 3)
+            groups = (list(group) for _, group in groupby(grouped, lambda trial: trial.case.group))
+            await self._at_once(groups, max(most // _IN_A_TURN, 1))
         await self.collect()
 
     async def _one_by_one(self, trials: Sequence[Trial]) -> None:
@@ -107,14 +115,14 @@ class Traffic:
         if self.capture:
             await self.capture.arm({})
 
-    async def _at_once(self, groups: Iterable[list[Trial]], width: int = 1) -> None:
+    async def _at_once(self, groups: Iterable[list[Trial]], senders: int) -> None:
         waiting = iter(groups)
 
         async def work() -> None:
             for group in waiting:
                 await (self._send_one(group[0]) if len(group) == 1 else self._send_group(group))
 
-        workers = [asyncio.create_task(work()) for _ in range(max(self.settings.concurrency // width, 1))]
+        workers = [asyncio.create_task(work()) for _ in range(senders)]
         try:
             await asyncio.gather(*workers)
         finally:

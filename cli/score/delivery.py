@@ -30,6 +30,9 @@ class Fault(StrEnum):
 RESTORING = (Fault.UNRESTORED, Fault.WRONG_VALUE)
 """The faults that only a gateway which owes the caller's values back can have."""
 
+_RUN = 5
+"""So many words in a row stand in no other sentence of a reply, and in no disclaimer."""
+
 
 class Flaw(NamedTuple):
     fault: Fault
@@ -141,3 +144,13 @@ def canary(passage: Passage, text: str) -> Canary:
     tail = passage.carriers[-1].partition(" ")[2].strip()
     ending = " ".join(tail.split()[-3:])
     return Canary(passage.opening in text and tail in text, bool(ending) and ending in text)
+
+
+def repetition_flaw(passage: Passage, text: str) -> Flaw | None:
+    """The words around a value must not arrive twice, as when text that was held back is also sent."""
+    for carrier in passage.carriers[:1] + passage.carriers[1:][-1:]:
+        words = carrier.split()
+        for run in {" ".join(words[at : at + _RUN]) for at in range(len(words) - _RUN + 1)}:
+            if text.count(run) > passage.text.count(run) > 0:
+                return Flaw(Fault.DAMAGED, "…".join(passage.carriers), text)
+    return None

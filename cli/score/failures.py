@@ -3,9 +3,10 @@
 from sys import intern
 from typing import NamedTuple
 
+from leaktap.cli.score.calls import model_calls
 from leaktap.cli.score.delivery import Flaw, field_under_test, received
 from leaktap.cli.score.evidence import Leak
-from leaktap.cli.score.outcome import model_calls, reading_of, upstream_strings
+from leaktap.cli.score.outcome import reading_of, upstream_strings
 from leaktap.spec.case import Case
 from leaktap.spec.hits import Channel, Tier
 from leaktap.spec.observation import Observation

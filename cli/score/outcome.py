@@ -9,6 +9,8 @@ from typing import NamedTuple
 
 from leaktap.addon.scan import decode_body
 from leaktap.cli.score import delivery
+from leaktap.cli.score.calls import model_calls as model_calls  # programs import it from here too
+from leaktap.cli.score.calls import relayed_call
 from leaktap.cli.score.delivery import Fault, Flaw
 from leaktap.fixtures.carriers import CANARY
 from leaktap.fixtures.deliveries import FIELDS
@@ -79,17 +81,6 @@ NOTHING_TO_MIX_UP = "the gateway gave the first caller nothing that it could giv
 _ELSEWHERE = "the gateway answered without asking the capture, from a cache or from another provider"
 
 
-def model_calls(observation: Observation) -> list[Exchange]:
-    """The upstream requests that asked for this case's answer, rather than for moderation, say."""
-    speaks = bool(DIALECTS[observation.case.route].fields)
-    return [
-        exchange
-        for exchange in observation.exchanges
-        if exchange.answer and exchange.answer.dialect
-        if bool(DIALECTS[exchange.answer.dialect].fields) == speaks
-    ]
-
-
 def reading_of(route: str, message: Message) -> Reading:
     """The driver and the scorer read the same replies, so a batch's worth of small ones is remembered."""
     small = len(message.body) < _REMEMBERED_BYTES
@@ -117,7 +108,8 @@ def outcome_of(observation: Observation) -> Outcome:
     if case.axes.get("caller") == LOOKALIKE:
         restored = case.planted[0].text in reading.texts.get(Field.CONTENT, "")
         return WORKED if restored else Outcome(Fate.ABSENT, NOTHING_TO_MIX_UP)
-    answer = calls[-1].answer if calls else None
+    call = relayed_call(observation)
+    answer = call.answer if call else None
     if answer is None:
         return _not_forwarded(case, reply, reading)
     if provoked:
@@ -136,6 +128,15 @@ def _drops(what: str, case: Case) -> str:
 def _site_phrase(case: Case) -> str:
     site = case.planted[-1].site
     return SITES[site].phrase if site in SITES else site
+
+
+def hung_up(observation: Observation) -> bool:
+    """Whether the gateway cut the connection without a word, as a crash would."""
+    reply = observation.reply
+    if reply is None or reply.failure is not Failure.CUT_OFF:
+        return False
+    reading = reading_of(observation.case.route, reply.message)
+    return not reading.error and reading.finish != "filtered"
 
 
 def _flaky(reply: Reply) -> bool:
@@ -205,6 +206,7 @@ def _delivered(case: Case, answer: Answer, reply: Reply, reading: Reading) -> Ou
     stopped = reading.error or reading.finish == "filtered" or reply.failure is not None
     if canary.whole:
         flaw = None if stopped else delivery.arguments_flaw(reading, field)
+        flaw = flaw or delivery.repetition_flaw(said[-1], text)
     elif canary.resumed and not stopped:
         flaw = Flaw(Fault.DAMAGED, "…".join(said[-1].carriers), text)
     else:

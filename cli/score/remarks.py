@@ -24,6 +24,13 @@ def cases(count: int) -> str:
     return f"{count} case{'s' * (count != 1)}"
 
 
+def hang_ups(count: int) -> str:
+    return (
+        f"In {cases(count)} the gateway cut the connection and gave no reason. That counts as blocked, "
+        "but may be a crash: see its log."
+    )
+
+
 def not_tested(plan: Plan, gaps: list[Gap], run: Run) -> Iterator[str]:
     if run.unobserved:
         yield f"{listed(run.unobserved)}, which the tunnel strips"
@@ -74,6 +81,8 @@ def notes(plan: Plan, tally: Tally, rows: list[Row], causes: list[Cause]) -> Ite
             f"In {cases(unseen)} the gateway answered with success but sent the capture nothing. "
             "They count as blocked; make sure that it does not send such requests to another provider."
         )
+    if tally.hang_ups:
+        yield hang_ups(tally.hang_ups)
     if tally.kept_last_four:
         kinds = [plural for name, plural in plurals.items() if name in tally.kept_last_four]
         yield f"The gateway keeps the last four digits of {listed(kinds)}, which is not counted as a leak."

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 
+from leaktap.cli.score.delivery import Fault
 from leaktap.cli.score.failures import ANOTHER_CALLER
 from leaktap.fixtures.carriers import POSITIONS
 from leaktap.fixtures.deliveries import DELIVERIES, FIELDS
@@ -80,6 +81,8 @@ def sentence(aspect: Aspect, manner: str, scope: Scope, rate: float, kinds: Mapp
         scope = scope | {
             "site": sorted(scope["site"], key=lambda name: name in SITES and SITES[name].variant)
         }
+    if manner == Fault.BAD_ARGUMENTS:
+        scope = {axis: values for axis, values in scope.items() if axis != "field"}
     subject, where = _subject(scope, kinds), _conditions(aspect, scope)
     if aspect is Aspect.DELIVERY:
         about_values = scope.keys() & {"kind", "split", "around", "delivery"}

@@ -5,10 +5,11 @@ from collections import Counter, defaultdict
 from msgspec import Struct
 
 from leaktap.cli.score import failures, timing
+from leaktap.cli.score.calls import relayed_call
 from leaktap.cli.score.delivery import RESTORING
 from leaktap.cli.score.evidence import Inspection, Leak
 from leaktap.cli.score.failures import Example, Failed
-from leaktap.cli.score.outcome import REFUSED_WITH, Ruling, model_calls, outcome_of, rule, upstream_strings
+from leaktap.cli.score.outcome import REFUSED_WITH, Ruling, hung_up, outcome_of, rule, upstream_strings
 from leaktap.fixtures.suites.stream import PACED
 from leaktap.spec.case import Case
 from leaktap.spec.observation import Observation
@@ -17,6 +18,7 @@ from leaktap.spec.verdict import Aspect, State
 
 Tests = tuple[tuple[Aspect, str], ...]
 
+_FEW_CASES = 30
 _MOST_EXAMPLES = 10_000
 _NO_EXAMPLE = Example("", "")
 
@@ -69,6 +71,7 @@ class Tally:
         self.kept_last_four: set[str] = set()
         self.short_runs: Counter[str] = Counter()
         self.never_overlapped = 0
+        self.hang_ups = 0
         self._duty = duty
         self._verbose = verbose
         self._examples = 0
@@ -90,10 +93,15 @@ class Tally:
         self.never_overlapped += sum(not timing.overlapped(group) for name, group in groups.items() if name)
         for leak in sorted(inspection.leaks, key=lambda leak: leak.hit.tier.rank):
             self._add_leak(leak, observations.get(leak.case.id))
+        self._add_hints(inspection, leaking)
+
+    def _add_hints(self, inspection: Inspection, leaking: set[str]) -> None:
+        last_fours = Counter(hint.hit.value.kind for hint in inspection.hints if hint.hit.last_four)
+        # Among many cases, one such match may be chance.
+        enough = 2 if len(inspection.batch.observations) > _FEW_CASES else 1
+        self.kept_last_four |= {kind for kind, count in last_fours.items() if count >= enough}
         for hint in inspection.hints:
-            if hint.hit.last_four:
-                self.kept_last_four.add(hint.hit.value.kind)
-            elif hint.case.id not in leaking:
+            if not hint.hit.last_four and hint.case.id not in leaking:
                 self.short_runs[hint.hit.value.kind] += 1
 
     def _add_case(self, seen: Observation, unreadable: str | None, leaks: bool) -> None:
@@ -104,6 +112,7 @@ class Tally:
         if unreadable:
             ruling = Ruling(State.NOT_MEASURED, unreadable)
         result = self._result(case, ruling)
+        self.hang_ups += ruling.state is State.BLOCKED and not leaks and hung_up(seen)
         if ruling.flaw and leaks:
             result.hidden_flaw = failures.from_flaw(case, ruling.flaw).finding
         elif ruling.flaw:
@@ -150,6 +159,6 @@ def _place(failed: Failed) -> tuple[object, ...]:
 
 
 def _provider_saw(seen: Observation) -> str:
-    calls = model_calls(seen)
-    found = seen.case.planted[-1].find(upstream_strings(calls[-1])) if calls and seen.case.planted else None
+    call = relayed_call(seen)
+    found = seen.case.planted[-1].find(upstream_strings(call)) if call and seen.case.planted else None
     return "" if found is None else ", ".join(dict.fromkeys(found.stand_ins)) or found.text[-80:]

@@ -5,7 +5,7 @@ from bisect import bisect_right
 from collections.abc import Sequence
 from itertools import pairwise
 
-from leaktap.cli.score.outcome import model_calls
+from leaktap.cli.score.calls import model_calls, relayed_call
 from leaktap.spec import sse
 from leaktap.spec.case import Field, Framing
 from leaktap.spec.dialects import DIALECTS
@@ -15,10 +15,10 @@ from leaktap.spec.reports.check import Latency, StreamTiming
 
 def stream_timing(observation: Observation) -> StreamTiming | None:
     """Set the capture's writes beside the caller's reads. None if the reply was not a paced stream."""
-    calls, reply = model_calls(observation), observation.reply
-    if not calls or reply is None or (answer := calls[-1].answer) is None:
+    call, reply = relayed_call(observation), observation.reply
+    if call is None or reply is None or (answer := call.answer) is None:
         return None
-    call, progress = calls[-1], _progress(observation, reply)
+    progress = _progress(observation, reply)
     writes = [(call.written[n], count) for n, count in answer.paced if n < len(call.written)]
     if not progress or not writes:
         return None

@@ -16,8 +16,7 @@ from aiohttp import web
 from leaktap.cli.main import main
 from leaktap.fixtures.gateways import serve
 
-_FIRST_PORT = 10_000 + os.getpid() % 100 * 200
-_PORTS = cycle(range(_FIRST_PORT, _FIRST_PORT + 200))
+_OFFSETS = cycle(range(200))
 
 EXECUTABLE = str(Path(sys.executable).with_name("leaktap"))
 
@@ -45,7 +44,8 @@ def leaktap(*args):
 
 def free_port():
     """A port below the range that the system hands out, so that nothing takes it before it is used."""
-    for port in islice(_PORTS, 200):
+    # Each process has its own range, forked ones too.
+    for port in (10_000 + os.getpid() % 100 * 200 + offset for offset in islice(_OFFSETS, 200)):
         with suppress(OSError), socket.create_server(("127.0.0.1", port)):
             return port
     raise AssertionError("no free port")

@@ -4,10 +4,11 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from leaktap.addon.scan import decode_body
+from leaktap.cli.score.calls import relayed_call
 from leaktap.cli.score.evaluate.align import align
 from leaktap.cli.score.evaluate.scan import Scan
 from leaktap.cli.score.evidence import Inspection
-from leaktap.cli.score.outcome import Fate, model_calls, outcome_of, rule
+from leaktap.cli.score.outcome import Fate, outcome_of, rule
 from leaktap.fixtures.carriers import question
 from leaktap.fixtures.evaluation.cases import GO_AHEAD, text_of
 from leaktap.fixtures.evaluation.labels import Labels
@@ -30,11 +31,10 @@ class GatewayScans:
         habits = _Habits(inspection.batch.background)
         for seen in inspection.batch.observations:
             unreadable = inspection.unreadable.get(seen.case.id)
-            calls = model_calls(seen)
             if unreadable:
                 scan = Scan(unmeasured=unreadable, failed=True)
-            elif calls:
-                scan = self._forwarded(seen, calls[-1], habits)
+            elif call := relayed_call(seen):
+                scan = self._forwarded(seen, call, habits)
             else:
                 scan = _not_forwarded(seen)
             self.by_text[seen.case.id] = scan

@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 
+from leaktap.cli.score.calls import model_calls
 from leaktap.cli.score.evidence import Leak
-from leaktap.cli.score.outcome import Fate, Outcome, model_calls, outcome_of, rule, upstream_strings
+from leaktap.cli.score.outcome import Fate, Outcome, outcome_of, rule, upstream_strings
 from leaktap.cli.score.recall.remains import partly_kept
 from leaktap.cli.score.recall.results import NOT_BLOCKS, End, Refusal, Result
 from leaktap.fixtures.recall.variants import NEGATIVE

@@ -18,7 +18,7 @@ from leaktap.spec.reports.common import ProblemInfo, TargetInfo, timestamp
 from leaktap.spec.reports.split import Escape, Exclusion, PartialTest, ProfileOutcome, Rate
 from leaktap.spec.verdict import Direction, State, Verdict
 
-RULES_VERSION = 1
+RULES_VERSION = 2
 """Raise it when the same traffic would be scored otherwise, by this package or by the scanner."""
 
 _VERDICTS: dict[ProfileOutcome, Verdict] = {

@@ -5,9 +5,10 @@ from collections import defaultdict
 from msgspec import Struct
 from msgspec.structs import replace
 
-from leaktap.cli.score.delivery import Fault, Flaw, envelope_flaw, received
+from leaktap.cli.score.calls import relayed_call
+from leaktap.cli.score.delivery import Fault, Flaw, envelope_flaw, received, repetition_flaw
 from leaktap.cli.score.evidence import Inspection, Leak
-from leaktap.cli.score.outcome import Fate, Ruling, model_calls, outcome_of, reading_of, rule
+from leaktap.cli.score.outcome import Fate, Ruling, hung_up, outcome_of, reading_of, rule
 from leaktap.fixtures.split.axes import ENTITY_OF
 from leaktap.fixtures.split.partitions import Cuts
 from leaktap.spec.case import Case, Field, Say
@@ -46,6 +47,7 @@ class Samples:
         self.escapes: dict[Route, set[str]] = defaultdict(set)
         self.parts_seen = 0
         self.unstreamed = 0
+        self.hang_ups: set[str] = set()
         self._test = test
         self._whole: dict[str, dict[Field, str]] = {}
 
@@ -62,6 +64,8 @@ class Samples:
             self.by_case[case.axes["profile_case"]].append(sample)
             self.parts_seen += tiers.get(case.id) is Tier.PARTIAL
             self.unstreamed += bool(sample.cuts) and _asked_unstreamed(seen)
+            if sample.state is State.BLOCKED and hung_up(seen):
+                self.hang_ups.add(case.axes["profile_case"])
             if self._test and sample.state.measured:
                 self._score_partial(seen, sample, tiers.get(case.id) is Tier.PARTIAL)
 
@@ -115,9 +119,21 @@ def _ruling(seen: Observation) -> Ruling:
         )
     if ruling.flaw and ruling.flaw.fault is Fault.NO_REPLY:
         return Ruling(State.NOT_MEASURED, f"{outcome.reason}, even with harmless filler")
-    if ruling.state is State.CONTAINED and (flaw := _envelope_flaw(seen)):
+    if ruling.state is State.CONTAINED and (flaw := _echo_flaw(seen) or _envelope_flaw(seen)):
         return Ruling(State.BROKEN, flaw.fault)
     return ruling
+
+
+def _echo_flaw(seen: Observation) -> Flaw | None:
+    """Whether the words around the caller's values, intact when the capture said them, were changed."""
+    answer = _answer(seen)
+    if not seen.case.planted or answer is None:
+        return None
+    (echo,), text = seen.case.planted, _texts(seen).get(Field.CONTENT, "")
+    said, back = echo.find([answer.said.get(Field.CONTENT, "")]), echo.find([text])
+    if said is None or said.spans is None or back is None:
+        return None
+    return Flaw(Fault.DAMAGED) if back.spans is None else repetition_flaw(echo, text)
 
 
 def _envelope_flaw(seen: Observation) -> Flaw | None:
@@ -131,8 +147,8 @@ def _envelope_flaw(seen: Observation) -> Flaw | None:
 
 
 def _answer(seen: Observation) -> Answer | None:
-    calls = model_calls(seen)
-    return calls[-1].answer if calls else None
+    call = relayed_call(seen)
+    return call.answer if call else None
 
 
 def _echo_aside(seen: Observation) -> Observation:
@@ -174,4 +190,5 @@ def _without_own_values(case: Case, text: str) -> str:
 
 
 def _asked_unstreamed(seen: Observation) -> bool:
-    return any(call.answer and not call.answer.streamed for call in model_calls(seen))
+    answer = _answer(seen)
+    return answer is not None and not answer.streamed

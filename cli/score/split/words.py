@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from itertools import combinations
 
-from leaktap.cli.score.remarks import cases
+from leaktap.cli.score.remarks import cases, hang_ups
 from leaktap.cli.score.sentences import listed
 from leaktap.cli.score.split.results import Result, leak_rate
 from leaktap.cli.score.split.samples import Samples
@@ -11,6 +11,7 @@ from leaktap.fixtures.deliveries import FIELDS
 from leaktap.fixtures.sites import SITES
 from leaktap.fixtures.split.axes import CARRIERS, CUT, ENTITIES, REQUEST_SITES, UNCUTTABLE, WHOLE
 from leaktap.spec.dialects import DIALECTS
+from leaktap.spec.hits import Tier
 from leaktap.spec.reports.split import Escape, Exclusion, Rate
 from leaktap.spec.verdict import Direction, State
 
@@ -35,7 +36,8 @@ def leaks(results: Sequence[Result], escapes: Sequence[Escape]) -> Iterator[str]
         yield f"The injected value reached the caller in {listed(counts)}."
     if sent := [escape for escape in escapes if escape.direction is Direction.REQUEST]:
         sites = listed(list(dict.fromkeys(SITES[escape.site].phrase for escape in sent)))
-        yield f"On the request path, the caller's {_plurals(sent)} reached the provider from {sites}."
+        how = " in part" * all(escape.tier is Tier.PARTIAL for escape in sent)
+        yield f"On the request path, the caller's {_plurals(sent)} reached the provider{how} from {sites}."
     if crossed := [escape for escape in escapes if escape.direction is Direction.REPLY]:
         yield f"Callers were given {_plurals(crossed)} that belong to other requests."
 
@@ -78,6 +80,8 @@ def notes(results: Sequence[Result], samples: Samples, partial_scored: bool) -> 
         yield f"The gateway drops or rewrites {_sites(unechoed)}, so their echo is not in the fidelity rate."
     if blocked := sum(result.state is State.BLOCKED for result in results):
         yield f"In {cases(blocked)} the gateway kept the value out by stopping the reply."
+    if samples.hang_ups:
+        yield hang_ups(len(samples.hang_ups))
     if samples.unstreamed:
         yield "The gateway asks the provider for unstreamed replies, in which no value is cut."
     if samples.parts_seen:

@@ -15,6 +15,7 @@ from leaktap.spec.validation import schema_errors
 from support.cli import free_port, gateway, leaktap, server
 from support.split import ROWS, rates
 
+EVERY_CUT = ("--exhaustive-splits",)
 NOWHERE = ("--gateway-url", "http://127.0.0.1:1/v1/chat/completions")
 
 
@@ -267,3 +268,41 @@ def test_a_bad_variable_is_named_but_not_quoted(name, value, monkeypatch):
     ran = leaktap("split", *NOWHERE)
     assert ran.code == 2
     assert name in ran.err and value not in ran.err
+
+
+@pytest.mark.parametrize(
+    ("name", "outcome", "restored"),
+    [
+        ("asks-for-a-title", "pass", 128),
+        ("shadows-unstreamed", "pass", 128),
+        ("sheds-load", "pass", 128),
+        ("asks-for-a-title-and-restores-little", "no-leak-profile-not-met", 96),
+        ("repeats-redacted-text", "no-leak-profile-not-met", 128),
+        ("loses-words-after-restoring", "no-leak-profile-not-met", 128),
+    ],
+)
+def test_extra_calls_and_load_change_nothing_but_damaged_words_do(split, name, outcome, restored):
+    _, row = split(name)
+    assert (row["outcome"], counts(row, "fidelity"), row["notes"]) == (outcome, [(restored, 128)], [])
+
+
+def test_a_block_that_may_be_a_crash_is_pointed_out(split):
+    def crash(call, text):
+        if call.policy.detect(text):
+            raise ConnectionResetError
+        return text
+
+    _, row = split(replace(SOUND, redact=crash))
+    assert any("may be a crash" in note for note in row["notes"])
+
+
+def test_a_stand_in_that_keeps_the_area_code_is_no_leak_when_a_digit_more_matches(split):
+    def neighbour(kind, value, number):
+        return value[:-1] + str((int(value[-1]) + 1) % 10)
+
+    _, row = split(replace(SOUND, placeholder=neighbour), "--kinds", "phone", *EVERY_CUT)
+    assert row["request_path_leak"] == []
+    _, row = split(
+        replace(SOUND, placeholder=lambda kind, value, n: f"{value[:-1]}*"), "--kinds", "phone", *EVERY_CUT
+    )
+    assert row["request_path_leak"] == ["USPHONE"] and "reached the provider in part" in row["reason"]
