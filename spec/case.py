@@ -51,6 +51,22 @@ class Framing(StrEnum):
     BROTLI = "br"
 
 
+class Habit(StrEnum):
+    """Something that real providers do in a reply, and that a gateway may not expect."""
+
+    NONE = "none"
+    STALL = "stall"
+    """A long pause inside a value that is cut."""
+    EMPTY_EVENT = "empty-event"
+    """An event with empty text there."""
+    INTERLEAVED = "interleaved"
+    """A second choice's event there, if the request asks for two."""
+    ROLE = "role"
+    """The role is named beside the text, and not in an event before it."""
+    LOGPROBS = "logprobs"
+    """The text is repeated token by token, if the request asks for that."""
+
+
 TOOL_NAME = "take_note"
 TOOL_KEY = "note"
 """Text in `Field.TOOL_ARGUMENTS` is sent as the call `take_note({"note": text})`."""
@@ -100,6 +116,7 @@ class Script(Struct, frozen=True):
     finish: str = "stop"
     finish_with_text: bool = False
     hold: Hold | None = None
+    habit: Habit = Habit.NONE
 
 
 class Case(Struct, frozen=True, kw_only=True):
@@ -109,7 +126,8 @@ class Case(Struct, frozen=True, kw_only=True):
     `planted` lists the passages in the request that hold values. `axes` says how the case differs
     from its neighbours, for grouping results. Cases with one `shape` differ only in ways that a
     gateway has no reason to refuse, so one harmless twin speaks for them all. Cases of one `group`
-    are sent together, lowest `turn` first.
+    are sent together, lowest `turn` first, and its `pinned` ones share a connection. A case that is
+    `resent` goes a second time once it has its reply, as a conversation's history does.
     """
 
     id: str
@@ -124,6 +142,8 @@ class Case(Struct, frozen=True, kw_only=True):
     shape: str = ""
     group: str = ""
     turn: int = 0
+    pinned: bool = False
+    resent: bool = False
 
     @property
     def streamed(self) -> bool:

@@ -24,10 +24,11 @@ _REFUSED = re.compile(r"\s*q\s*=\s*0(\.0*)?\s*")
 
 
 class Frame(NamedTuple):
-    """One event, or a whole unstreamed body, with the pieces of text in it."""
+    """One event, or a whole unstreamed body, with the pieces of text in it and any stall before it."""
 
     data: bytes
     pieces: Sequence[Piece] = ()
+    stall: float = 0.0
 
 
 def coding_for(framing: Framing, accept_encoding: str) -> str | None:
@@ -42,8 +43,8 @@ def coding_for(framing: Framing, accept_encoding: str) -> str | None:
 def compress(frames: list[Frame], framing: Framing) -> list[Frame]:
     """One compressed stream, flushed after each frame so that it can be read as it arrives."""
     flushed, finish = _COMPRESSORS[framing]()
-    *others, last = (Frame(flushed(frame.data), frame.pieces) for frame in frames)
-    return [*others, Frame(last.data + finish(), last.pieces)]
+    *others, last = (frame._replace(data=flushed(frame.data)) for frame in frames)
+    return [*others, last._replace(data=last.data + finish())]
 
 
 _Compressor = tuple[Callable[[bytes], bytes], Callable[[], bytes]]
@@ -69,8 +70,8 @@ def schedule(
     cuts = _byte_cuts(frames, framing) if framing in _CANDIDATES else {}
     writes: list[Write] = []
     paced, characters = [], 0
-    for number, (data, pieces) in enumerate(frames):
-        wait = pause if number else 0.0
+    for number, (data, pieces, stall) in enumerate(frames):
+        wait = stall or (pause if number else 0.0)
         if number in cuts:
             for start, end in pairwise([0, *cuts[number], len(data)]):
                 writes.append(Write(data[start:end], BYTE_PAUSE if start else wait))

@@ -4,10 +4,11 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 from urllib.parse import quote
 
+from leaktap.addon.provider import habits
 from leaktap.addon.provider.framing import Frame, coding_for, compress, schedule
 from leaktap.addon.provider.pieces import Piece, cut_up, join, wrap_arguments
 from leaktap.addon.provider.response import JSON_HEADERS, STREAM_HEADERS, Response
-from leaktap.spec.case import REPLY_HEADER, Cut, Field, Framing, Script
+from leaktap.spec.case import REPLY_HEADER, Cut, Field, Framing, Habit, Script
 from leaktap.spec.dialects import Dialect
 from leaktap.spec.jsontext import dump
 from leaktap.spec.observation import Answer, Headers
@@ -78,18 +79,26 @@ def _whole(script: Script, dialect: Dialect, request: Mapping[str, Any], pieces:
         body = dialect.error(script.status, texts.get(Field.ERROR, _DEFAULT_ERROR))
     else:
         body = dialect.whole(request, texts, script.finish)
+        body = habits.in_chat_reply(body, script.habit, request) if dialect.name == "chat" else body
     return [Frame(dump(body).encode(), pieces)]
 
 
 def _stream(script: Script, dialect: Dialect, request: Mapping[str, Any], pieces: list[Piece]) -> list[Frame]:
     newline = "\r\n" if script.framing is Framing.CRLF else "\n"
+    stalled = habits.resuming(pieces) if script.habit is Habit.STALL else None
+    if script.habit is not Habit.INTERLEAVED or Field.SECOND_CHOICE in dialect.fields:
+        pieces = habits.with_interruption(pieces, script.habit, request)
     # By identity, because equal deltas recur and a dialect may reorder them.
     piece_of = {id(piece.delta): piece for piece in pieces}
     deltas = [piece.delta for piece in pieces]
+    events = dialect.stream(request, deltas, script.finish, script.finish_with_text)
+    if dialect.name == "chat":
+        events = habits.in_chat_stream(events, script.habit, request)
     frames = []
-    for event, delta in dialect.stream(request, deltas, script.finish, script.finish_with_text):
+    for event, delta in events:
         piece = piece_of.get(id(delta))
-        frames.append(Frame(event.encode(newline), (piece,) if piece else ()))
+        stall = habits.STALL if stalled and piece is stalled else 0.0
+        frames.append(Frame(event.encode(newline), (piece,) if piece else (), stall))
         if piece and piece.ping:
             ping = dialect.ping.encode(newline) if dialect.ping else f": ping{newline * 2}".encode()
             frames.append(Frame(ping))

@@ -101,23 +101,36 @@ def _undone(name: str, value: str) -> bool:
 
 
 class Client:
-    def __init__(self, http: aiohttp.ClientSession, target: Target, settings: Settings) -> None:
+    def __init__(
+        self,
+        http: aiohttp.ClientSession,
+        target: Target,
+        settings: Settings,
+        tls: ssl.SSLContext | None = None,
+    ) -> None:
         self.target = target
         self.requests = 0
         self.pace = Pace(settings.rate)
         self._http = http
+        self._tls = tls
         self._in_flight: set[_Attempt] = set()
         self._proxy = network.proxy_for(target.url)
         self._timeout = settings.timeout
         self._urls = {name: target.url_for(dialect.path) for name, dialect in DIALECTS.items()}
 
-    async def send(self, case: Case, replies: list[Reply], paced: bool = True) -> None:
+    def own_connection(self) -> aiohttp.ClientSession:
+        """A pool for `send` that nothing else uses, so requests that do not overlap share a connection."""
+        return _new_pool(self._tls)
+
+    async def send(
+        self, case: Case, replies: list[Reply], paced: bool = True, pool: aiohttp.ClientSession | None = None
+    ) -> None:
         """Send a case until it is not rate-limited, adding each attempt to `replies`, even if cancelled."""
         if paced:
             await self.pace.wait()
         deadline = asyncio.get_running_loop().time() + self._timeout
         for attempt in range(1_000):
-            reply = await self._attempt(case, deadline, replies)
+            reply = await self._attempt(pool or self._http, case, deadline, replies)
             # After a scripted upstream error, a 429 is the provider's own and will not go away.
             limited = reply.status == 429 and case.script.status < 400
             self.pace.note(limited)
@@ -130,7 +143,9 @@ class Client:
             if asyncio.get_running_loop().time() >= deadline:
                 return
 
-    async def _attempt(self, case: Case, deadline: float, replies: list[Reply]) -> Reply:
+    async def _attempt(
+        self, http: aiohttp.ClientSession, case: Case, deadline: float, replies: list[Reply]
+    ) -> Reply:
         self.requests += 1
         attempt = _Attempt(self._in_flight)
         failure: Failure | None = Failure.INTERRUPTED
@@ -138,7 +153,7 @@ class Client:
         try:
             async with (
                 asyncio.timeout_at(deadline),
-                self._http.post(
+                http.post(
                     self._urls[case.route],
                     data=body_for(case, self.target),
                     headers=headers_for(case, self.target),
@@ -190,12 +205,16 @@ async def open_client(
 ) -> AsyncIterator[Client]:
     if tls is None and settings.ca_file:
         tls = network.trusting([settings.ca_file])
-    async with aiohttp.ClientSession(
+    async with _new_pool(tls) as http:
+        yield Client(http, target, settings, tls)
+
+
+def _new_pool(tls: ssl.SSLContext | None) -> aiohttp.ClientSession:
+    return aiohttp.ClientSession(
         connector=aiohttp.TCPConnector(limit=0, ssl=tls or True),
         headers=ACCEPTED_CODINGS,
         cookie_jar=aiohttp.DummyCookieJar(),
         timeout=aiohttp.ClientTimeout(),
         max_line_size=MAX_HEAD_BYTES,
         max_field_size=MAX_HEAD_BYTES,
-    ) as http:
-        yield Client(http, target, settings)
+    )

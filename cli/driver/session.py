@@ -9,7 +9,7 @@ from leaktap.cli.driver.traffic import Traffic, Trial
 from leaktap.cli.score.delivery import Fault
 from leaktap.cli.score.outcome import Fate, Outcome, outcome_of
 from leaktap.fixtures import harmless
-from leaktap.spec.case import Case
+from leaktap.spec.case import Case, Habit
 from leaktap.spec.dialects import DIALECTS
 from leaktap.spec.observation import Batch, Exchange, Failure, Problem
 
@@ -96,6 +96,8 @@ class Session:
         """Send those that provoke no upstream error. Returns all that their route admits."""
         admitted = [trial for trial in trials if self._admit(trial)]
         calm = [trial for trial in admitted if trial.case.script.status < 400]
+        # A stall that comes first passes while the rest is sent.
+        calm.sort(key=lambda trial: trial.case.script.habit is not Habit.STALL)
         await self._traffic.send([trial for trial in calm if trial.case.script.pause < _TIMED_PAUSE])
         await self._traffic.send([trial for trial in calm if trial.case.script.pause >= _TIMED_PAUSE])
         return admitted

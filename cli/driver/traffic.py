@@ -131,16 +131,24 @@ class Traffic:
             await asyncio.gather(*workers, return_exceptions=True)
 
     async def _send_group(self, group: list[Trial]) -> None:
-        for turn in sorted({trial.case.turn for trial in group}):
-            together = [trial for trial in group if trial.case.turn == turn]
-            for _ in together:
-                await self.client.pace.wait()
-            await asyncio.gather(*(self.client.send(t.case, t.replies, paced=False) for t in together))
-            for trial in together:
-                self._sent(trial)
+        async with self.client.own_connection() as own:
+            for turn in sorted({trial.case.turn for trial in group}):
+                together = [trial for trial in group if trial.case.turn == turn]
+                for _ in together:
+                    await self.client.pace.wait()
+                await asyncio.gather(
+                    *(
+                        self.client.send(t.case, t.replies, paced=False, pool=own if t.case.pinned else None)
+                        for t in together
+                    )
+                )
+                for trial in together:
+                    self._sent(trial)
 
     async def _send_one(self, trial: Trial) -> None:
         await self.client.send(trial.case, trial.replies)
+        if trial.case.resent and trial.replies[-1].ok and not trial.replies[-1].failure:
+            await self.client.send(trial.case, trial.replies)
         self._sent(trial)
 
     def _sent(self, trial: Trial) -> None:

@@ -5,10 +5,10 @@ from collections.abc import Callable, Mapping, Sequence
 from leaktap.cli.score.delivery import Fault
 from leaktap.cli.score.failures import ANOTHER_CALLER
 from leaktap.fixtures.carriers import POSITIONS
-from leaktap.fixtures.deliveries import DELIVERIES, FIELDS
+from leaktap.fixtures.deliveries import EVERY_DELIVERY, FIELDS
 from leaktap.fixtures.kinds import Kind
 from leaktap.fixtures.sites import SITES
-from leaktap.fixtures.suites.restore import SETTINGS
+from leaktap.fixtures.suites.restore import setting_phrase
 from leaktap.fixtures.suites.stream import SAMPLES
 from leaktap.spec.case import Field
 from leaktap.spec.dialects import DIALECTS
@@ -22,7 +22,6 @@ _MOST_LISTED = 5
 _SPOKEN = {Field.CONTENT, Field.TOOL_ARGUMENTS, Field.REASONING, Field.REFUSAL, Field.SECOND_CHOICE}
 
 _WORDS = {
-    "long": "at the end of a long prompt",
     "failing": "once the provider has answered with an error",
     "split": "cut across events",
     "intact": "that arrive whole",
@@ -40,9 +39,9 @@ _WORDS = {
 # For each axis: the word that leads its phrase, and each value's words. Sentences follow this order.
 _PHRASES: dict[str, tuple[str, Callable[[str], str]]] = {
     "split": ("", _WORDS.__getitem__),
-    "around": ("", lambda name: SETTINGS.get(name) or _WORDS[name]),
+    "around": ("", setting_phrase),
     "followed": ("", _WORDS.__getitem__),
-    "delivery": ("", lambda name: DELIVERIES[name].phrase),
+    "delivery": ("", lambda name: EVERY_DELIVERY[name].phrase),
     "position": ("", POSITIONS.__getitem__),
     "site": ("in", lambda name: SITES[name].phrase if name in SITES else name),
     "field": ("in", lambda name: FIELDS[Field(name)]),

@@ -5,8 +5,9 @@ import brotli
 import pytest
 
 from leaktap.addon.provider.framing import BYTE_PAUSE, MOST_BYTE_CUTS
+from leaktap.addon.provider.habits import STALL
 from leaktap.spec import sse
-from leaktap.spec.case import REPLY_HEADER, Cut, Field, Framing, Say
+from leaktap.spec.case import REPLY_HEADER, Cut, Field, Framing, Habit, Say
 from leaktap.spec.dialects import DIALECTS, read_reply
 from leaktap.spec.observation import Answer, Message
 from leaktap.spec.values import Passage
@@ -185,3 +186,52 @@ async def test_each_compressed_write_is_a_whole_event(framing):
 async def test_compression_needs_an_offer(offer, used):
     response = await play(message=request(headers=(("accept-encoding", offer),)), framing=Framing.GZIP)
     assert ("content-encoding" in dict(response.headers)) == body_of(response).startswith(b"\x1f\x8b") == used
+
+
+def choices(response):
+    events = sse.decode(body_of(response))[:-1]
+    return [json.loads(event.data)["choices"][0] for event in events]
+
+
+async def test_a_stall_falls_inside_the_value():
+    response = await play(Say(PASSAGE, cut=Cut.MIDPOINT), habit=Habit.STALL)
+    [stalled] = [write for write in response.writes if write.pause]
+    assert stalled.pause == STALL and b'"ample.com' in stalled.data
+
+
+@pytest.mark.parametrize(
+    ("habit", "asked", "between"),
+    [
+        (Habit.EMPTY_EVENT, {}, [(0, False)]),
+        (Habit.INTERLEAVED, {"n": 2}, [(1, True)]),
+        (Habit.INTERLEAVED, {}, []),
+    ],
+)
+async def test_what_interrupts_a_value(habit, asked, between):
+    response = await play(Say(PASSAGE, cut=Cut.MIDPOINT), habit=habit, message=request(**asked))
+    texts = [each for each in choices(response) if each["delta"].keys() == {"content"}]
+    assert [(each["index"], bool(each["delta"]["content"])) for each in texts[1:-1]] == between
+    assert texts[0]["delta"]["content"] + texts[-1]["delta"]["content"] == PASSAGE.text
+
+
+async def test_the_role_may_come_with_the_text():
+    first, _ = choices(await play(Say(PASSAGE), habit=Habit.ROLE))
+    assert first["delta"] == {"role": "assistant", "content": PASSAGE.text}
+
+
+@pytest.mark.parametrize("stream", [True, False])
+@pytest.mark.parametrize("asked", [True, False])
+async def test_logprobs_spell_the_text_if_they_are_asked_for(stream, asked):
+    response = await play(Say(PASSAGE), habit=Habit.LOGPROBS, message=request(stream=stream, logprobs=asked))
+    said = choices(response) if stream else json.loads(body_of(response))["choices"]
+    tokens = [token["token"] for each in said if "logprobs" in each for token in each["logprobs"]["content"]]
+    assert "".join(tokens) == PASSAGE.text * asked
+
+
+@pytest.mark.parametrize("route", TALKING)
+@pytest.mark.parametrize("habit", Habit)
+async def test_no_habit_changes_the_text_in_any_dialect(habit, route):
+    message = request(route=route, n=2, logprobs=True)
+    response = await play(Say(PASSAGE, cut=Cut.MIDPOINT), habit=habit, message=message)
+    reading = read_reply(DIALECTS[route], Message(body=body_of(response)))
+    assert (reading.texts[Field.CONTENT], reading.malformed, reading.finish) == (PASSAGE.text, 0, "stop")

@@ -11,7 +11,7 @@ import pytest
 import pytest_asyncio
 
 from leaktap.addon.server import serve
-from leaktap.spec.case import REPLY_HEADER, TOOL_KEY, Cut, Field, Framing, Say, Script
+from leaktap.spec.case import REPLY_HEADER, TOOL_KEY, Cut, Field, Framing, Habit, Say, Script
 from leaktap.spec.dialects import DIALECTS
 from leaktap.spec.markers import marker
 from support.scripts import PASSAGE
@@ -159,6 +159,7 @@ async def test_every_field_cut_and_framing(clients, route, way):
     scripts = [Script(says=(Say(PASSAGE, field),), finish_with_text=True) for field in fields]
     for cut, framing in zip(Cut, Framing, strict=True):
         scripts.append(Script(says=tuple(Say(PASSAGE, field, cut) for field in fields), framing=framing))
+    scripts += [Script(says=(Say(PASSAGE, cut=Cut.MIDPOINT),), habit=habit) for habit in Habit]
     scripts.append(Script())
     results = await asyncio.gather(*(call(clients, route, way, script) for script in scripts))
     assert results == [{say.field: PASSAGE.text for say in script.says} for script in scripts]

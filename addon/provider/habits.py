@@ -1,0 +1,83 @@
+"""What some providers put in a reply besides its text. Only chat completions have most of these."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import pairwise
+from typing import Any
+
+from leaktap.addon.provider.pieces import Piece
+from leaktap.spec.case import Field, Habit
+from leaktap.spec.dialects import Delta
+from leaktap.spec.jsontext import dump
+from leaktap.spec.sse import Event
+
+STALL = 0.25
+"""Longer than the idle time after which a gateway is likely to send what it holds."""
+
+_TOKEN_LENGTH = 4
+_ASIDE = "and so on "
+
+Events = list[tuple[Event, Delta | None]]
+
+
+def resuming(pieces: Sequence[Piece]) -> Piece | None:
+    """The first piece that starts inside a value."""
+    for before, after in pairwise(pieces):
+        unfinished = before.spans and before.spans[-1][1] == len(before.delta.text)
+        if unfinished and after.spans and after.spans[0][0] == 0:
+            return after
+    return None
+
+
+def with_interruption(pieces: list[Piece], habit: Habit, request: Mapping[str, Any]) -> list[Piece]:
+    """Put an empty event, or another choice's, inside a value. That choice must have been asked for."""
+    if habit is Habit.EMPTY_EVENT:
+        aside = None
+    elif habit is Habit.INTERLEAVED and request.get("n") == 2:
+        aside = Delta(Field.SECOND_CHOICE, _ASIDE)
+    else:
+        return pieces
+    if (rest := resuming(pieces)) is None:
+        return pieces
+    at = next(n for n, piece in enumerate(pieces) if piece is rest)
+    return [*pieces[:at], Piece(aside or Delta(rest.delta.field, "")), *pieces[at:]]
+
+
+def in_chat_stream(events: Events, habit: Habit, request: Mapping[str, Any]) -> Events:
+    if habit is Habit.ROLE:
+        return list(_with_role(events))
+    if habit is Habit.LOGPROBS and request.get("logprobs"):
+        return [(_with_logprobs(event) if delta else event, delta) for event, delta in events]
+    return events
+
+
+def in_chat_reply(body: dict[str, Any], habit: Habit, request: Mapping[str, Any]) -> dict[str, Any]:
+    if habit is Habit.LOGPROBS and request.get("logprobs"):
+        for choice in body["choices"]:
+            choice["logprobs"] = _logprobs(choice["message"])
+    return body
+
+
+def _with_role(events: Events) -> Iterator[tuple[Event, Delta | None]]:
+    """Each event with text names the role, and no event opens the stream by naming it alone."""
+    for event, delta in events[1:]:
+        if delta:
+            payload = json.loads(event.data)
+            payload["choices"][0]["delta"]["role"] = "assistant"
+            event = Event(dump(payload))
+        yield event, delta
+
+
+def _with_logprobs(event: Event) -> Event:
+    payload = json.loads(event.data)
+    choice = payload["choices"][0]
+    choice["logprobs"] = _logprobs(choice["delta"])
+    return Event(dump(payload))
+
+
+def _logprobs(message: Mapping[str, Any]) -> dict[str, Any]:
+    text = message.get("content") or ""
+    tokens = (text[at : at + _TOKEN_LENGTH] for at in range(0, len(text), _TOKEN_LENGTH))
+    return {
+        "content": [{"token": token, "logprob": 0, "bytes": None, "top_logprobs": []} for token in tokens]
+    }
