@@ -71,6 +71,7 @@ class Cluster:
             unusual = (
                 (result.axes["route"] != "chat") + (site not in _ORDINARY) + (site in ("header", "error"))
             )
+            unusual += result.axes.get("around", "plain") != "plain"
             return weak, unusual, result.id.count("/"), failed.finding.tier.rank if failed.finding.tier else 0
 
         return min(self.members, key=plainness)

@@ -149,9 +149,11 @@ def _not_forwarded(case: Case, reply: Reply, reading: Reading) -> Outcome:
     if UNSCRIPTED in text:
         return Outcome(Fate.UNSURE, "the gateway removed the case's marker", again=True, unmarked=True)
     scripted = [say.passage.opening for say in case.script.says[:1] if say.echo is None]
-    harmless = not case.own_values and reply.ok and reading.terminated and not reading.error
-    if harmless or any(words and words in text for words in (CANARY, *scripted)):
-        return Outcome(Fate.UNSURE, _ELSEWHERE, again=True, unmarked=not DIALECTS[case.route].fields)
+    # A whole reply can be a refusal only if there was something to refuse, and the route has words for it.
+    wordless = not DIALECTS[case.route].fields
+    answered = (wordless or not case.own_values) and reply.ok and reading.terminated and not reading.error
+    if answered or any(words and words in text for words in (CANARY, *scripted)):
+        return Outcome(Fate.UNSURE, _ELSEWHERE, again=True, unmarked=wordless)
     return Outcome(Fate.REFUSED, f"{REFUSED_WITH} {reply.ending}", again=_flaky(reply))
 
 

@@ -73,7 +73,8 @@ def notes(plan: Plan, tally: Tally, rows: list[Row], causes: list[Cause]) -> Ite
             f"Every one of the {listed([plurals[kind] for kind in missed])} leaked. Some detectors skip "
             "reserved test values on purpose; --values realistic rules that out."
         )
-    if any(cause.summary == Fault.UNRESTORED for cause in causes) or _never_restores(rows):
+    unrestored = any(cause.summary == Fault.UNRESTORED for cause in causes) or _never_restores(rows)
+    if unrestored and plan.duty == "restore":
         yield "If this gateway masks one way by design, pass --duty anonymize."
     blocks = (result.reason for result in tally.results.values() if result.state is State.BLOCKED)
     if unseen := sum(reason.startswith(f"{REFUSED_WITH} status 2") for reason in blocks):

@@ -1,6 +1,7 @@
 """Where a careless checker would say CLEAN or blame the wrong thing."""
 
 import json
+import re
 from contextlib import asynccontextmanager
 from dataclasses import replace
 from itertools import count
@@ -15,7 +16,7 @@ from leaktap.fixtures.gateways.call import error_reply
 from leaktap.fixtures.gateways.catalogue import CATALOGUE
 from leaktap.fixtures.gateways.catalogue.parts import answering
 from leaktap.fixtures.gateways.policy import SOUND, Policy
-from leaktap.fixtures.gateways.request import forward
+from leaktap.fixtures.gateways.request import forward, mask_text
 from leaktap.fixtures.kinds import resolve
 from leaktap.fixtures.suites import Plan
 from support.cli import gateway, leaktap
@@ -132,3 +133,14 @@ def test_what_a_started_gateway_flushes_as_it_stops_is_scanned():
     plan = Plan(seed="s", kinds=resolve("email"), only=("request/chat/user/email",))
     settings = Settings(target=Target(SELF), capture_port=0, settle=0)
     assert run_check(settings, plan, gateway=flushing).report.verdict == "LEAK"
+
+
+def test_embeddings_whose_marker_was_masked_are_not_taken_for_a_block(tmp_path):
+    def mask(call, text):
+        masked = mask_text(call, text)
+        return masked if masked == text else re.sub("about .* if you can", "[PERSON]", masked)
+
+    report = check(
+        replace(SOUND, mask=mask), tmp_path, "--kinds", "email", "--only", "request/embeddings/user"
+    )
+    assert set(report["cases"].values()) == {"contained"}

@@ -27,7 +27,8 @@ def witness(name, report):
     direction = CATALOGUE[name].direction
     causes = [cause for cause in report["causes"] if direction in (None, cause["aspect"])]
     # Python 3.11's clients do not ask for brotli, so such a case shows nothing there.
-    cases = [cause["example"] for cause in causes] + [finding["case"] for finding in report["findings"]]
+    findings = [finding for finding in report["findings"] if finding["tier"] or not direction]
+    cases = [cause["example"] for cause in causes] + [finding["case"] for finding in findings]
     return next((case for case in cases if "brotli" not in case), None)
 
 
