@@ -111,7 +111,7 @@ def outcome_of(observation: Observation) -> Outcome:
     call = relayed_call(observation)
     answer = call.answer if call else None
     if answer is None:
-        return _not_forwarded(case, reply, reading)
+        return _not_forwarded(observation, reply, reading)
     if provoked:
         return _after_error(case, reply, reading)
     outcome = _delivered(case, answer, reply, reading)
@@ -144,15 +144,18 @@ def _flaky(reply: Reply) -> bool:
     return reply.failure is Failure.CUT_OFF or status == 408 or (status >= 500 and status != 501)
 
 
-def _not_forwarded(case: Case, reply: Reply, reading: Reading) -> Outcome:
+def _not_forwarded(observation: Observation, reply: Reply, reading: Reading) -> Outcome:
+    case = observation.case
     text = " ".join(reading.texts.values()) if reply.ok else ""
     if UNSCRIPTED in text:
         return Outcome(Fate.UNSURE, "the gateway removed the case's marker", again=True, unmarked=True)
     scripted = [say.passage.opening for say in case.script.says[:1] if say.echo is None]
-    # A whole reply can be a refusal only if there was something to refuse, and the route has words for it.
+    # A reply without words cannot show that the marker was lost, so its case gets one more try, alone.
     wordless = not DIALECTS[case.route].fields
-    answered = (wordless or not case.own_values) and reply.ok and reading.terminated and not reading.error
-    if answered or any(words and words in text for words in (CANARY, *scripted)):
+    first_try = observation.twin is None and sum(attempt.ok for attempt in observation.replies) == 1
+    whole = reply.ok and reading.terminated and not reading.error
+    unexplained = whole and (not case.own_values or (wordless and first_try))
+    if unexplained or any(words and words in text for words in (CANARY, *scripted)):
         return Outcome(Fate.UNSURE, _ELSEWHERE, again=True, unmarked=wordless)
     return Outcome(Fate.REFUSED, f"{REFUSED_WITH} {reply.ending}", again=_flaky(reply))
 
