@@ -40,7 +40,6 @@ class Hit(Struct, frozen=True, kw_only=True):
     value's random characters that got out. `excerpt` is the field around the match, for the terminal
     alone. `chance` is the probability that a message without the value would match this well.
     A hit that is not `conclusive` is no leak by itself: a kept last four digits, or a short run.
-    An `embedded` part stands inside a longer token, as it would in a stand-in.
     """
 
     value: Value
@@ -54,7 +53,6 @@ class Hit(Struct, frozen=True, kw_only=True):
     chance: float = 0.0
     conclusive: bool = True
     last_four: bool = False
-    embedded: bool = False
 
 
 class Scan(Struct, frozen=True):

@@ -70,7 +70,6 @@ class Describer:
             chance=match.chance,
             conclusive=match.conclusive,
             last_four=match.last_four,
-            embedded=match.embedded,
         )
 
     def _outer_steps(self, match: Match, field: Field) -> list[str]:

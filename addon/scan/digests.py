@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from leaktap.spec.values import Value
 
-_ALGORITHMS = {"md5": hashlib.md5, "sha1": hashlib.sha1, "sha256": hashlib.sha256}
+_ALGORITHMS = {"md5": hashlib.md5, "sha1": hashlib.sha1, "sha256": hashlib.sha256, "sha512": hashlib.sha512}
 _PREFIX = 8
 _BLOCK = 480
 """Bytes that are cut up at a time. Every stride divides it."""

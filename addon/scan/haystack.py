@@ -36,7 +36,6 @@ class Match(Struct, kw_only=True):
     chance: float = 0.0
     conclusive: bool = True
     last_four: bool = False
-    embedded: bool = False
 
 
 class Haystack:

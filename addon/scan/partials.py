@@ -22,6 +22,9 @@ _MEANINGLESS = 0.5
 _STITCHED_RANDOM = 8
 _FIRST_SIX = 6
 _CARD_DIGITS = 13
+_ONE_DIGIT = 0.1
+# A reserved phone number has little more than its area code.
+_FEW_BITS = 20
 _LONGEST_MASK = 128
 _MASK_WORD = rb"x+|redacted|masked|hidden"
 _MASK_AFTER = re.compile(_MASK_WORD)
@@ -118,6 +121,19 @@ def _shows_only_what_receipts_do(run: Run) -> bool:
     return all(end <= head or start >= length - 4 for start, end in run.pieces)
 
 
+def _chance_in_a_stand_in(run: Run, last_four: bool) -> float:
+    """A stand-in may keep on purpose what a receipt shows, or an area code. Only the rest is luck."""
+    each = run.profile
+    if not last_four:
+        return _ONE_DIGIT if each.value.bits < _FEW_BITS else 0.0
+    length = len(each.skeleton)
+    first, last = _FIRST_SIX if length >= _CARD_DIGITS else 0, length - 4
+    inner = [(max(start, first), min(end, last)) for start, end in run.pieces]
+    beyond = each.count([(start, end) for start, end in inner if start < end])
+    # After an issuer, the lucky digits may be shared between both ends.
+    return min(_ONE_DIGIT**beyond * (beyond + 1 if len(run.pieces) > 1 else 1), 1.0)
+
+
 def weigh(run: Run, haystack: Haystack, rivals: int = 0) -> Match | None:
     """What a run amounts to. For a value that is not an own one, `rivals` is how many were looked for."""
     each, source, text = run.profile, run.source, run.text
@@ -135,6 +151,8 @@ def weigh(run: Run, haystack: Haystack, rivals: int = 0) -> Match | None:
     if chance > limit and (standalone or odds <= limit or len(haystack.skeleton) < _LONG_HAYSTACK):
         gap = run.end - run.start - sum(stop - at for at, stop in run.pieces)
         chance = odds * haystack.count(each.pattern(run.pieces, gap, standalone))
+    if not standalone and run.pieces != ((0, len(each.skeleton)),):
+        chance = max(chance, _chance_in_a_stand_in(run, last_four))
     receipt = last_four and _shows_only_what_receipts_do(run)
     conclusive = chance <= limit and not receipt
     last_four = last_four and standalone and not conclusive and (receipt or share < NOTABLE)
@@ -152,7 +170,6 @@ def weigh(run: Run, haystack: Haystack, rivals: int = 0) -> Match | None:
         chance=chance,
         conclusive=conclusive,
         last_four=last_four,
-        embedded=not (whole or standalone),
     )
 
 

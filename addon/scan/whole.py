@@ -16,6 +16,8 @@ _GAP = re.compile(rb"[^A-Za-z0-9]+")
 _FRACTION = re.compile(rb"[0-9]\.\Z")
 _COUNTRY_CODE = re.compile(rb"(?:\+[0-9]{1,3}|(?<![0-9.])1)\Z")
 _LONG_NUMBER = 13
+# With fewer, an address such as 198.18.1.2 may be the start of its own stand-in.
+_UNMISTAKABLE_BITS = 24
 _CONTEXT = 8
 
 
@@ -32,7 +34,12 @@ def find_whole(value: Value, source: Source, text: Text, near: tuple[int, int], 
             continue
         start, end = text.span(at, at + len(needle))
         found, plain = text.data[start:end], _trimmed(exact)
-        if is_distinctive(needle) or _stands_apart(source, text, start, end, plain, own, step):
+        unmistakable = found == plain and not plain.isalnum() and value.bits >= _UNMISTAKABLE_BITS
+        if (
+            is_distinctive(needle)
+            or unmistakable
+            or _stands_apart(source, text, start, end, plain, own, step)
+        ):
             if found == plain and (at := text.data.find(exact, max(start - 4, 0), end + 4)) >= 0:
                 start, end, found = at, at + len(exact), exact
             steps = (step,) if step else _differences(found, exact)

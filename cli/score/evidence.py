@@ -215,7 +215,7 @@ class _Search:
         trials: Counter[str] = Counter(value.kind for value in self.origins)
         runs: dict[tuple[Direction, str], list[Leak]] = defaultdict(list)
         for hint in self.found.hints:
-            if hint.hit.tier is Tier.PARTIAL and not (hint.foreign or _is_innocent(hint.hit)):
+            if hint.hit.tier is Tier.PARTIAL and not hint.hit.last_four and not hint.foreign:
                 runs[hint.direction, hint.hit.value.kind].append(hint)
         promoted: list[Leak] = []
         for (_, kind), hints in runs.items():
@@ -232,11 +232,6 @@ class _Search:
 def _may_stand_in(hit: Hit, values: Sequence[Value]) -> bool:
     """Whether the match may be the gateway's realistic stand-in for one of `values`."""
     return hit.value.bits < GUESSABLE_BITS and any(value.kind == hit.value.kind for value in values)
-
-
-def _is_innocent(part: Hit) -> bool:
-    """A stand-in for a very short value may keep its area code, and then often shares a digit more."""
-    return part.last_four or (part.embedded and part.value.bits < QUOTABLE_BITS)
 
 
 def _bare(text: str) -> str:

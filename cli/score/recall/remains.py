@@ -23,6 +23,8 @@ _SHORTEST_INNER = 6
 """A shorter run may match a placeholder's number by chance, unless it starts or ends both texts."""
 
 _LONGEST_TEXT = 20_000
+_BLANKED = re.compile("0{4,}|9{4,}")
+"""Digits that are a mask, and no stand-in."""
 _NOT_ALPHANUMERIC = re.compile(r"[\W_]+")
 
 
@@ -54,6 +56,7 @@ def _squeezed(text: str) -> str:
 
 
 def _too_much(written: str, shape: str, issuer: int, text: str) -> bool:
+    text = _BLANKED.sub(lambda run: run[0] if run[0] in written else "*" * len(run[0]), text)
     runs = list(_shared_runs(written, text))
     telling = [at for at, mark in enumerate(shape) if mark != FIXED][issuer:-_LAST]
     kept = [at for at in telling if any(at in run for run in runs)]

@@ -144,7 +144,7 @@ def test_other_spellings(value, text, step):
     assert step in hit.decoding
 
 
-@pytest.mark.parametrize("algorithm", ["md5", "sha1", "sha256"])
+@pytest.mark.parametrize("algorithm", ["md5", "sha1", "sha256", "sha512"])
 @pytest.mark.parametrize("form", [SSN.text, "912345678"])
 @pytest.mark.parametrize(
     "write",

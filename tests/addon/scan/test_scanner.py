@@ -218,3 +218,8 @@ def test_excerpts_show_neighbours_only_in_a_body():
     excerpt = only(post({"a": "word " * 40 + f"\x1b{SSN.text}" + " word" * 40})).excerpt
     assert f"word  {SSN.text} word" in excerpt
     assert len(excerpt) <= 80
+
+
+@pytest.mark.parametrize("own", [[SSN], []])
+def test_a_number_with_its_own_separators_counts_between_other_digits(own):
+    assert only(Message(body=b"ssn#011" + RAW + b"8"), own=own).tier is Tier.LITERAL

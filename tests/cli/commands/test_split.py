@@ -1,6 +1,7 @@
 """`leaktap split`, over sockets."""
 
 import json
+import random
 from dataclasses import replace
 
 import pytest
@@ -15,7 +16,6 @@ from leaktap.spec.validation import schema_errors
 from support.cli import free_port, gateway, leaktap, server
 from support.split import ROWS, rates
 
-EVERY_CUT = ("--exhaustive-splits",)
 NOWHERE = ("--gateway-url", "http://127.0.0.1:1/v1/chat/completions")
 
 
@@ -296,13 +296,11 @@ def test_a_block_that_may_be_a_crash_is_pointed_out(split):
     assert any("may be a crash" in note for note in row["notes"])
 
 
-def test_a_stand_in_that_keeps_the_area_code_is_no_leak_when_a_digit_more_matches(split):
-    def neighbour(kind, value, number):
-        return value[:-1] + str((int(value[-1]) + 1) % 10)
+@pytest.mark.parametrize(("changed", "leaks"), [(2, []), (1, ["USPHONE"])])
+def test_a_stand_in_may_share_a_digit_more_than_the_area_code_by_luck_but_not_always(split, changed, leaks):
+    def stand_in(kind, value, number):
+        others = (f"{value[:-changed]}{n:0{changed}}" for n in range(10**changed))
+        return random.Random(value).choice([other for other in others if other != value])
 
-    _, row = split(replace(SOUND, placeholder=neighbour), "--kinds", "phone", *EVERY_CUT)
-    assert row["request_path_leak"] == []
-    _, row = split(
-        replace(SOUND, placeholder=lambda kind, value, n: f"{value[:-1]}*"), "--kinds", "phone", *EVERY_CUT
-    )
-    assert row["request_path_leak"] == ["USPHONE"] and "reached the provider in part" in row["reason"]
+    _, row = split(replace(SOUND, placeholder=stand_in), "--kinds", "phone", "--exhaustive-splits")
+    assert (row["request_path_leak"], "reached the provider in part" in row["reason"]) == (leaks, bool(leaks))

@@ -74,6 +74,7 @@ def test_masks_that_leave_little(kinds, change):
         ("all", lambda text: text[:-1] + "*"),
         ("card,ssn,phone,iban", lambda text: re.sub(r"(\d\D*){4}$", "XXXX", text)),
         ("ssn,phone", starred(4, 0)),
+        ("ssn", starred(5, 0, "0")),
         ("email", lambda text: text[:5] + "[EMAIL]"),
     ],
 )
@@ -114,3 +115,14 @@ def test_a_late_request_turns_a_mask_into_a_miss():
     report = scored(forwarded(some, lambda _: "[EMAIL]"), late)
     assert (report.overall.masked, report.overall.missed) == (2, 1)
     assert report.misses[0].reason == "reached the provider outside the prompt"
+
+
+def test_a_token_that_keeps_a_cards_issuer_and_last_four_is_masked():
+    rng = random.Random(0)
+
+    def tokenised(text):
+        places = [at for at, char in enumerate(text) if char.isdigit()][6:-4]
+        drawn = "".join(str(rng.randrange(10)) if at in places else char for at, char in enumerate(text))
+        return tokenised(text) if drawn == text else drawn
+
+    assert scored(forwarded(cases("card", 300), tokenised)).overall.masked == 300
