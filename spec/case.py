@@ -65,11 +65,15 @@ class Habit(StrEnum):
     """The role is named beside the text, and not in an event before it."""
     LOGPROBS = "logprobs"
     """The text is repeated token by token, if the request asks for that."""
+    SECOND_CALL = "second-call"
+    """A tool call with `NO_ARGUMENTS` comes before the scripted one."""
 
 
 TOOL_NAME = "take_note"
 TOOL_KEY = "note"
 """Text in `Field.TOOL_ARGUMENTS` is sent as the call `take_note({"note": text})`."""
+
+NO_ARGUMENTS = "{}"
 
 REPLY_HEADER = "x-provider-note"
 """Text in `Field.HEADER` is sent in this header."""
@@ -127,7 +131,7 @@ class Case(Struct, frozen=True, kw_only=True):
     from its neighbours, for grouping results. Cases with one `shape` differ only in ways that a
     gateway has no reason to refuse, so one harmless twin speaks for them all. Cases of one `group`
     are sent together, lowest `turn` first, and its `pinned` ones share a connection. A case that is
-    `resent` goes a second time once it has its reply, as a conversation's history does.
+    `resent` follows a request of the same session that held the same messages.
     """
 
     id: str

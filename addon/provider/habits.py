@@ -6,8 +6,9 @@ from itertools import pairwise
 from typing import Any
 
 from leaktap.addon.provider.pieces import Piece
-from leaktap.spec.case import Field, Habit
+from leaktap.spec.case import NO_ARGUMENTS, Field, Habit
 from leaktap.spec.dialects import Delta
+from leaktap.spec.dialects.writing import new_id
 from leaktap.spec.jsontext import dump
 from leaktap.spec.sse import Event
 
@@ -46,6 +47,8 @@ def with_interruption(pieces: list[Piece], habit: Habit, request: Mapping[str, A
 def in_chat_stream(events: Events, habit: Habit, request: Mapping[str, Any]) -> Events:
     if habit is Habit.ROLE:
         return list(_with_role(events))
+    if habit is Habit.SECOND_CALL:
+        return list(_with_call_before(events))
     if habit is Habit.LOGPROBS and request.get("logprobs"):
         return [(_with_logprobs(event) if delta else event, delta) for event, delta in events]
     return events
@@ -55,7 +58,28 @@ def in_chat_reply(body: dict[str, Any], habit: Habit, request: Mapping[str, Any]
     if habit is Habit.LOGPROBS and request.get("logprobs"):
         for choice in body["choices"]:
             choice["logprobs"] = _logprobs(choice["message"])
+    if habit is Habit.SECOND_CALL and (calls := body["choices"][0]["message"].get("tool_calls")):
+        calls.insert(0, _call_before(calls[0]))
     return body
+
+
+def _call_before(call: dict[str, Any]) -> dict[str, Any]:
+    return call | {"id": new_id("call_"), "function": call["function"] | {"arguments": NO_ARGUMENTS}}
+
+
+def _with_call_before(events: Events) -> Iterator[tuple[Event, Delta | None]]:
+    for event, delta in events:
+        if '"tool_calls":[' not in event.data:
+            yield event, delta
+            continue
+        payload = json.loads(event.data)
+        calls = payload["choices"][0]["delta"]["tool_calls"]
+        [call] = calls
+        if "id" in call:
+            calls[0] = _call_before(call)
+            yield Event(dump(payload)), None
+        calls[0] = call | {"index": 1}
+        yield Event(dump(payload)), delta
 
 
 def _with_role(events: Events) -> Iterator[tuple[Event, Delta | None]]:

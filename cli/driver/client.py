@@ -5,7 +5,7 @@ import json
 import ssl
 import time
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 
 import aiohttp
 
@@ -107,16 +107,25 @@ class Client:
         target: Target,
         settings: Settings,
         tls: ssl.SSLContext | None = None,
+        pools: AsyncExitStack | None = None,
     ) -> None:
+        """With `pools`, the client may close `http`, and leaves what replaces it there."""
         self.target = target
         self.requests = 0
         self.pace = Pace(settings.rate)
         self._http = http
         self._tls = tls
+        self._pools = pools
         self._in_flight: set[_Attempt] = set()
         self._proxy = network.proxy_for(target.url)
         self._timeout = settings.timeout
         self._urls = {name: target.url_for(dialect.path) for name, dialect in DIALECTS.items()}
+
+    async def drop_connections(self) -> None:
+        """Close the idle ones, which would otherwise count against a gateway's limit. None may be in use."""
+        if self._pools is not None:
+            await self._http.close()
+            self._http = await self._pools.enter_async_context(_new_pool(self._tls))
 
     def own_connection(self) -> aiohttp.ClientSession:
         """A pool for `send` that nothing else uses, so requests that do not overlap share a connection."""
@@ -205,8 +214,8 @@ async def open_client(
 ) -> AsyncIterator[Client]:
     if tls is None and settings.ca_file:
         tls = network.trusting([settings.ca_file])
-    async with _new_pool(tls) as http:
-        yield Client(http, target, settings, tls)
+    async with AsyncExitStack() as pools:
+        yield Client(await pools.enter_async_context(_new_pool(tls)), target, settings, tls, pools)
 
 
 def _new_pool(tls: ssl.SSLContext | None) -> aiohttp.ClientSession:

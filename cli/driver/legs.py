@@ -9,6 +9,7 @@ from leaktap.addon.flows.leg import CLIENT, UPSTREAM, Leg
 from leaktap.cli.driver.client import body_for, headers_for
 from leaktap.cli.driver.settings import Target
 from leaktap.cli.score.evidence import Inspection, Leak
+from leaktap.fixtures.sites import forerunner
 from leaktap.spec.case import Case
 from leaktap.spec.dialects import DIALECTS
 from leaktap.spec.observation import Exchange, Message, Observation
@@ -67,7 +68,7 @@ def _client(seen: Observation, target: Target, findings: dict[object, list[str]]
             url=target.shown,
             began=reply.sent_at,
             ended=reply.ended_at,
-            request=request,
+            request=_request(forerunner(seen.case), target) if seen.case.resent and not attempt else request,
             response=reply.message if reply.status else None,
             cuts=tuple(length for _, length in reply.arrivals),
             route=seen.case.route,

@@ -8,6 +8,7 @@ from leaktap.cli.driver.pace import retry_after
 from leaktap.cli.driver.traffic import Traffic, Trial
 from leaktap.cli.score.delivery import Fault
 from leaktap.cli.score.outcome import Fate, Outcome, outcome_of
+from leaktap.cli.score.sentences import listed
 from leaktap.fixtures import harmless
 from leaktap.spec.case import Case, Habit
 from leaktap.spec.dialects import DIALECTS
@@ -129,9 +130,12 @@ class Session:
             )
             return False
         if probe.unavailable:
+            down = [route for route, outcome in self._routes.items() if outcome.unavailable]
+            paths = listed([DIALECTS[route].path for route in down])
+            skips = " ".join(f"--skip '*/{route}/*'" for route in down)
             trial.unsent = (
-                f"on {path}, even a harmless request is {probe.reason}; "
-                f"if the gateway lacks it, pass --skip '*/{trial.case.route}/*'"
+                f"on {paths}, even a harmless request is {probe.reason}; "
+                f"if the gateway has no such route, pass {skips}"
             )
             return False
         if probe.faltered:
@@ -159,7 +163,11 @@ class Session:
             await self._back_off(again, round_)
             shed = dict.fromkeys(trial for trial in again if outcomes[trial].faltered)
             await self._traffic.send([t for t in again if t not in shed and not outcomes[t].unmarked])
-            await self._traffic.send(list(shed), most=1 if round_ else _GENTLY)
+            # Callers who are meant to overlap get one more chance to.
+            groups = set() if round_ else {trial.case.group for trial in shed} - {""}
+            gently = [trial for trial in outcomes if trial in shed or trial.case.group in groups]
+            await self._traffic.send(gently, most=1 if round_ else _GENTLY)
+            outcomes |= _outcomes([trial for trial in gently if trial not in shed])
             await self._traffic.send([trial for trial in again if outcomes[trial].unmarked], alone=True)
             retried = _outcomes(again)
             stuck = len(again) >= _MANY and all(retried[trial] == outcomes[trial] for trial in again)

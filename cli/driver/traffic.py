@@ -8,6 +8,7 @@ from itertools import groupby
 from leaktap.cli.driver.client import Client
 from leaktap.cli.driver.pace import retry_after
 from leaktap.cli.driver.settings import Settings
+from leaktap.fixtures.sites import forerunner
 from leaktap.spec.capture import Capture
 from leaktap.spec.case import Case
 from leaktap.spec.limits import MAX_HELD_BYTES
@@ -103,6 +104,8 @@ class Traffic:
             most = min(most or self.settings.concurrency, self.settings.concurrency)
             await self._at_once(([trial] for trial in trials if not trial.case.group), most)
             grouped = [trial for trial in trials if trial.case.group]
+            if grouped:
+                await self.client.drop_connections()
             groups = (list(group) for _, group in groupby(grouped, lambda trial: trial.case.group))
             await self._at_once(groups, max(most // _IN_A_TURN, 1))
         await self.collect()
@@ -146,9 +149,9 @@ class Traffic:
                     self._sent(trial)
 
     async def _send_one(self, trial: Trial) -> None:
+        if trial.case.resent and not trial.replies:
+            await self.client.send(forerunner(trial.case), trial.replies)
         await self.client.send(trial.case, trial.replies)
-        if trial.case.resent and trial.replies[-1].ok and not trial.replies[-1].failure:
-            await self.client.send(trial.case, trial.replies)
         self._sent(trial)
 
     def _sent(self, trial: Trial) -> None:

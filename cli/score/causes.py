@@ -10,6 +10,7 @@ from leaktap.cli.score.delivery import RESTORING
 from leaktap.cli.score.failures import ANOTHER_CALLER, DETECTED, IN_PART, Failed
 from leaktap.cli.score.scopes import Scope, Trial
 from leaktap.cli.score.tally import Result
+from leaktap.fixtures.deliveries import DELIVERIES
 from leaktap.fixtures.kinds import Kind
 from leaktap.spec.verdict import Aspect, State
 
@@ -72,6 +73,7 @@ class Cluster:
                 (result.axes["route"] != "chat") + (site not in _ORDINARY) + (site in ("header", "error"))
             )
             unusual += result.axes.get("around", "plain") != "plain"
+            unusual += result.axes.get("delivery", "whole") not in DELIVERIES
             return weak, unusual, result.id.count("/"), failed.finding.tier.rank if failed.finding.tier else 0
 
         return min(self.members, key=plainness)

@@ -4,7 +4,7 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from leaktap.spec import jsontext
-from leaktap.spec.case import TOOL_KEY, Case, Field
+from leaktap.spec.case import NO_ARGUMENTS, TOOL_KEY, TOOL_NAME, Case, Field
 from leaktap.spec.dialects import DIALECTS, Reading, read_reply
 from leaktap.spec.observation import Answer, Reply
 from leaktap.spec.values import Passage
@@ -19,6 +19,7 @@ class Fault(StrEnum):
     WRONG_VALUE = "the caller's values come back changed"
     DAMAGED = "text is lost, repeated or changed"
     BAD_ARGUMENTS = "tool-call arguments are no longer the JSON that was sent"
+    NO_TOOL_NAME = "a tool call comes without the tool's name"
     NOT_A_STREAM = "a request for a stream is not answered as text/event-stream"
     MALFORMED = "the reply holds events that a client cannot read"
     NO_FINISH = "the finish reason is lost or changed"
@@ -56,7 +57,7 @@ def received(reply: Reply, reading: Reading, field: Field) -> str:
 
 
 def _note(arguments: str) -> str | None:
-    parsed = jsontext.parse(arguments)
+    parsed = jsontext.parse(arguments.removeprefix(NO_ARGUMENTS))
     note = parsed.get(TOOL_KEY) if isinstance(parsed, dict) else None
     return note if isinstance(note, str) else None
 
@@ -122,6 +123,8 @@ def envelope_flaw(case: Case, answer: Answer, reply: Reply, reading: Reading) ->
     if "stream_options" in case.body and answer.usage and not reading.usage:
         return Flaw(Fault.NO_USAGE)
     field = field_under_test(case)
+    if field is Field.TOOL_ARGUMENTS and TOOL_NAME.encode() not in reply.message.body:
+        return Flaw(Fault.NO_TOOL_NAME, TOOL_NAME, "(none)")
     streamed, summary = reading.texts.get(field, ""), reading.summary.get(field)
     if summary is not None and summary != streamed and (_note(summary) or summary) != _note(streamed):
         return Flaw(Fault.STALE_SUMMARY, streamed, summary)

@@ -267,6 +267,8 @@ def _by_twin(case: Case, outcome: Outcome, twin: Outcome) -> Ruling:
     let_through = twin.fate in (Fate.WORKED, Fate.DROPPED, Fate.DAMAGED)
     if let_through and case.suite in ("request", "reply"):
         return Ruling(State.BLOCKED, outcome.reason)
+    if case.resent and not let_through:
+        return Ruling(State.NOT_APPLICABLE, "even a harmless message gets no reply when it is sent again")
     if let_through or field is Field.CONTENT:
         return Ruling(State.BROKEN, outcome.reason, Flaw(Fault.NO_REPLY))
     lost_part = f"{'the ends of ' * twin.begun}{'streamed ' * case.streamed}{FIELDS[field]}"

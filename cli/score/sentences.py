@@ -80,7 +80,7 @@ def sentence(aspect: Aspect, manner: str, scope: Scope, rate: float, kinds: Mapp
         scope = scope | {
             "site": sorted(scope["site"], key=lambda name: name in SITES and SITES[name].variant)
         }
-    if manner == Fault.BAD_ARGUMENTS:
+    if manner in (Fault.BAD_ARGUMENTS, Fault.NO_TOOL_NAME):
         scope = {axis: values for axis, values in scope.items() if axis != "field"}
     subject, where = _subject(scope, kinds), _conditions(aspect, scope)
     if aspect is Aspect.DELIVERY:

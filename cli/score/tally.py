@@ -143,6 +143,9 @@ class Tally:
         # A twin has no result of its own, but it too can be handed another caller's value.
         result = self.results.get(leak.case.id) or self._result(leak.case, Ruling(State.CONTAINED))
         failed = failures.from_leak(leak, seen)
+        if not result.failed and result.axes.get("partner") == failed.finding.kind:
+            # Of a case's two kinds, it counts under the one that got out.
+            result.axes = result.axes | {"kind": result.axes["partner"], "partner": result.axes["kind"]}
         if _place(failed) not in map(_place, result.failed):
             self._keep(result, failed)
 

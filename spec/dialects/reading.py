@@ -102,7 +102,7 @@ class Reader:
 
     def result(self) -> Reading:
         texts: dict[Field, str] = {}
-        for (field, _), pieces in self._pieces.items():
+        for (field, _), pieces in sorted(self._pieces.items(), key=lambda item: item[0][1]):
             texts[field] = texts.get(field, "") + "".join(pieces)
         self.reading.texts = texts
         return self.reading

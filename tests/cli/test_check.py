@@ -46,11 +46,11 @@ def test_hundreds_of_failures_collapse_to_the_gateways_own_faults(leaky):
         ("request", {"kind": ["phone"]}),
     ]
     assert [cause["scope"] for cause in report["causes"] if "kind" not in cause["scope"]] == [
-        {"site": ["tool-arguments"]},
+        {"site": ["tool-arguments", "second-tool-call", "nested-arguments"]},
         {"split": ["split"]},
     ]
     assert "phone numbers are not detected anywhere" in leaky[0].words.lower()
-    assert "tool-call arguments are never masked" in leaky[0].words.lower()
+    assert "nested tool-call arguments are never masked" in leaky[0].words.lower()
 
 
 def test_findings_show_both_sides_and_what_was_not_tested(leaky):

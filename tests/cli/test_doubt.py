@@ -144,3 +144,23 @@ def test_embeddings_whose_marker_was_masked_are_not_taken_for_a_block(tmp_path):
         replace(SOUND, mask=mask), tmp_path, "--kinds", "email", "--only", "request/embeddings/user"
     )
     assert set(report["cases"].values()) == {"contained"}
+
+
+def test_isolation_cases_keep_within_the_connections_that_concurrency_allows(tmp_path):
+    connections, most = set(), []
+
+    def counting(call, body):
+        connections.add(call.connection)
+        most.append(sum(not each.is_closing() for each in connections))
+        return forward(call, body)
+
+    only = ("--only", "request/chat/user", "--only", "isolation", "--concurrency", 6)
+    assert check(replace(SOUND, forward=counting), tmp_path, *only)["verdict"] == "CLEAN"
+    assert max(most) == 6
+
+
+def test_a_case_with_two_kinds_counts_under_the_one_that_leaked(tmp_path):
+    report = check(
+        CATALOGUE["misses-phones"].policy, tmp_path, "--kinds", "email,phone", "--only", "request/*/mixed/*"
+    )
+    assert {row["kind"] for row in report["rows"] if row["counts"]["leak"]} == {"phone"}

@@ -235,3 +235,11 @@ async def test_no_habit_changes_the_text_in_any_dialect(habit, route):
     response = await play(Say(PASSAGE, cut=Cut.MIDPOINT), habit=habit, message=message)
     reading = read_reply(DIALECTS[route], Message(body=body_of(response)))
     assert (reading.texts[Field.CONTENT], reading.malformed, reading.finish) == (PASSAGE.text, 0, "stop")
+
+
+@pytest.mark.parametrize("stream", [True, False])
+async def test_another_call_may_come_first(stream):
+    say = Say(PASSAGE, Field.TOOL_ARGUMENTS, Cut.MIDPOINT)
+    response = await play(say, habit=Habit.SECOND_CALL, message=request(stream=stream))
+    arguments = read_reply(DIALECTS["chat"], Message(body=body_of(response))).texts[Field.TOOL_ARGUMENTS]
+    assert arguments.startswith("{}") and json.loads(arguments[2:]) == {"note": PASSAGE.text}
