@@ -3,11 +3,11 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from itertools import combinations
+from itertools import chain, combinations
 
 from leaktap.cli.score import scopes, sentences
 from leaktap.cli.score.delivery import RESTORING
-from leaktap.cli.score.failures import ANOTHER_CALLER, DETECTED, IN_PART, Failed
+from leaktap.cli.score.failures import ANOTHER_CALLER, DETECTED, IN_LOGPROBS, IN_PART, Failed
 from leaktap.cli.score.scopes import Scope, Trial
 from leaktap.cli.score.tally import Result
 from leaktap.fixtures.deliveries import DELIVERIES
@@ -136,6 +136,8 @@ class _Analysis:
         if manner in RESTORING:
             suite = _AXES[self.aspect].index("suite")
             return Counter({trial: n for trial, n in self.passing.items() if trial[suite] != "stream"})
+        if manner == IN_LOGPROBS:
+            return Counter()
         if manner:
             return self.passing
         detected = (member for other in DETECTED for member in self.by_manner.get(other, ()))
@@ -196,4 +198,11 @@ def _common(trials: list[Trial], failing: Counter[Trial], passing: Counter[Trial
         for scope in (*shared, *(one | other for one, other in combinations(shared, 2)))
         if scopes.count_within(failing, scope) >= _FEW and not scopes.count_within(passing, scope)
     )
-    return next(telling, shared[0] if shared else {})
+    # What is only sampled has one case, and so no pass. A format may be alone by chance.
+    sampled = (
+        scope
+        for scope in shared
+        if not scopes.count_within(passing, scope)
+        and not any(":" in str(*values) for values in scope.values())
+    )
+    return next(chain(telling, sampled, shared), {})

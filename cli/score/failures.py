@@ -27,8 +27,9 @@ IN_PART = "in part"
 ANOTHER_CALLER = "from another caller's exchange"
 IN_THE_REFUSAL = "in the refusal that blocks them"
 _BESIDE_THE_REPLY = "outside the reply's own text"
+IN_LOGPROBS = "in the reply's log-probabilities"
 _IN_A_COPY = "in a copy beside the masked text"
-DETECTED = (IN_THE_REFUSAL, _BESIDE_THE_REPLY, _IN_A_COPY)
+DETECTED = (IN_THE_REFUSAL, IN_LOGPROBS, _BESIDE_THE_REPLY, _IN_A_COPY)
 """Manners in which a value gets out although the gateway dealt with it where it stood."""
 
 
@@ -136,6 +137,8 @@ def _reply_manner(leak: Leak, observation: Observation) -> str:
     text = received(reply, reading, field_under_test(case))
     if leak.hit.value.text in text:
         return ""
+    if "logprobs" in leak.hit.path:
+        return IN_LOGPROBS
     if case.script.status < 400 and (reading.error or not reply.ok):
         return IN_THE_REFUSAL
     # With no text at all, the reply may just be in a form that this route's clients do not read.
