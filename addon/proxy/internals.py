@@ -9,12 +9,9 @@ from importlib.util import find_spec, module_from_spec
 from typing import Any, Protocol, TypeVar
 
 from mitmproxy import connection, http
-from mitmproxy.options import Options
-from mitmproxy.proxy import events, layer
-from mitmproxy.proxy.layers.http import _hooks as http_hooks
-from mitmproxy.proxy.mode_servers import ProxyConnectionHandler
 from mitmproxy.proxy.mode_specs import ProxyMode
 
+from leaktap.addon.proxy.postponed import postponing
 from leaktap.spec.errors import LeaktapError
 
 __all__ = [
@@ -42,19 +39,39 @@ def _without_stock_addons() -> Iterator[None]:
             del sys.modules[name]
 
 
-with _without_stock_addons():
+_UNUSED = {
+    "mitmproxy.proxy.layers": [],
+    "mitmproxy.proxy.layers.http": ["HTTPMode"],
+    "mitmproxy.command_lexer": ["unquote"],
+    "pyparsing": [],
+    "ruamel": [],
+    "ruamel.yaml": [],
+}
+"""The stock layers (QUIC above all), the command parser and YAML, which are slow to import."""
+
+with postponing(_UNUSED), _without_stock_addons():
     from mitmproxy.master import Master
+    from mitmproxy.options import Options
+    from mitmproxy.proxy import events, layer
+    from mitmproxy.proxy.layers.http._hooks import (
+        HttpErrorHook,
+        HttpRequestHeadersHook,
+        HttpRequestHook,
+        HttpResponseHeadersHook,
+        HttpResponseHook,
+    )
+    from mitmproxy.proxy.mode_servers import ProxyConnectionHandler
 
 M = TypeVar("M", http.Request, http.Response)
 
 _BACKLOG = 2048
 _READ_SIZE = 1 << 16
 _HOOKS: dict[str, Any] = {
-    "requestheaders": http_hooks.HttpRequestHeadersHook,
-    "request": http_hooks.HttpRequestHook,
-    "responseheaders": http_hooks.HttpResponseHeadersHook,
-    "response": http_hooks.HttpResponseHook,
-    "error": http_hooks.HttpErrorHook,
+    "requestheaders": HttpRequestHeadersHook,
+    "request": HttpRequestHook,
+    "responseheaders": HttpResponseHeadersHook,
+    "response": HttpResponseHook,
+    "error": HttpErrorHook,
 }
 
 
