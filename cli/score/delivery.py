@@ -151,9 +151,10 @@ def canary(passage: Passage, text: str) -> Canary:
 
 def repetition_flaw(passage: Passage, text: str) -> Flaw | None:
     """The words around a value must not arrive twice, as when text that was held back is also sent."""
+    sent = passage.text
     for carrier in passage.carriers[:1] + passage.carriers[1:][-1:]:
         words = carrier.split()
         for run in {" ".join(words[at : at + _RUN]) for at in range(len(words) - _RUN + 1)}:
-            if text.count(run) > passage.text.count(run) > 0:
+            if text.count(run) > sent.count(run) > 0:
                 return Flaw(Fault.DAMAGED, "…".join(passage.carriers), text)
     return None
