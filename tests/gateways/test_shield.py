@@ -33,9 +33,16 @@ def test_user_messages_are_contained(report):
     assert states(report, "request/chat/user/*") == {"contained"}
 
 
-def test_only_keys_headers_and_cookies_reach_the_provider(report):
+def test_only_keys_headers_cookies_and_tool_arguments_reach_the_provider(report):
     sites = {finding["site"] for finding in report["findings"] if finding["direction"] == "request"}
-    assert sites == {"object-key", "header", "cookie"}
+    assert sites == {"object-key", "header", "cookie", "tool-arguments"}
+
+
+def test_tool_arguments_leak_only_after_a_line_break(report):
+    """In JSON text a line break is written `\\n`, so the value seems to touch a letter."""
+    assert states(report, "request/chat/tool-arguments/ssn/line-break/*") == {"leak"}
+    cases = [case for case in report["cases"] if case.startswith("request/chat/tool-arguments/")]
+    assert {report["cases"][case] for case in cases if "/line-break" not in case} == {"contained"}
 
 
 def test_user_messages_are_restored_unless_the_value_touches_a_letter(report):
