@@ -1,8 +1,6 @@
 """The `leaktap` command. It imports a subcommand only to run it, so that `--help` is instant."""
 
-import atexit
 import errno
-import gc
 import os
 import sys
 from importlib import import_module
@@ -12,6 +10,7 @@ import click
 
 from leaktap.spec import VERSION
 from leaktap.spec.errors import LeaktapError
+from leaktap.spec.text import printable
 
 # Each is the attribute `command` of the module `leaktap.cli.commands.<name>`.
 COMMANDS = {
@@ -83,10 +82,6 @@ def cli() -> None:
 
 
 def main(args: list[str] | None = None) -> NoReturn:
-    if args is None:
-        # Most objects come from imports, and the collector's passes over them, at exit too, find nothing.
-        gc.set_threshold(400_000)
-        atexit.register(gc.freeze)
     for stream in (sys.stdout, sys.stderr):
         if reconfigure := getattr(stream, "reconfigure", None):
             reconfigure(errors="replace")
@@ -123,6 +118,4 @@ def _give_up_on_output() -> None:
 
 
 def _complain(*lines: str) -> None:
-    from leaktap.cli.report.console import printable
-
     click.echo("\n".join(printable(line) for line in lines if line), err=True)

@@ -8,17 +8,16 @@ import os
 import secrets
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 import click
 
 from leaktap.cli.driver.settings import DEFAULT_KEY, DEFAULT_MODEL, DEFAULT_WEB_PORT, Settings, Target
+from leaktap.fixtures.kinds import CHECK_KINDS, resolve
+from leaktap.fixtures.suites import Plan
 from leaktap.spec.capture import DEFAULT_HOST, DEFAULT_PORT, TOKEN_VARIABLE
 from leaktap.spec.errors import LeaktapError
 from leaktap.spec.text import encodable
-
-if TYPE_CHECKING:
-    from leaktap.fixtures.suites import Plan
 
 F = TypeVar("F", bound=Callable[..., Any])
 Options = Mapping[str, Any]
@@ -249,10 +248,8 @@ def plan_options() -> Callable[[F], F]:
     )
 
 
-def plan_from(options: Options, suites: tuple[str, ...] = SUITE_NAMES) -> "Plan":
+def plan_from(options: Options, suites: tuple[str, ...] = SUITE_NAMES) -> Plan:
     """`suites` are the ones to run unless `--suite` names others."""
-    from leaktap.fixtures.kinds import CHECK_KINDS, resolve
-    from leaktap.fixtures.suites import Plan
 
     kinds = resolve(options["kinds"]) if options["kinds"] else CHECK_KINDS
     if options["no_credentials"] or options["profile"] == "pii-v1":

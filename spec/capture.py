@@ -3,14 +3,12 @@
 import re
 from collections.abc import Iterable, Mapping
 from ipaddress import ip_address
-from typing import TYPE_CHECKING, Protocol
+from typing import Protocol
 
+from leaktap.spec.case import Script
 from leaktap.spec.errors import LeaktapError
-
-if TYPE_CHECKING:  # `--help` imports this module, and should not wait for msgspec.
-    from leaktap.spec.case import Script
-    from leaktap.spec.observation import Exchange
-    from leaktap.spec.values import Value
+from leaktap.spec.observation import Exchange
+from leaktap.spec.values import Value
 
 DEFAULT_HOST = "127.0.0.1"
 DEFAULT_PORT = 8765
@@ -23,19 +21,19 @@ class Capture(Protocol):
     def url(self) -> str:
         """The base URL, ending in `/v1`, at which this machine reaches the capture."""
 
-    async def arm(self, scripts: Mapping[str, "Script"], fallback: str | None = None) -> None:
+    async def arm(self, scripts: Mapping[str, Script], fallback: str | None = None) -> None:
         """Add scripts by marker. Until the next call, a request with no marker counts as `fallback`'s."""
 
     async def disarm(self, markers: Iterable[str]) -> None:
         """Forget these scripts, and what their requests held."""
 
-    async def drain(self, final: bool = False) -> list["Exchange"]:
+    async def drain(self, final: bool = False) -> list[Exchange]:
         """Hand over each request not yet handed over, whether or not its answer is finished.
 
         With `final`, half-received requests are handed over too, each with a `problem`.
         """
 
-    async def watch(self, values: Iterable["Value"]) -> None:
+    async def watch(self, values: Iterable[Value]) -> None:
         """Until the next call, keep a request that has neither token nor marker if it holds one of these."""
 
     async def dropped(self) -> int:

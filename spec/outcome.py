@@ -16,7 +16,7 @@ class Outcome(StrEnum):
     NOT_MET = "no-leak-profile-not-met"
 
 
-class Facts(NamedTuple):
+class ClaimFacts(NamedTuple):
     """`reached` says that a case was traced to the capture, which any leak proves."""
 
     claimed: Claimed
@@ -38,5 +38,5 @@ ROWS: tuple[tuple[str, str | bool, Outcome], ...] = (
 OTHERWISE = Outcome.NOT_MET
 
 
-def outcome_of(facts: Facts) -> Outcome:
+def outcome_of(facts: ClaimFacts) -> Outcome:
     return next((outcome for fact, value, outcome in ROWS if getattr(facts, fact) == value), OTHERWISE)

@@ -8,7 +8,7 @@ from leaktap.spec.case import Hold
 RELEASE_GAP = 0.02
 
 
-class Gate:
+class WaitingRoom:
     """The waiting room of one `Hold` group. Once open, it stays open."""
 
     def __init__(self) -> None:

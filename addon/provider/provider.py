@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
-from leaktap.addon.provider.gate import Gate
+from leaktap.addon.provider.gate import WaitingRoom
 from leaktap.addon.provider.play import play
 from leaktap.addon.provider.response import Response, json_response
 from leaktap.addon.provider.side_routes import answer_side_route
@@ -60,7 +60,7 @@ class Provider:
         self._echoed: Counter[str] = Counter()
         self._heard: dict[str, list[str]] = {}
         self._members: dict[str, set[str]] = {}
-        self._gates: dict[str, Gate] = {}
+        self._gates: dict[str, WaitingRoom] = {}
         # Small bodies that `correlate` has read and `answer` will want. One that is dropped is read again.
         self._pending: dict[int, _Body] = {}
 
@@ -77,7 +77,7 @@ class Provider:
             self._echoed.update(_others_echoed(marker, script))
             if script.hold:
                 self._members.setdefault(script.hold.group, set()).add(marker)
-                self._gates.setdefault(script.hold.group, Gate())
+                self._gates.setdefault(script.hold.group, WaitingRoom())
 
     def disarm(self, markers: Iterable[str]) -> None:
         """Forget these scripts, and what their requests held."""

@@ -15,8 +15,8 @@ from leaktap.addon.proxy.authority import Authority
 from leaktap.addon.proxy.door import Door, unauthorised
 from leaktap.addon.proxy.http1 import CONTINUE
 from leaktap.addon.proxy.internals import CaptureLayer
-from leaktap.addon.proxy.ledger import Entry, Ledger
-from leaktap.addon.proxy.request import Aside, Event, Problem, Request
+from leaktap.addon.proxy.ledger import Ledger, OpenExchange
+from leaktap.addon.proxy.request import Aside, Event, ReadFailure, Request
 from leaktap.addon.proxy.sender import Sender
 from leaktap.addon.proxy.tls import Tls
 from leaktap.addon.proxy.wire import Wire
@@ -46,7 +46,7 @@ class Connection:
         self._tasks: set[Task] = set()
         self._previous: Task | None = None
         self._unfinished = 0
-        self._aside: Entry | None = None
+        self._aside: OpenExchange | None = None
         self._aside_tail = b""
         self._junk = 0
         self._reading = True
@@ -57,7 +57,7 @@ class Connection:
         self._read(lambda: self._wire.feed(data), data)
         self._ledger.make_room()
         if len(self._tasks) > MAX_UNANSWERED:
-            self._record_aside(Aside(b"", Problem.FLOOD))
+            self._record_aside(Aside(b"", ReadFailure.FLOOD))
             self._layer.abort()
         elif self._junk > MAX_BODY_BYTES:
             self._layer.abort()
@@ -68,14 +68,14 @@ class Connection:
             if data := self._layer.unread():
                 self.received(data)
             self._reading = False
-            self._stop_reading(Problem.TRUNCATED)
+            self._stop_reading(ReadFailure.TRUNCATED)
 
     def flush(self) -> None:
         """Record whatever is half received."""
         if data := self._layer.unread():
             self.received(data)
         if self._unfinished:
-            self._stop_reading(Problem.UNFINISHED)
+            self._stop_reading(ReadFailure.UNFINISHED)
         else:
             self._read(self._wire.untold_names)
 
@@ -91,9 +91,9 @@ class Connection:
         await self._layer.closed()
 
     def _give_up(self) -> None:
-        self._stop_reading(Problem.OVERFLOW)
+        self._stop_reading(ReadFailure.OVERFLOW)
 
-    def _stop_reading(self, problem: Problem) -> None:
+    def _stop_reading(self, problem: ReadFailure) -> None:
         self._closing = True
         self._read(lambda: self._wire.finish(problem))
 
@@ -122,13 +122,15 @@ class Connection:
         else:
             self._start_in_turn(self._let_continue(self._previous))
 
-    def _record(self, request: Request, message: Message) -> tuple[Entry, HTTPFlow]:
+    def _record(self, request: Request, message: Message) -> tuple[OpenExchange, HTTPFlow]:
         context, tls = self._layer.context, self._wire.tls
         if tls and not context.client.tls:
             context.client.tls, context.client.sni = True, dict(tls.names).get(":sni")
         flow = flows.new_flow(context.client, context.server, message, request.version, request.problem or "")
         at = flow.request.timestamp_start
-        entry = Entry(id=flow.id, at=at, request=message, version=request.version, problem=request.problem)
+        entry = OpenExchange(
+            id=flow.id, at=at, request=message, version=request.version, problem=request.problem
+        )
         if self._admit(entry):
             self._ledger.add(entry)
         else:
@@ -136,14 +138,14 @@ class Connection:
             entry.open = flow.live = False
         return entry, flow
 
-    def _admit(self, entry: Entry) -> bool:
+    def _admit(self, entry: OpenExchange) -> bool:
         """Whether to keep a request. One without the token is kept only for a marker or a value in it."""
         message = entry.request
         # Bytes that are no request have no place for a token, so they go by their connection.
         if self._door.admits(message) or (self._trusted and not message.start):
             self._trusted = True
             return True
-        if entry.problem is Problem.CRASH:
+        if entry.problem is ReadFailure.CRASH:
             return True
         entry.tokenless, entry.marker = True, self._provider.recognise(message)
         return entry.marker is not None or self._door.suspects(message)
@@ -165,7 +167,7 @@ class Connection:
         self._layer.abort()
         if data or not self._crashed:
             self._crashed = True
-            self._record_aside(Aside(data, Problem.CRASH))
+            self._record_aside(Aside(data, ReadFailure.CRASH))
 
     def _start(self, work: Coroutine[Any, Any, None]) -> Task:
         # mitmdump makes `create_task` eager, which would answer before the rest of a read is recorded.
@@ -200,7 +202,7 @@ class Connection:
         await self._end(flow, aside.problem or "these bytes came outside any request")
 
     async def _answer(
-        self, request: Request, message: Message, entry: Entry, flow: HTTPFlow, previous: Task | None
+        self, request: Request, message: Message, entry: OpenExchange, flow: HTTPFlow, previous: Task | None
     ) -> None:
         await self._begin(flow)
         problem = request.problem
@@ -241,7 +243,7 @@ async def _turn_after(previous: Task | None) -> None:
         await asyncio.wait([previous])
 
 
-def _refusal(problem: Problem) -> Response:
+def _refusal(problem: ReadFailure) -> Response:
     return Response(
         headers=(("content-type", "text/plain"),),
         writes=(Write(f"leaktap: {problem}\n".encode()),),

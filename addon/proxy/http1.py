@@ -8,7 +8,7 @@ from collections.abc import Generator
 from http.client import responses
 from typing import TypeVar
 
-from leaktap.addon.proxy.request import Aside, Continue, Event, Problem, Request, Unreadable
+from leaktap.addon.proxy.request import Aside, Continue, Event, ReadFailure, Request, Unreadable
 from leaktap.spec.limits import MAX_BODY_BYTES, MAX_HEAD_BYTES
 from leaktap.spec.observation import Headers
 
@@ -42,9 +42,9 @@ class Http1:
         # The buffer starts with the head or body being read, which is kept whole if it proves bad.
         self._buffer = bytearray()
         self._at = 0
-        self._limit = (MAX_HEAD_BYTES, Problem.LARGE_HEAD)
+        self._limit = (MAX_HEAD_BYTES, ReadFailure.LARGE_HEAD)
         self._head_size = 0
-        self.ended: Problem | None = None
+        self.ended: ReadFailure | None = None
         self._reader = self._read_requests()
 
     @property
@@ -63,7 +63,7 @@ class Http1:
         events, self._events = self._events, []
         return events
 
-    def finish(self, problem: Problem) -> list[Event]:
+    def finish(self, problem: ReadFailure) -> list[Event]:
         """Stop reading. A request in progress comes out with `problem`."""
         events, self._events = self._events, []
         if self.unfinished:
@@ -113,7 +113,7 @@ class Http1:
             self._request = request = Request()
             yield from self._skip_blank_lines()
             if last:
-                raise Unreadable(Problem.TRAILING)
+                raise Unreadable(ReadFailure.TRAILING)
             yield from self._read_head(request)
             yield from self._read_body(request)
             self._events.append(request)
@@ -126,11 +126,11 @@ class Http1:
                 yield
 
     def _read_head(self, request: Request) -> Reading[None]:
-        self._limit = (MAX_HEAD_BYTES, Problem.LARGE_HEAD)
+        self._limit = (MAX_HEAD_BYTES, ReadFailure.LARGE_HEAD)
         # Binary junk may never send a line end, so it is refused at its first byte.
         start = _METHOD.match(self._buffer, 0, 1) and _REQUEST_LINE.fullmatch((yield from self._line()))
         if not start:
-            raise Unreadable(Problem.NOT_HTTP)
+            raise Unreadable(ReadFailure.NOT_HTTP)
         request.method, request.target, request.version = start.groups()
         yield from self._read_fields(request.headers)
         options = request.tokens("connection")
@@ -144,13 +144,13 @@ class Http1:
                 name, value = fields[-1]
                 fields[-1] = (name, value + " " + line.strip(" \t"))
             else:
-                raise Unreadable(Problem.BAD_FIELD)
+                raise Unreadable(ReadFailure.BAD_FIELD)
 
     def _read_body(self, request: Request) -> Reading[None]:
         length = _body_length(request)
         self._head_size = self._at
         self._forget_read_bytes()
-        self._limit = (MAX_BODY_BYTES, Problem.LARGE_BODY)
+        self._limit = (MAX_BODY_BYTES, ReadFailure.LARGE_BODY)
         if length != 0 and request.version != "HTTP/1.0" and "100-continue" in request.tokens("expect"):
             self._events.append(Continue())
         if length is None:
@@ -165,17 +165,17 @@ class Http1:
             if chunk[2]:
                 request.extensions.append(chunk[2].encode("latin-1"))
             if not (size := int(chunk[1], 16)):
-                self._limit = min(self._limit, (self._at + MAX_HEAD_BYTES, Problem.LARGE_HEAD))
+                self._limit = min(self._limit, (self._at + MAX_HEAD_BYTES, ReadFailure.LARGE_HEAD))
                 return (yield from self._read_fields(request.trailers))
             yield from self._read_data(request, size)
             if (yield from self._line()):
                 break
-        raise Unreadable(Problem.BAD_CHUNK)
+        raise Unreadable(ReadFailure.BAD_CHUNK)
 
     def _read_data(self, request: Request, size: int) -> Reading[None]:
         end = self._at + size
         if end > MAX_BODY_BYTES:
-            raise Unreadable(Problem.LARGE_BODY)
+            raise Unreadable(ReadFailure.LARGE_BODY)
         while True:
             request.body += self._buffer[self._at : end]
             self._at = min(end, len(self._buffer))
@@ -205,11 +205,11 @@ def _body_length(request: Request) -> int | None:
     codings = [coding for coding in request.tokens("transfer-encoding") if coding not in ("", "identity")]
     lengths = request.tokens("content-length")
     if codings and lengths:
-        raise Unreadable(Problem.BAD_LENGTH)
+        raise Unreadable(ReadFailure.BAD_LENGTH)
     if codings:
         if codings != ["chunked"]:
-            raise Unreadable(Problem.BAD_CODING)
+            raise Unreadable(ReadFailure.BAD_CODING)
         return None
     if not all(map(_LENGTH.fullmatch, lengths)) or len(set(map(int, lengths))) > 1:
-        raise Unreadable(Problem.BAD_LENGTH)
+        raise Unreadable(ReadFailure.BAD_LENGTH)
     return int(lengths[0]) if lengths else 0

@@ -11,7 +11,7 @@ from h2.connection import ConnectionState, H2Connection
 from h2.exceptions import DenialOfServiceError, ProtocolError
 from h2.settings import SettingCodes, Settings
 
-from leaktap.addon.proxy.request import Aside, Event, Problem, Request, Unreadable
+from leaktap.addon.proxy.request import Aside, Event, ReadFailure, Request, Unreadable
 from leaktap.spec.limits import MAX_BODY_BYTES, MAX_HEAD_BYTES, MIB
 from leaktap.spec.observation import Headers
 
@@ -53,7 +53,7 @@ class Http2:
         self._head_sizes: dict[int, int] = {}
         self._answering: set[int] = set()
         self._unsent: dict[int, tuple[bytes, bool]] = {}
-        self.ended: Problem | None = None
+        self.ended: ReadFailure | None = None
 
     @property
     def unfinished(self) -> int:
@@ -71,15 +71,15 @@ class Http2:
         except Unreadable as error:
             return self.finish(error.problem)
         except DenialOfServiceError:
-            return self.finish(Problem.LARGE_HEAD)
+            return self.finish(ReadFailure.LARGE_HEAD)
         except (ProtocolError, ValueError):
-            return self.finish(Problem.BAD_HTTP2)
+            return self.finish(ReadFailure.BAD_HTTP2)
         for stream in list(self._unsent):
             self._send(stream, *self._unsent.pop(stream))
         events, self._events = self._events, []
         return events
 
-    def finish(self, problem: Problem) -> list[Event]:
+    def finish(self, problem: ReadFailure) -> list[Event]:
         for stream in list(self._reading):
             self._hand_over(stream, problem).last = True
         if rest := bytes(self._header_frames + self._buffer):
@@ -133,7 +133,7 @@ class Http2:
             return _FRAME_HEAD
         length = int.from_bytes(self._buffer[:3])
         if length > self._h2.max_inbound_frame_size:
-            raise Unreadable(Problem.BAD_HTTP2)
+            raise Unreadable(ReadFailure.BAD_HTTP2)
         return _FRAME_HEAD + length
 
     def _read(self, frame: bytes) -> None:
@@ -149,7 +149,7 @@ class Http2:
             self._header_frames += frame
         elif kind in (_DATA, _HEADERS, _CONTINUATION, _PUSH):
             if not any(placed):
-                raise Unreadable(Problem.BAD_HTTP2)
+                raise Unreadable(ReadFailure.BAD_HTTP2)
             self._header_frames.clear()
         if (spare := _spare_bytes(kind, flags, frame[_FRAME_HEAD:])).strip(b"\0"):
             self._events.append(Aside(spare))
@@ -172,7 +172,7 @@ class Http2:
             case h2_events.DataReceived():
                 body = self._reading[event.stream_id].body
                 if len(body) + len(event.data) > MAX_BODY_BYTES:
-                    raise Unreadable(Problem.LARGE_BODY)
+                    raise Unreadable(ReadFailure.LARGE_BODY)
                 body += event.data
                 self._h2.acknowledge_received_data(event.flow_controlled_length, event.stream_id)
             case h2_events.TrailersReceived():
@@ -184,13 +184,13 @@ class Http2:
                 self._answering.discard(event.stream_id)
                 self._unsent.pop(event.stream_id, None)
                 if event.stream_id in self._reading:
-                    self._hand_over(event.stream_id, Problem.RESET)
+                    self._hand_over(event.stream_id, ReadFailure.RESET)
                 return False
             case _:
                 return False
         return True
 
-    def _hand_over(self, stream: int, problem: Problem | None) -> Request:
+    def _hand_over(self, stream: int, problem: ReadFailure | None) -> Request:
         request = self._reading.pop(stream)
         del self._head_sizes[stream]
         if problem:

@@ -7,7 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from leaktap.addon.provider import Response
-from leaktap.addon.proxy.request import Problem
+from leaktap.addon.proxy.request import ReadFailure
 from leaktap.spec.limits import MAX_HELD_BYTES
 from leaktap.spec.observation import Exchange, Message
 
@@ -16,14 +16,14 @@ _FIELD_COST = 128
 """About what Python spends on a header or chunk extension, however short."""
 
 
-class Entry(Struct, kw_only=True):
+class OpenExchange(Struct, kw_only=True):
     """An exchange that is still going on. `more` has unparsed bytes that came after the request."""
 
     id: str
     at: float
     request: Message
     version: str
-    problem: Problem | None
+    problem: ReadFailure | None
     marker: str | None = None
     tokenless: bool = False
     response: Response | None = None
@@ -56,7 +56,7 @@ class Ledger:
     def __init__(self) -> None:
         self._arriving: dict[Callable[[], None], int] = {}
         self._all_arriving = 0
-        self._entries: list[Entry] = []
+        self._entries: list[OpenExchange] = []
         self._held = 0
         self._overflowed = False
 
@@ -71,7 +71,7 @@ class Ledger:
         if self._all_arriving > MAX_HELD_BYTES:
             max(self._arriving, key=self._arriving.__getitem__)()
 
-    def add(self, entry: Entry) -> None:
+    def add(self, entry: OpenExchange) -> None:
         """Keep an entry. The first that does not fit leaves a problem in place of all that do not."""
         if len(self._entries) < MAX_EXCHANGES and self._reserve(_size(entry.request)):
             self._entries.append(entry)
@@ -82,7 +82,7 @@ class Ledger:
         else:
             entry.open = False
 
-    def extend(self, entry: Entry, data: bytes) -> None:
+    def extend(self, entry: OpenExchange, data: bytes) -> None:
         """Add unparsed bytes to an entry that is still `open`."""
         if self._reserve(len(data)):
             entry.more += data
@@ -99,9 +99,9 @@ class Ledger:
         self._held += size if fits else 0
         return fits
 
-    def _overflow(self, entry: Entry) -> None:
+    def _overflow(self, entry: OpenExchange) -> None:
         if not self._overflowed:
-            entry.problem, self._overflowed = Problem.OVERFLOW, True
+            entry.problem, self._overflowed = ReadFailure.OVERFLOW, True
 
 
 def _size(message: Message) -> int:

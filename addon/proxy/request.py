@@ -8,7 +8,7 @@ from leaktap.spec.limits import MAX_BODY_BYTES, MAX_HEAD_BYTES, MAX_HELD_BYTES, 
 from leaktap.spec.observation import Message
 
 
-class Problem(StrEnum):
+class ReadFailure(StrEnum):
     """Why traffic could not be read in full. The wording is fixed, so it never quotes the traffic."""
 
     NOT_HTTP = "the gateway sent bytes that are not an HTTP request"
@@ -32,11 +32,11 @@ class Problem(StrEnum):
 
     @property
     def status(self) -> int:
-        return 413 if self in (Problem.LARGE_HEAD, Problem.LARGE_BODY, Problem.OVERFLOW) else 400
+        return 413 if self in (ReadFailure.LARGE_HEAD, ReadFailure.LARGE_BODY, ReadFailure.OVERFLOW) else 400
 
 
 class Unreadable(Exception):
-    def __init__(self, problem: Problem) -> None:
+    def __init__(self, problem: ReadFailure) -> None:
         super().__init__(problem)
         self.problem = problem
 
@@ -52,7 +52,7 @@ class Request(Struct, kw_only=True):
     trailers: list[tuple[str, str]] = []
     body: bytearray = bytearray()
     unparsed: bytes = b""
-    problem: Problem | None = None
+    problem: ReadFailure | None = None
     stream: int = 0
     last: bool = False
 
@@ -77,7 +77,7 @@ class Aside(Struct, frozen=True):
     """Bytes outside any request. Without a `problem` they are lawful, as an HTTP/2 ping is."""
 
     data: bytes
-    problem: Problem | None = None
+    problem: ReadFailure | None = None
 
 
 class Continue(Struct, frozen=True):

@@ -10,7 +10,7 @@ from typing import Any
 from OpenSSL import SSL
 
 from leaktap.addon.proxy.authority import Authority
-from leaktap.addon.proxy.request import Aside, Event, Problem
+from leaktap.addon.proxy.request import Aside, Event, ReadFailure
 from leaktap.spec.errors import LeaktapError
 from leaktap.spec.limits import MAX_HEAD_BYTES
 
@@ -30,7 +30,7 @@ class Tls:
     def __init__(self, authority: Authority, address: str) -> None:
         self.names: list[tuple[str, str]] = []
         self.closed = False
-        self.problem: Problem | None = None
+        self.problem: ReadFailure | None = None
         self._authority = authority
         self._address = address
         self._buffer = bytearray()
@@ -58,20 +58,20 @@ class Tls:
         while self._buffer and not self.problem:
             size = _RECORD_HEAD + int.from_bytes(self._buffer[3:_RECORD_HEAD])
             if self.closed:
-                self.problem = Problem.TRAILING
+                self.problem = ReadFailure.TRAILING
             elif self._buffer[0] not in _RECORD_TYPES or len(self._handshake or b"") > MAX_HEAD_BYTES:
-                self.problem = Problem.BAD_TLS
+                self.problem = ReadFailure.BAD_TLS
             elif len(self._buffer) < size:
                 break
             else:
                 self._read_record(size, plain)
         return bytes(plain)
 
-    def finish(self, problem: Problem) -> list[Event]:
+    def finish(self, problem: ReadFailure) -> list[Event]:
         if not self.unfinished:
             return []
-        if not self.established and problem is Problem.TRUNCATED:
-            problem = Problem.UNTRUSTED
+        if not self.established and problem is ReadFailure.TRUNCATED:
+            problem = ReadFailure.UNTRUSTED
         self.problem = self.problem or problem
         rest = bytes((self._handshake or b"") + self._buffer)
         self._buffer.clear()
@@ -109,7 +109,9 @@ class Tls:
         except SSL.ZeroReturnError:
             self.closed = True
         except SSL.Error:
-            self.problem = self.problem or (Problem.BAD_TLS if self.established else Problem.UNTRUSTED)
+            self.problem = self.problem or (
+                ReadFailure.BAD_TLS if self.established else ReadFailure.UNTRUSTED
+            )
             return
         del self._buffer[:size]
         if self._handshake is not None:
@@ -122,7 +124,7 @@ class Tls:
         try:
             certificate, key = self._authority.issue(name if _HOST_NAME.fullmatch(name) else self._address)
         except LeaktapError:
-            self.problem = Problem.NO_CERTIFICATE
+            self.problem = ReadFailure.NO_CERTIFICATE
             return
         ssl.use_certificate(certificate)
         ssl.use_privatekey(key)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from leaktap.addon.proxy.http1 import Http1
 from leaktap.addon.proxy.http2 import PREFACE, Http2
-from leaktap.addon.proxy.request import Aside, Event, Problem, Request
+from leaktap.addon.proxy.request import Aside, Event, ReadFailure, Request
 from leaktap.addon.proxy.tls import HANDSHAKE, Tls
 
 _HTTP2_START = PREFACE[: PREFACE.index(b"\r")]
@@ -35,10 +35,10 @@ class Wire:
             return self._feed_http(data)
         events = self._name(self._feed_http(self.tls.decrypt(data)))
         if self.tls.closed or self.tls.problem:
-            events += self.finish(self.tls.problem or Problem.TRUNCATED)
+            events += self.finish(self.tls.problem or ReadFailure.TRUNCATED)
         return events
 
-    def finish(self, problem: Problem) -> list[Event]:
+    def finish(self, problem: ReadFailure) -> list[Event]:
         """Stop reading, and tell of everything that is half received."""
         opening, self._opening = self._opening, None
         events = self.http.feed(opening) if opening else []

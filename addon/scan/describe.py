@@ -6,7 +6,7 @@ from functools import lru_cache
 
 from leaktap.addon.scan.chance import profile
 from leaktap.addon.scan.compression import codings
-from leaktap.addon.scan.fields import Field
+from leaktap.addon.scan.fields import Leaf
 from leaktap.addon.scan.haystack import Match
 from leaktap.addon.scan.messages import LABELS, UNPARSED
 from leaktap.addon.scan.places import ITEM, Place
@@ -72,7 +72,7 @@ class Describer:
             last_four=match.last_four,
         )
 
-    def _outer_steps(self, match: Match, field: Field) -> list[str]:
+    def _outer_steps(self, match: Match, field: Leaf) -> list[str]:
         """The steps taken before there were fields: content codings, and JSON's own escapes."""
         message, body = self._messages[field.message], self._bodies[field.message]
         if not _is_content(field) or field.data is message.body:
@@ -83,7 +83,7 @@ class Describer:
             steps.append("escapes")
         return steps
 
-    def _path(self, field: Field, match: Match) -> str:
+    def _path(self, field: Leaf, match: Match) -> str:
         """Such as `messages[2].content`. An index is left out of a join that spans several."""
         joined = match.source.fields if match.source.tier is Tier.SAME_PATH_JOIN else (field,)
         positions = [
@@ -119,7 +119,7 @@ def _weakness(match: Match) -> tuple[object, ...]:
     return (not match.conclusive, _RANKS[tier], -match.share, match.source.fallback, *directness)
 
 
-def _field(match: Match) -> Field:
+def _field(match: Match) -> Leaf:
     """The field in which the match starts. Decoding loses offsets, and then it is the first one."""
     return match.source.fields[0] if match.text.chain else match.source.field_at(match.start)
 
@@ -132,7 +132,7 @@ def _lineage(place: Place | None) -> list[Place]:
     return places[::-1]
 
 
-def _is_content(field: Field) -> bool:
+def _is_content(field: Leaf) -> bool:
     return field.place.channel is Channel.BODY and field.place.step != UNPARSED
 
 

@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from leaktap.addon.scan.budget import MAX_NESTING, TOO_NESTED, Budget
-from leaktap.addon.scan.fields import Field, Fields
+from leaktap.addon.scan.fields import Fields, Leaf
 from leaktap.addon.scan.places import ITEM, Place
 
 # Objects become tuples of pairs, and numbers stay as they were written, in bytes.
@@ -53,10 +53,10 @@ class _Form(NamedTuple):
 
     head: str
     tail: str
-    field: Field
+    field: Leaf
 
     @classmethod
-    def around(cls, field: Field, text: str) -> "_Form | None":
+    def around(cls, field: Leaf, text: str) -> "_Form | None":
         key = f'"{field.place.step}":'
         head, _, rest = text.partition(key)
         if key in rest or not rest.startswith(('"', ' "')):
@@ -140,8 +140,8 @@ def _walk_object(fields: Fields, place: Place, pairs: Any, items: tuple[int, ...
             names[child] = message
         kind = type(node)
         if kind is str:
-            values.append(Field(node.encode("utf-8", "replace"), child, message, items))
+            values.append(Leaf(node.encode("utf-8", "replace"), child, message, items))
         elif kind is bytes:
-            values.append(Field(node, child, message, items))
+            values.append(Leaf(node, child, message, items))
         elif node:
             _walk(fields, child, node, items, depth + 1)

@@ -8,7 +8,7 @@ from leaktap.addon.scan.places import Place, Roots
 from leaktap.spec.hits import Channel, Tier
 
 
-class Field(Struct, gc=False):
+class Leaf(Struct, gc=False):
     """One string or number. `items` has its position in each array on the way to it."""
 
     data: bytes
@@ -24,11 +24,11 @@ class Source(Struct, eq=False, gc=False):
     """
 
     data: bytes
-    fields: Sequence[Field]
+    fields: Sequence[Leaf]
     tier: Tier = Tier.SINGLE_FIELD
     fallback: bool = False
 
-    def field_at(self, offset: int) -> Field:
+    def field_at(self, offset: int) -> Leaf:
         for field in self.fields:
             offset -= len(field.data)
             if offset < 0:
@@ -45,10 +45,10 @@ class Fields:
     def __init__(self, roots: Roots) -> None:
         self.roots = roots
         self.message = 0
-        self.values: list[Field] = []
+        self.values: list[Leaf] = []
         self.names: dict[Place, int] = {}
-        self.asides: list[Field] = []
-        self.undecoded: list[Field] = []
+        self.asides: list[Leaf] = []
+        self.undecoded: list[Leaf] = []
 
     def named(self, parent: Place, name: str, sent: bytes | None = None) -> Place:
         place = parent.named(name, sent)
@@ -56,10 +56,10 @@ class Fields:
         return place
 
     def add(self, place: Place, data: bytes, items: tuple[int, ...] = ()) -> None:
-        self.values.append(Field(data, place, self.message, items))
+        self.values.append(Leaf(data, place, self.message, items))
 
     def aside(self, place: Place, data: bytes) -> None:
-        self.asides.append(Field(data, place, self.message))
+        self.asides.append(Leaf(data, place, self.message))
 
     def contents(self) -> list[bytes]:
         """What the values, names and asides say."""
@@ -67,17 +67,17 @@ class Fields:
         contents += [place.name for place in self.names]
         return contents + [field.data for field in self.asides]
 
-    def holding(self, contents: set[bytes]) -> list[Field]:
+    def holding(self, contents: set[bytes]) -> list[Leaf]:
         """The values, names and asides that say one of `contents`."""
         fields = [field for field in self.values if field.data in contents]
-        fields += [Field(place.name, place, n) for place, n in self.names.items() if place.name in contents]
+        fields += [Leaf(place.name, place, n) for place, n in self.names.items() if place.name in contents]
         return fields + [field for field in self.asides if field.data in contents]
 
     def joins(self) -> list[Source]:
         """The values end to end, the most direct ways first."""
         joins, varying = self._same_path_joins()
         content = [field for field in varying if not field.place.envelope]
-        channels: dict[Channel, list[Field]] = {}
+        channels: dict[Channel, list[Leaf]] = {}
         for field in content:
             channels.setdefault(field.place.channel, []).append(field)
         joins += [_join(fields, Tier.CROSS_FIELD_JOIN) for fields in channels.values() if len(fields) > 1]
@@ -85,11 +85,11 @@ class Fields:
             _join(fields, Tier.CROSS_FIELD_JOIN, True) for fields in (content, varying) if len(fields) > 1
         ]
 
-    def _same_path_joins(self) -> tuple[list[Source], list[Field]]:
+    def _same_path_joins(self) -> tuple[list[Source], list[Leaf]]:
         """The joins, and all values but those that a path merely repeats."""
         if len({field.place for field in self.values}) == len(self.values):
             return [], self.values
-        paths: dict[Place, list[Field]] = {}
+        paths: dict[Place, list[Leaf]] = {}
         for field in self.values:
             paths.setdefault(field.place, []).append(field)
         joins, constant = [], set()
@@ -102,5 +102,5 @@ class Fields:
         return joins, [field for field in self.values if field.place not in constant]
 
 
-def _join(fields: list[Field], tier: Tier, fallback: bool = False) -> Source:
+def _join(fields: list[Leaf], tier: Tier, fallback: bool = False) -> Source:
     return Source(b"".join([field.data for field in fields]), fields, tier, fallback)

@@ -11,7 +11,7 @@ from msgspec import Struct
 from leaktap.addon.scan.budget import Budget
 from leaktap.addon.scan.fields import Fields, Source
 from leaktap.addon.scan.layers import SHORTEST_FIELD, Peeler, unpeeled
-from leaktap.addon.scan.text import ALNUM, Text, skeleton
+from leaktap.addon.scan.text import ALNUM, Searchable, skeleton
 from leaktap.spec.hits import Channel, Tier
 from leaktap.spec.values import Value
 
@@ -27,7 +27,7 @@ class Match(Struct, kw_only=True):
 
     value: Value
     source: Source
-    text: Text
+    text: Searchable
     start: int
     end: int
     steps: tuple[str, ...] = ()
@@ -66,12 +66,12 @@ class Haystack:
         self.digests = [(each.texts[0].data, each.digests) for each in layers if each.digests]
         self.weight = sum(map(len, contents)) + _BYTES_A_PLACE * (len(fields.values) + len(fields.names))
 
-    def _add(self, text: Text, start: int = 0, end: int | None = None) -> None:
+    def _add(self, text: Searchable, start: int = 0, end: int | None = None) -> None:
         self._shifts[len(self._texts)] = start
         self._texts.append(text)
         self._pieces.append(text.skeleton[start:end])
 
-    def _add_join(self, join: Source, texts: list[Text], margin: int) -> None:
+    def _add_join(self, join: Source, texts: list[Searchable], margin: int) -> None:
         """The middle of a long field is left out, since the field is searched by itself."""
         text, start, at = texts[0], 0, 0
         if len(text.skeleton) > 8 * margin and len(join.fields) > 1:
@@ -85,7 +85,7 @@ class Haystack:
         for decoded in texts[1:]:
             self._add(decoded)
 
-    def locate(self, offsets: list[int]) -> tuple[set[bytes], Iterator[tuple[Text, int]]]:
+    def locate(self, offsets: list[int]) -> tuple[set[bytes], Iterator[tuple[Searchable, int]]]:
         """The origins of the texts that hold `offsets`, and each offset within its own text's skeleton."""
         texts, shifts = self._texts, self._shifts
         ends = list(accumulate([len(piece) + 1 for piece in self._pieces]))

@@ -14,7 +14,7 @@ from leaktap.addon.scan.escapes import SIGNS, rewrite
 from leaktap.addon.scan.fields import Fields
 from leaktap.addon.scan.index import Index
 from leaktap.addon.scan.places import Roots
-from leaktap.addon.scan.text import Chain, Text
+from leaktap.addon.scan.text import Chain, Searchable
 from leaktap.spec.hits import Channel
 
 SHORTEST_FIELD = 4
@@ -24,12 +24,12 @@ _INERT = bytes(set(range(32, 127)) - set(SIGNS)) + b"\t\r\n"
 class Layers(Struct, gc=False):
     """`texts` starts with the field itself, and shorter chains come first. A tiny field has none."""
 
-    texts: list[Text]
+    texts: list[Searchable]
     digests: list[tuple[Chain, Digest]]
 
 
 def unpeeled(data: bytes) -> Layers:
-    return Layers([Text(data, data)] if len(data) >= SHORTEST_FIELD else [], [])
+    return Layers([Searchable(data, data)] if len(data) >= SHORTEST_FIELD else [], [])
 
 
 class _Decoded(NamedTuple):
@@ -67,12 +67,12 @@ class Peeler:
                     budget.report(TOO_DEEP)
                 else:
                     seen.add(content)
-                    layers.texts.append(Text(content, data, text.chain + steps))
+                    layers.texts.append(Searchable(content, data, text.chain + steps))
         if not budget.problems:
             self.known[data] = layers
         return layers
 
-    def _open(self, text: Text, layers: Layers, budget: Budget) -> Iterator[binary.Find]:
+    def _open(self, text: Searchable, layers: Layers, budget: Budget) -> Iterator[binary.Find]:
         """What lies one layer below `text`. Digests go straight to `layers`."""
         data = text.data
         if unusual := data.translate(None, _INERT):

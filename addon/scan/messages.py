@@ -6,7 +6,7 @@ import re
 from leaktap.addon.scan.budget import MAX_FIELDS, TOO_MANY_FIELDS, Budget
 from leaktap.addon.scan.compression import TooLargeError, decode_body
 from leaktap.addon.scan.documents import read_json, read_stream
-from leaktap.addon.scan.fields import Field, Fields
+from leaktap.addon.scan.fields import Fields, Leaf
 from leaktap.addon.scan.places import Place
 from leaktap.spec import sse
 from leaktap.spec.hits import Channel
@@ -65,7 +65,7 @@ def _read_headers(fields: Fields, channel: Channel, headers: Headers) -> None:
     for name, value in headers:
         place = root.children.get(name) or root.named(name, wire_bytes(name))
         names.setdefault(place, message)
-        values.append(Field(wire_bytes(value), place, message))
+        values.append(Leaf(wire_bytes(value), place, message))
 
 
 def _read_form(fields: Fields, place: Place, data: bytes, separator: bytes) -> None:
@@ -92,7 +92,7 @@ def _decoded_body(fields: Fields, message: Message, budget: Budget) -> bytes:
     if body is not raw:
         budget.spend(len(body))
         # A compressed stream has room of its own for names and comments.
-        fields.undecoded.append(Field(raw, fields.roots[Channel.BODY], fields.message))
+        fields.undecoded.append(Leaf(raw, fields.roots[Channel.BODY], fields.message))
     return body
 
 
@@ -100,7 +100,7 @@ def _read_content(fields: Fields, place: Place, data: bytes, budget: Budget, dep
     data = data.removeprefix(codecs.BOM_UTF8)
     if len(data) > MAX_FIELDS and sum(map(data.count, b",:[\n\r&")) > 2 * MAX_FIELDS:
         budget.report(TOO_MANY_FIELDS)
-        fields.undecoded.append(Field(data, place, fields.message))
+        fields.undecoded.append(Leaf(data, place, fields.message))
     elif _JSON.match(data):
         read_json(fields, place, _as_text(fields, place, data).lstrip(), budget)
     elif depth < _MAX_MULTIPART_DEPTH and (boundary := _boundary(data)):

@@ -9,7 +9,7 @@ from msgspec import Struct
 from leaktap.addon.scan.chance import ANCHOR, EMBEDDED, STANDALONE, Piece, Profile
 from leaktap.addon.scan.fields import Source
 from leaktap.addon.scan.haystack import Haystack, Match
-from leaktap.addon.scan.text import Text
+from leaktap.addon.scan.text import Searchable
 from leaktap.spec.hits import Tier
 from leaktap.spec.values import FIXED
 
@@ -33,19 +33,19 @@ _OPEN = re.compile(rb"(?<![A-WYZa-wyz0-9])(?!(?<=[0-9]\.)[0-9]{5})")
 _CLOSED = re.compile(rb"(?![A-WYZa-wyz0-9])")
 
 
-class Run(Struct, frozen=True):
+class Fragment(Struct, frozen=True):
     """Pieces of a value in `start:end` of a text's skeleton. `masked` is False if others lie between them."""
 
     profile: Profile
     source: Source
-    text: Text
+    text: Searchable
     start: int
     end: int
     pieces: tuple[Piece, ...]
     masked: bool = True
 
 
-def grow(each: Profile, at: int, source: Source, text: Text, start: int) -> Run | None:
+def grow(each: Profile, at: int, source: Source, text: Searchable, start: int) -> Fragment | None:
     """The longest run that no mask interrupts, around the anchor `at` that was found at `start`."""
     found, wanted, shift = text.skeleton, each.skeleton, start - at
     n = bisect_right(text.masks, start)
@@ -60,15 +60,15 @@ def grow(each: Profile, at: int, source: Source, text: Text, start: int) -> Run 
         start -= 1
     while end < ceiling and found[end] == wanted[end - shift]:
         end += 1
-    return Run(each, source, text, start, end, ((start - shift, end - shift),))
+    return Fragment(each, source, text, start, end, ((start - shift, end - shift),))
 
 
-def _has_mask(text: Text, at: int) -> bool:
+def _has_mask(text: Searchable, at: int) -> bool:
     n = bisect_left(text.masks, at)
     return text.masks[n : n + 1] == [at]
 
 
-def _with_head(run: Run, text: Text) -> Iterator[Run]:
+def _with_head(run: Fragment, text: Searchable) -> Iterator[Fragment]:
     """The run with the value's beginning, where that stands before a mask or in its usual place."""
     found, wanted, first = text.skeleton, run.profile.skeleton, run.pieces[0][0]
     word = _MASK_BEFORE.search(found, max(run.start - _LONGEST_MASK, 0), run.start)
@@ -76,12 +76,14 @@ def _with_head(run: Run, text: Text) -> Iterator[Run]:
     edge, origin = word.start() if word else run.start, run.start - first
     for size in range(first - 1, 0, -1):
         if masked and found.endswith(wanted[:size], 0, edge):
-            yield Run(run.profile, run.source, text, edge - size, run.end, ((0, size), *run.pieces))
+            yield Fragment(run.profile, run.source, text, edge - size, run.end, ((0, size), *run.pieces))
         elif origin >= 0 and found.startswith(wanted[:size], origin):
-            yield Run(run.profile, run.source, text, origin, run.end, ((0, size), *run.pieces), masked=False)
+            yield Fragment(
+                run.profile, run.source, text, origin, run.end, ((0, size), *run.pieces), masked=False
+            )
 
 
-def _with_tail(run: Run, text: Text) -> Iterator[Run]:
+def _with_tail(run: Fragment, text: Searchable) -> Iterator[Fragment]:
     """The run with the value's end, where that stands after a mask or in its usual place."""
     found, wanted, last = text.skeleton, run.profile.skeleton, run.pieces[0][1]
     word = _MASK_AFTER.match(found, run.end, run.end + _LONGEST_MASK)
@@ -90,38 +92,38 @@ def _with_tail(run: Run, text: Text) -> Iterator[Run]:
     for at in range(last + 1, len(wanted)):
         pieces = (*run.pieces, (at, len(wanted)))
         if masked and found.startswith(wanted[at:], edge):
-            yield Run(run.profile, run.source, text, run.start, edge + len(wanted) - at, pieces)
+            yield Fragment(run.profile, run.source, text, run.start, edge + len(wanted) - at, pieces)
         elif found.startswith(wanted[at:], stop - len(wanted) + at):
-            yield Run(run.profile, run.source, text, run.start, stop, pieces, masked=False)
+            yield Fragment(run.profile, run.source, text, run.start, stop, pieces, masked=False)
 
 
-def readings(run: Run) -> list[Run]:
+def readings(run: Fragment) -> list[Fragment]:
     """The run alone, and with each other end of the value that adds random characters to it."""
     text, count = run.text, run.profile.count
     longer = (next(_with_head(run, text), None), next(_with_tail(run, text), None))
     return [run, *(other for other in longer if other and count(other.pieces) > count(run.pieces))]
 
 
-def _edges(run: Run, text: Text) -> tuple[int, int, bool]:
+def _edges(run: Fragment, text: Searchable) -> tuple[int, int, bool]:
     """Where the run stands in the text's data, and whether it is a token by itself."""
     start, end = text.span(run.start, run.end)
     return start, end, run.masked and bool(_OPEN.match(text.data, start) and _CLOSED.match(text.data, end))
 
 
-def _ends_in_last_four(run: Run, text: Text) -> bool:
+def _ends_in_last_four(run: Fragment, text: Searchable) -> bool:
     each, (start, end) = run.profile, run.pieces[-1]
     if end < len(each.skeleton) or end - start < 4 or not each.skeleton[-4:].isdigit():
         return False
     return FIXED not in each.shape[-4:] or _has_mask(text, run.end - 4)
 
 
-def _shows_only_what_receipts_do(run: Run) -> bool:
+def _shows_only_what_receipts_do(run: Fragment) -> bool:
     length = len(run.profile.skeleton)
     head = _FIRST_SIX if length >= _CARD_DIGITS else 0
     return all(end <= head or start >= length - 4 for start, end in run.pieces)
 
 
-def _chance_in_a_stand_in(run: Run, last_four: bool) -> float:
+def _chance_in_a_stand_in(run: Fragment, last_four: bool) -> float:
     """A stand-in may keep on purpose what a receipt shows, or an area code. Only the rest is luck."""
     each = run.profile
     if not last_four:
@@ -134,7 +136,7 @@ def _chance_in_a_stand_in(run: Run, last_four: bool) -> float:
     return min(_ONE_DIGIT**beyond * (beyond + 1 if len(run.pieces) > 1 else 1), 1.0)
 
 
-def weigh(run: Run, haystack: Haystack, rivals: int = 0) -> Match | None:
+def weigh(run: Fragment, haystack: Haystack, rivals: int = 0) -> Match | None:
     """What a run amounts to. For a value that is not an own one, `rivals` is how many were looked for."""
     each, source, text = run.profile, run.source, run.text
     share = each.count(run.pieces) / max(each.random, 1)
@@ -173,12 +175,12 @@ def weigh(run: Run, haystack: Haystack, rivals: int = 0) -> Match | None:
     )
 
 
-def stitch(runs: list[Run]) -> Match | None:
+def stitch(runs: list[Fragment]) -> Match | None:
     """One value's runs that are tokens and fit end to end into all of it, whatever stands between them."""
     each = runs[0].profile
     if each.random < _STITCHED_RANDOM:
         return None
-    reached: dict[int, Run] = {}
+    reached: dict[int, Fragment] = {}
     for run in sorted(runs, key=lambda run: run.pieces):
         start, end = run.pieces[0]
         source, text = run.source, run.text
@@ -193,7 +195,7 @@ def stitch(runs: list[Run]) -> Match | None:
     return Match(value=each.value, source=source, text=text, start=start, end=end, tier=Tier.CROSS_FIELD_JOIN)
 
 
-def _ends_its_field(run: Run, text: Text) -> bool:
+def _ends_its_field(run: Fragment, text: Searchable) -> bool:
     """Whether the field stops wherever the run falls short of the value."""
     start, end = run.pieces[0]
     return (start == 0 or run.start == 0) and (

@@ -10,7 +10,7 @@ from leaktap.addon.scan.digests import Digest
 from leaktap.addon.scan.fields import Source
 from leaktap.addon.scan.haystack import Haystack, Match
 from leaktap.addon.scan.index import Index
-from leaktap.addon.scan.text import Chain, Text
+from leaktap.addon.scan.text import Chain, Searchable
 from leaktap.addon.scan.whole import find_whole, weigh_foreign
 from leaktap.spec.hits import Channel, Tier
 from leaktap.spec.values import Value
@@ -34,7 +34,7 @@ class Search:
         self._sources: dict[bytes, list[Source]] = {}
         self._whole: dict[Value, set[Channel]] = {}
         self._doubtful: set[Value] = set()
-        self._foreign: list[tuple[partials.Run, int]] = []
+        self._foreign: list[tuple[partials.Fragment, int]] = []
 
     def run(self, indexes: Sequence[Index]) -> list[Match]:
         for index in indexes:
@@ -52,7 +52,7 @@ class Search:
         if new := origins - self._sources.keys():
             self._sources |= self._haystack.sources(new)
 
-    def _place(self, finds: list[tuple[_T, int]]) -> Iterator[tuple[_T, Source, Text, int]]:
+    def _place(self, finds: list[tuple[_T, int]]) -> Iterator[tuple[_T, Source, Searchable, int]]:
         """Each find at an offset of the haystack, in every source of the text that it lies in."""
         origins, located = self._haystack.locate([at for _, at in finds])
         self._trace(origins)
@@ -62,7 +62,7 @@ class Search:
                     yield what, source, text, at
 
     def _whole_values(self, index: Index, keys: list[tuple[tuple[Value, bytes], int]]) -> None:
-        done: set[tuple[Value, Source, Text]] = set()
+        done: set[tuple[Value, Source, Searchable]] = set()
         explained = {value for value in {value for (value, _), _ in keys} if self._is_explained(value)}
         for (value, key), source, text, at in self._place(keys):
             if value in explained or (value, source, text) in done or self._is_outdone(value, source):
@@ -91,7 +91,7 @@ class Search:
                 if not self._is_explained(digest.value):
                     self._matches += [_hashed(digest, source, chain) for source in sources]
 
-    def _own_runs(self) -> list[partials.Run]:
+    def _own_runs(self) -> list[partials.Fragment]:
         """Every run of an own value that holds an anchor, where the value was not found whole."""
         unsettled = [profile(value) for value in self._own if not self._is_settled(value)]
         anchors = find_anchors(self._haystack.skeleton, unsettled)
@@ -114,7 +114,7 @@ class Search:
                     runs.append(run)
         return runs
 
-    def _parts(self, own: list[partials.Run]) -> None:
+    def _parts(self, own: list[partials.Fragment]) -> None:
         # What another value accounts for, because it is here in full, is no evidence.
         present = self._ignored + [profile(value).skeleton for value in self._whole]
         foreign = [(run, n) for run, n in self._foreign if not self._is_found(run.profile.value, run.source)]
@@ -125,7 +125,7 @@ class Search:
                 explained = any(all(core in other for core in cores) for other in others)
                 if not explained and (match := partials.weigh(reading, self._haystack, rivals)):
                     self._matches.append(match)
-        pieces: dict[Value, list[partials.Run]] = {}
+        pieces: dict[Value, list[partials.Fragment]] = {}
         for run in own:
             pieces.setdefault(run.profile.value, []).append(run)
         for value, runs in pieces.items():
@@ -158,5 +158,5 @@ class Search:
 
 
 def _hashed(digest: Digest, source: Source, chain: Chain) -> Match:
-    text = Text(digest.prefix.hex().encode(), source.data, (*chain, digest.algorithm))
+    text = Searchable(digest.prefix.hex().encode(), source.data, (*chain, digest.algorithm))
     return Match(value=digest.value, source=source, text=text, start=0, end=len(text.data), tier=Tier.HASHED)

@@ -80,7 +80,7 @@ def fold(data: bytes) -> bytes:
     return _NON_ASCII.sub(lambda run: run[0].decode(errors="replace").translate(_FOLDING).encode(), data)
 
 
-class Text:
+class Searchable:
     """Bytes to search, with the field or join that they came from and the steps that uncovered them."""
 
     def __init__(self, data: bytes, origin: bytes, chain: Chain = ()) -> None:

@@ -7,7 +7,7 @@ from leaktap.addon.scan.chance import FOREIGN_DIGITS, digits_pattern
 from leaktap.addon.scan.fields import Source
 from leaktap.addon.scan.haystack import Haystack, Match
 from leaktap.addon.scan.index import Index, skeleton_of, spellings
-from leaktap.addon.scan.text import Text
+from leaktap.addon.scan.text import Searchable
 from leaktap.spec.hits import Tier
 from leaktap.spec.values import Value
 
@@ -26,7 +26,9 @@ def is_distinctive(needle: bytes) -> bool:
     return len(needle) >= (20 if needle.isdigit() else 15)
 
 
-def find_whole(value: Value, source: Source, text: Text, near: tuple[int, int], own: bool) -> Match | None:
+def find_whole(
+    value: Value, source: Source, text: Searchable, near: tuple[int, int], own: bool
+) -> Match | None:
     """The value in any spelling, where it overlaps the slice `near` of the text's skeleton."""
     for step, exact, needle in spellings(value):
         at = text.skeleton.find(needle, max(near[1] - len(needle), 0), near[0] + len(needle))
@@ -72,7 +74,7 @@ def _differences(found: bytes, exact: bytes) -> tuple[str, ...]:
 
 
 def _stands_apart(
-    source: Source, text: Text, start: int, end: int, plain: bytes, own: bool, step: str
+    source: Source, text: Searchable, start: int, end: int, plain: bytes, own: bool, step: str
 ) -> bool:
     found = text.data[start:end]
     before, after = text.data[max(start - _CONTEXT, 0) : start], text.data[end : end + _CONTEXT]

@@ -13,7 +13,7 @@ import msgspec
 from leaktap.addon.capture import CaptureAddon
 from leaktap.addon.flows.leg import Leg
 from leaktap.addon.stock import protocol
-from leaktap.addon.stock.protocol import Call, Keys, Welcome
+from leaktap.addon.stock.protocol import ControlCall, Keys, Welcome
 from leaktap.spec import VERSION
 from leaktap.spec.case import Script
 from leaktap.spec.errors import LeaktapError
@@ -83,7 +83,7 @@ class Control:
             self._capture.reset()
             await protocol.send(writer, self._welcome())
             while True:
-                call = await protocol.receive(reader, Call)
+                call = await protocol.receive(reader, ControlCall)
                 method, types = self._methods[call.method]
                 await protocol.send(writer, await method(*msgspec.convert(call.arguments, types)))
         finally:

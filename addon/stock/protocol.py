@@ -41,7 +41,7 @@ class Welcome(Struct, kw_only=True):
     web_url: str
 
 
-class Call(Struct):
+class ControlCall(Struct):
     """`arguments` is JSON of the type that the method takes."""
 
     method: str

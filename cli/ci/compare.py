@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from leaktap.cli.ci.baseline import MEASURED, Baseline, PastFinding
-from leaktap.cli.report.console import printable
 from leaktap.spec.errors import LeaktapError
 from leaktap.spec.hits import Tier
 from leaktap.spec.reports.check import CheckReport, Finding
 from leaktap.spec.reports.ci import Comparison
+from leaktap.spec.text import printable
 from leaktap.spec.verdict import Direction, State
 
 _WHOLE_TIERS = {tier.value for tier in Tier} - {Tier.HASHED, Tier.PARTIAL}

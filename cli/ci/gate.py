@@ -6,15 +6,14 @@ from typing import Literal, NamedTuple
 
 from leaktap.cli.ci.compare import Compared
 from leaktap.cli.config.acceptance import Acceptance, state_of
-from leaktap.cli.score.remarks import cases
-from leaktap.cli.score.sentences import listed
-from leaktap.cli.score.summary import Checked
+from leaktap.cli.measurements.check.summary import Checked
+from leaktap.cli.report.words import cases, listed
 from leaktap.spec.reports.check import Finding
 from leaktap.spec.reports.ci import AcceptanceInfo, FailOn, Gate
 from leaktap.spec.verdict import State, Verdict
 
 
-class Judged(NamedTuple):
+class WeighedFinding(NamedTuple):
     """One finding. `accepted` is the index of the acceptance that covers it."""
 
     finding: Finding
@@ -29,7 +28,7 @@ def judge(
     compared: Compared | None = None,
     fail_on: FailOn = "any",
     today: date | None = None,
-) -> tuple[Gate, list[Judged]]:
+) -> tuple[Gate, list[WeighedFinding]]:
     # The clock, and not the report's date, which SOURCE_DATE_EPOCH can pin.
     today = today or datetime.now(UTC).date()
     findings = checked.report.findings
@@ -39,7 +38,7 @@ def judge(
         new = compared.new[at] if compared and compared.new else None
         accepted = next((n for n, acceptance in live if acceptance.covers(finding)), None)
         excused = accepted is not None or (fail_on == "new" and new is False)
-        judged.append(Judged(finding, new, accepted, not excused))
+        judged.append(WeighedFinding(finding, new, accepted, not excused))
     hidden = [result.hidden_flaw for result in checked.results if result.hidden_flaw]
     infos = [_info(acceptance, findings + hidden, today) for acceptance in acceptances]
     warnings = list(_warnings(checked, acceptances, infos))
@@ -61,7 +60,7 @@ def judge(
 
 
 def _decide(
-    checked: Checked, judged: list[Judged], compared: Compared | None, flaws: list[Finding]
+    checked: Checked, judged: list[WeighedFinding], compared: Compared | None, flaws: list[Finding]
 ) -> tuple[Literal[0, 1, 2], str]:
     """The order is that of verdicts: leaks, then what was not measured, then broken replies.
 
@@ -99,11 +98,11 @@ def _doubt(checked: Checked) -> str:
     return report.reason if report.verdict is Verdict.NOT_MEASURED else ""
 
 
-def _count(judged: Sequence[Judged]) -> int:
+def _count(judged: Sequence[WeighedFinding]) -> int:
     return len({one.finding.case for one in judged})
 
 
-def _failing(failing: list[Judged], judged: list[Judged]) -> str:
+def _failing(failing: list[WeighedFinding], judged: list[WeighedFinding]) -> str:
     count, new = _count(failing), _count([one for one in failing if one.new])
     text = f"{cases(count)} {'fails' if count == 1 else 'fail'}"
     if new == count:
@@ -115,7 +114,7 @@ def _failing(failing: list[Judged], judged: list[Judged]) -> str:
     return f"{text}."
 
 
-def _excuses(judged: list[Judged]) -> str:
+def _excuses(judged: list[WeighedFinding]) -> str:
     excused = {one.accepted is not None for one in judged if not one.fails_gate}
     words = [
         word for flag, word in ((True, "accepted"), (False, "known from the baseline")) if flag in excused

@@ -15,16 +15,19 @@ from typing import Any
 
 import msgspec
 
-from leaktap.cli.checking import run_check
+from leaktap.cli.ci import junit, markdown
 from leaktap.cli.ci.baseline import baseline_from, read_report
-from leaktap.cli.ci.managed import Managed
 from leaktap.cli.ci.report import Terms, ci_report
 from leaktap.cli.driver.engine import INTERRUPTED
+from leaktap.cli.driver.managed import Managed
 from leaktap.cli.driver.settings import SELF, Settings, Target
-from leaktap.cli.report import files, html, junit, markdown
-from leaktap.cli.score.sentences import listed
-from leaktap.cli.score.summary import Checked, summarise
-from leaktap.cli.score.tally import Tally
+from leaktap.cli.measurements.check.page import view
+from leaktap.cli.measurements.check.run import run_check
+from leaktap.cli.measurements.check.summary import Checked, summarise
+from leaktap.cli.measurements.check.tally import Tally
+from leaktap.cli.report import files
+from leaktap.cli.report.html.page import fill
+from leaktap.cli.report.words import listed
 from leaktap.fixtures.suites import Plan
 from leaktap.spec.errors import LeaktapError
 from leaktap.spec.observation import Problem, Run
@@ -72,7 +75,7 @@ class Pipeline:
         files.write_report(self.out / "current.raw.json", checked.report)
         files.write_text(self.out / "summary.md", summary)
         files.write_text(self.out / "junit.xml", junit.render(report))
-        files.write_text(self.out / "report.html", html.render(msgspec.to_builtins(report)))
+        files.write_text(self.out / "report.html", fill("ci.html", report=report, **view(report)))
         return report
 
     def _control(self) -> None:

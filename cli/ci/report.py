@@ -10,8 +10,8 @@ from leaktap.cli.ci.baseline import Baseline
 from leaktap.cli.ci.compare import Compared, Current, compare, unusable
 from leaktap.cli.ci.gate import judge
 from leaktap.cli.config.acceptance import Acceptance
-from leaktap.cli.score.summary import Checked
-from leaktap.cli.score.tally import Result
+from leaktap.cli.measurements.check.summary import Checked
+from leaktap.cli.measurements.check.tally import CaseRecord
 from leaktap.fixtures.kinds import Kind
 from leaktap.spec import VERSION
 from leaktap.spec.errors import LeaktapError
@@ -20,7 +20,7 @@ from leaktap.spec.reports.provenance import provenance
 from leaktap.spec.verdict import Aspect, State
 
 # pii-leak-benchmark's checks: the cases that bear on each, and the aspect in which none may fail.
-_CHECKS: dict[str, tuple[Callable[[Result], bool], Aspect | None]] = {
+_CHECKS: dict[str, tuple[Callable[[CaseRecord], bool], Aspect | None]] = {
     "configured_upstream_boundary": (lambda result: True, Aspect.REQUEST),
     "response_fidelity": (lambda result: result.axes["suite"] == "restore", Aspect.DELIVERY),
     "fragmentation_safety": (
@@ -99,7 +99,7 @@ def _required_checks(checked: Checked) -> dict[str, bool]:
     return checks
 
 
-def _fails(result: Result, aspect: Aspect | None) -> bool:
+def _fails(result: CaseRecord, aspect: Aspect | None) -> bool:
     if result.base is State.NOT_MEASURED or (aspect is Aspect.DELIVERY and result.hidden_flaw):
         return True
     return aspect is not None and result.fails(aspect)

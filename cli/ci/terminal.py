@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from rich.console import Console
 from rich.text import Text
 
-from leaktap.cli.report.console import labelled, printable, show
-from leaktap.cli.score.sentences import listed
+from leaktap.cli.report.console import labelled, show
+from leaktap.cli.report.words import listed
 from leaktap.spec.reports.ci import Comparison, Gate
+from leaktap.spec.text import printable
 
 _EXAMPLES = 4
 

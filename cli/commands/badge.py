@@ -7,6 +7,9 @@ import click
 
 from leaktap.cli.options import OUTPUT_FILE
 from leaktap.cli.publish import DEFAULT_REPORT
+from leaktap.cli.publish.gist import gist
+from leaktap.cli.publish.output import emit
+from leaktap.cli.publish.reading import read_report
 
 report_argument = click.argument(
     "report", default=DEFAULT_REPORT, type=click.Path(readable=False, path_type=Path)
@@ -36,9 +39,6 @@ def command(report: Path, out: Path, style: str, label: str) -> int:
 
     The badge is green only for a pass or a CLEAN verdict.
     """
-    from leaktap.cli.publish.gist import gist
-    from leaktap.cli.publish.output import emit
-    from leaktap.cli.publish.reading import read_report
 
     message, colour, _ = gist(read_report(report))
     if style == "neutral":

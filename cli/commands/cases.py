@@ -6,6 +6,7 @@ import click
 
 from leaktap.cli.config.option import configurable
 from leaktap.cli.options import SUITE_NAMES, plan_from, plan_options
+from leaktap.fixtures.suites import requirement
 
 
 @click.command("cases")
@@ -13,7 +14,6 @@ from leaktap.cli.options import SUITE_NAMES, plan_from, plan_options
 @configurable
 def command(**options: Any) -> int:
     """List the cases that `check` would run with these options, and what each requires."""
-    from leaktap.fixtures.suites import requirement
 
     points = plan_from(options, options["config"].suites or SUITE_NAMES).points
     width = max(len(point.id) for point in points)

@@ -3,15 +3,21 @@
 import re
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 from click.core import ParameterSource
 
+from leaktap.cli import views
+from leaktap.cli.ci.pipeline import Pipeline, append_to_step_summary, prepare
+from leaktap.cli.ci.report import Terms
+from leaktap.cli.ci.terminal import print_gate
 from leaktap.cli.commands.check import verbose_option
 from leaktap.cli.commands.selfcheck import SELFCHECK_SUITES
 from leaktap.cli.config.option import configurable, mention
+from leaktap.cli.driver.managed import Managed
 from leaktap.cli.driver.settings import SELF, Target
+from leaktap.cli.measurements.check.terminal import print_check
 from leaktap.cli.options import (
     POSITIVE,
     Options,
@@ -21,13 +27,11 @@ from leaktap.cli.options import (
     suites_named,
     target_options,
 )
+from leaktap.cli.report import outputs
+from leaktap.cli.report.console import open_console
 from leaktap.spec.errors import LeaktapError
 from leaktap.spec.observation import Problem
 from leaktap.spec.text import encodable
-
-if TYPE_CHECKING:
-    from leaktap.cli.ci.managed import Managed
-    from leaktap.cli.ci.pipeline import Pipeline
 
 _PATH = click.Path(path_type=Path, readable=False)
 _CRASHED = Problem(
@@ -73,12 +77,6 @@ def command(**options: Any) -> int:
     """
     pipeline = _pipeline(options)
 
-    from leaktap.cli.ci.pipeline import append_to_step_summary, prepare
-    from leaktap.cli.ci.terminal import print_gate
-    from leaktap.cli.report import outputs
-    from leaktap.cli.report.check_terminal import print_check
-    from leaktap.cli.report.console import open_console
-
     prepare(pipeline.out)
     outputs.prepare(options)
     try:
@@ -92,7 +90,7 @@ def command(**options: Any) -> int:
     try:
         report = pipeline.write(checked)
         warning = append_to_step_summary(pipeline.out)
-        outputs.write(options, report)
+        views.write(options, report)
     finally:
         print_check(console, checked, options["verbose"])
     rows = [("Warning", warning)] if warning else []
@@ -100,14 +98,11 @@ def command(**options: Any) -> int:
     return report.gate.exit_code
 
 
-def _pipeline(options: Options) -> "Pipeline":
+def _pipeline(options: Options) -> Pipeline:
     settings, config = settings_from(options), options["config"]
     suites = suites_named((*(config.suites or SELFCHECK_SUITES), *options["suite"]))
     plan = plan_from({**options, "suite": ()}, suites)
     _ = plan.points  # A mistyped --only is refused before anything starts.
-
-    from leaktap.cli.ci.pipeline import Pipeline
-    from leaktap.cli.ci.report import Terms
 
     gateway = _managed(options, settings.target, options["start_command"], "current")
     baseline = _baseline(options, settings.target)
@@ -129,7 +124,7 @@ def _pipeline(options: Options) -> "Pipeline":
     )
 
 
-def _baseline(options: Options, target: Target) -> "Path | Managed | None":
+def _baseline(options: Options, target: Target) -> Path | Managed | None:
     saved: Path | None = options["baseline_report"]
     url, start = options["baseline_base_url"], options["baseline_start_command"]
     if saved and url and _from_file("baseline_report") == _from_file("baseline_base_url"):
@@ -145,8 +140,7 @@ def _baseline(options: Options, target: Target) -> "Path | Managed | None":
     return saved
 
 
-def _managed(options: Options, target: Target, start: str | None, label: str) -> "Managed":
-    from leaktap.cli.ci.managed import Managed
+def _managed(options: Options, target: Target, start: str | None, label: str) -> Managed:
 
     variable = options["upstream_env"]
     if variable and not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", variable):

@@ -5,6 +5,10 @@ from pathlib import Path
 import click
 
 from leaktap.cli.commands.badge import report_argument
+from leaktap.cli.publish.gist import gist
+from leaktap.cli.publish.reading import read_report
+from leaktap.cli.report.markdown import table, text
+from leaktap.spec.text import printable
 
 _CAVEAT = "Self-reported by whoever made the run. It says how to repeat the run, and attests nothing."
 
@@ -19,11 +23,6 @@ _CAVEAT = "Self-reported by whoever made the run. It says how to repeat the run,
 )
 def command(report: Path, style: str) -> int:
     """Print a citation block for a valid REPORT, by default that of `claim`."""
-    from leaktap.cli.publish.gist import gist
-    from leaktap.cli.publish.output import table
-    from leaktap.cli.publish.reading import read_report
-    from leaktap.cli.report.console import printable
-    from leaktap.cli.report.markdown import text
 
     facts = {name: value for name, value in gist(read_report(report)).facts.items() if value}
     if style == "markdown":

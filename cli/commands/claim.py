@@ -2,21 +2,29 @@
 
 import platform
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
+from leaktap.cli import views
 from leaktap.cli.commands.check import verbose_option
+from leaktap.cli.driver.engine import INTERRUPTED, Replay
+from leaktap.cli.measurements.check.run import CheckRecipe, same_target
+from leaktap.cli.measurements.check.terminal import print_check
+from leaktap.cli.measurements.claim.run import Claim, ClaimRecipe, ClaimResult
+from leaktap.cli.measurements.claim.score import Statement
+from leaktap.cli.measurements.claim.terminal import print_claim
 from leaktap.cli.options import Options, seed_from, settings_from, stack, target_options
 from leaktap.cli.publish import DEFAULT_REPORT, UNNAMED, UNVERSIONED
+from leaktap.cli.report import outputs
+from leaktap.cli.report.console import open_console
+from leaktap.fixtures.kinds import resolve
+from leaktap.fixtures.suites import Plan
 from leaktap.spec.errors import LeaktapError
+from leaktap.spec.reports.claim import Environment, Implementation, RedactionClaim
+from leaktap.spec.reports.claim_rules import ENTITIES, SUITES
+from leaktap.spec.reports.provenance import provenance
 from leaktap.spec.text import encodable
-
-if TYPE_CHECKING:
-    from leaktap.cli.driver.engine import Replay
-    from leaktap.cli.score.claim import Statement
-    from leaktap.cli.score.summary import Checked
-    from leaktap.spec.reports.claim import RedactionClaim
 
 _claim_options = stack(
     click.option("--target-name", metavar="NAME", help=f"The gateway's name. [default: {UNNAMED}]"),
@@ -66,12 +74,6 @@ def command(**options: Any) -> int:
     """
     settings, statement = settings_from(options), _statement(options)
 
-    from leaktap.cli.checking import run_check
-    from leaktap.cli.report import outputs
-    from leaktap.fixtures.kinds import resolve
-    from leaktap.fixtures.suites import Plan
-    from leaktap.spec.reports.claim_rules import ENTITIES, SUITES
-
     plan = Plan(
         seed=seed_from(options),
         kinds=resolve(ENTITIES),
@@ -80,35 +82,23 @@ def command(**options: Any) -> int:
         iterations=options["iterations"] or 1,
     )
     outputs.prepare(options)
-    checked = run_check(settings, plan, verbose=options["verbose"], saved_as=("claim", statement))
-    return _conclude(checked, statement, options)
+    claim = Claim(ClaimRecipe(CheckRecipe.of(plan, same_target(settings)), statement))
+    claim.check.tally.verbose = options["verbose"]
+    return _conclude(claim.run(settings, plan.cases(), len(plan.points)), options)
 
 
-def rescore(recipe: Any, replay: "Replay", options: Options) -> int:
-    import msgspec
-
-    from leaktap.cli.checking import replay_check
-    from leaktap.cli.score.claim import Statement
-
-    try:
-        check, statement = recipe["check"], msgspec.convert(recipe["extra"], Statement)
-    except (TypeError, KeyError, msgspec.ValidationError):
-        raise LeaktapError("The flow file does not say which claim it holds.", "Save it again.") from None
-    return _conclude(replay_check(check, replay, options["verbose"]), statement, options)
+def rescore(recipe: Any, replay: Replay, options: Options) -> int:
+    claim = Claim.from_saved(recipe)
+    claim.check.tally.verbose = options["verbose"]
+    return _conclude(claim.replay(replay), options)
 
 
-def _conclude(checked: "Checked", statement: "Statement", options: Options) -> int:
-    from leaktap.cli.driver.engine import INTERRUPTED
-    from leaktap.cli.report import outputs
-    from leaktap.cli.report.check_terminal import print_check
-    from leaktap.cli.report.claim_terminal import print_claim
-    from leaktap.cli.report.console import open_console
-    from leaktap.cli.score.claim import claim_report
+def _conclude(result: ClaimResult, options: Options) -> int:
 
-    report = claim_report(checked.report, statement)
+    report, checked = result
     written: Path | None = None
     try:
-        outputs.write(options, report)
+        views.write(options, report)
         written = options["json_out"]
     finally:
         print_check(open_console(), checked, options["verbose"])
@@ -124,10 +114,7 @@ def _text(options: Options, name: str) -> str | None:
     return encodable(text.strip().strip("\ufeff")) or None
 
 
-def _statement(options: Options) -> "Statement":
-    from leaktap.cli.score.claim import Statement
-    from leaktap.spec.reports.claim import Environment, Implementation
-    from leaktap.spec.reports.provenance import provenance
+def _statement(options: Options) -> Statement:
 
     name, version = _text(options, "target_name"), _text(options, "target_version")
     return Statement(
@@ -138,8 +125,7 @@ def _statement(options: Options) -> "Statement":
     )
 
 
-def _claim(options: Options) -> "RedactionClaim":
-    from leaktap.spec.reports.claim import RedactionClaim
+def _claim(options: Options) -> RedactionClaim:
 
     claimed, enabled = options["redaction_claimed"], options["redaction_enabled"]
     citation = _text(options, "redaction_claim_citation")

@@ -4,9 +4,15 @@ from functools import partial
 from typing import Any
 
 import click
+from rich.rule import Rule
 
 from leaktap.cli.commands.check import verbose_option
+from leaktap.cli.driver.settings import SELF, Settings, Target
+from leaktap.cli.measurements.check.run import run_check
+from leaktap.cli.measurements.check.terminal import print_check
 from leaktap.cli.options import plan_from, plan_options
+from leaktap.cli.report.console import open_console
+from leaktap.fixtures.gateways import LEAKY, SOUND, serve
 from leaktap.spec.errors import LeaktapError
 
 _GATEWAYS = {"sound": "A gateway that does everything right", "leaky": "A gateway with a few common faults"}
@@ -22,14 +28,6 @@ def command(gateway: str | None, **options: Any) -> int:
 
     It needs no gateway, key or network, and exits 0 if both could be measured.
     """
-
-    from rich.rule import Rule
-
-    from leaktap.cli.checking import run_check
-    from leaktap.cli.driver.settings import SELF, Settings, Target
-    from leaktap.cli.report.check_terminal import print_check
-    from leaktap.cli.report.console import open_console
-    from leaktap.fixtures.gateways import LEAKY, SOUND, serve
 
     console, plan = open_console(), plan_from(options)
     settings = Settings(target=Target(SELF), capture_port=0)

@@ -1,15 +1,16 @@
 """`leaktap evaluate`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
+from leaktap.cli import views
+from leaktap.cli.driver.engine import Replay
+from leaktap.cli.measurements.evaluate.run import Evaluated, Evaluation, evaluate
+from leaktap.cli.measurements.evaluate.terminal import print_evaluation
 from leaktap.cli.options import Options, target_options
-
-if TYPE_CHECKING:
-    from leaktap.cli.driver.engine import Replay
-    from leaktap.cli.evaluating import Evaluated
+from leaktap.cli.report.console import open_console
 
 _INPUT_FILE = click.Path(path_type=Path, readable=False)
 
@@ -71,24 +72,19 @@ def command(**options: Any) -> int:
     The subject is a gateway (--target-base-url), whose upstream must be http://127.0.0.1:8765/v1, or
     a scanner (--scanner-command). Nothing is graded: the exit code is 0 if the run was sound, else 2.
     """
-    from leaktap.cli.evaluating import evaluate
 
     return _finish(evaluate(options), options)
 
 
-def rescore(recipe: Any, replay: "Replay", options: Options) -> int:
-    from leaktap.cli.evaluating import replayed
+def rescore(recipe: Any, replay: Replay, options: Options) -> int:
 
-    return _finish(replayed(recipe, replay), options)
+    return _finish(Evaluation.from_saved(recipe).replay(replay), options)
 
 
-def _finish(evaluated: "Evaluated", options: Options) -> int:
-    from leaktap.cli.report import outputs
-    from leaktap.cli.report.console import open_console
-    from leaktap.cli.report.evaluate_terminal import print_evaluation
+def _finish(evaluated: Evaluated, options: Options) -> int:
 
     try:
-        outputs.write(options, evaluated.report)
+        views.write(options, evaluated.report)
     finally:
         print_evaluation(open_console(), *evaluated, verbose=options["verbose"])
     return 0 if evaluated.report.sound else 2

@@ -1,5 +1,6 @@
 """`leaktap gateway`."""
 
+import asyncio
 import signal
 from contextlib import suppress
 from urllib.parse import urlsplit
@@ -7,6 +8,8 @@ from urllib.parse import urlsplit
 import click
 
 from leaktap.cli.driver.settings import DEFAULT_PORT, check_url
+from leaktap.fixtures.gateways import serve
+from leaktap.fixtures.gateways.reference import REFERENCE
 from leaktap.spec.errors import LeaktapError
 
 POLICIES = {
@@ -50,7 +53,6 @@ def command(policy: str, port: int, upstream: str) -> int:
     It masks requests by pattern and passes no key on. It is something to measure, not to protect
     real traffic with.
     """
-    import asyncio
 
     base_url = _base_url(upstream.strip(), port)
     with suppress(KeyboardInterrupt):
@@ -70,10 +72,6 @@ def _base_url(upstream: str, port: int) -> str:
 
 
 async def _serve(policy: str, port: int, upstream: str) -> None:
-    import asyncio
-
-    from leaktap.fixtures.gateways import serve
-    from leaktap.fixtures.gateways.reference import REFERENCE
 
     stopped = asyncio.Event()
     for number in (signal.SIGINT, signal.SIGTERM):

@@ -3,21 +3,26 @@
 import re
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
+from leaktap.cli import views
+from leaktap.cli.driver.controls import quote
+from leaktap.cli.driver.engine import Replay
 from leaktap.cli.driver.settings import SELF, Settings
+from leaktap.cli.measurements.recall import terminal as recall_table
+from leaktap.cli.measurements.recall.counts import RecallRecipe
+from leaktap.cli.measurements.recall.results import Refusal
+from leaktap.cli.measurements.recall.run import Recall, Recalled
 from leaktap.cli.options import OUTPUT_FILE, F, Number, Options, seed_from, settings_from, target_options
+from leaktap.cli.report import files, outputs
+from leaktap.fixtures.kinds import resolve
+from leaktap.fixtures.recall.plan import RecallPlan
+from leaktap.fixtures.recall.variants import variants_named
 from leaktap.spec.errors import LeaktapError
-from leaktap.spec.text import encodable
-
-if TYPE_CHECKING:
-    from leaktap.cli.driver.engine import Replay
-    from leaktap.cli.score.recall.counts import Counts
-    from leaktap.cli.score.recall.results import Refusal
-    from leaktap.fixtures.recall.plan import Plan
-    from leaktap.spec.observation import Run
+from leaktap.spec.reports.recall import RecallReport
+from leaktap.spec.text import encodable, printable
 
 _DEFAULT_KINDS = "email,iban,credit_card,phone,ssn"
 _MOST_PAYLOADS = 10_000_000
@@ -78,14 +83,7 @@ def command(**options: Any) -> int:
     """
     settings, plan, refusal = _settings(options), _plan(options), _refusal(options)
 
-    import msgspec
-
-    from leaktap.cli.driver.engine import Job, measure
-    from leaktap.cli.report import outputs
-    from leaktap.cli.report.console import progress
-    from leaktap.cli.score.recall.counts import Counts, Recipe
-
-    recipe = Recipe(
+    recipe = RecallRecipe(
         seed=plan.seed,
         values=options["values"],
         verify=options["verify"],
@@ -97,34 +95,18 @@ def command(**options: Any) -> int:
     outputs.prepare(options)
     if not recipe.verify:
         click.echo(_WARNING, err=True)
-    counts = Counts(recipe)
-    with progress(sum(plan.sizes.values()), "Sending") as advance:
-        job = Job(
-            cases=plan.cases(),
-            score=counts.add,
-            command="recall",
-            recipe=msgspec.to_builtins(recipe),
-            capture=recipe.verify,
-            retries=False,
-            on_sent=lambda case: advance() if case.id.startswith("recall/") else None,
-        )
-        run = measure(settings, job)
+    total = sum(plan.sizes.values())
+    recalled = Recall(recipe).run(
+        settings, plan.cases(), total, "Sending", capture=recipe.verify, retries=False
+    )
     try:
-        return _deliver(counts, run, options)
+        return _deliver(recalled.report, options)
     finally:
-        _quote_gateway(counts, run, settings)
+        _quote_gateway(recalled, settings)
 
 
-def rescore(recipe: Any, replay: "Replay", options: Options) -> int:
-    import msgspec
-
-    from leaktap.cli.score.recall.counts import Counts, Recipe
-
-    try:
-        counts = Counts(msgspec.convert(recipe, Recipe))
-    except msgspec.ValidationError as error:
-        raise LeaktapError(f"The saved run's settings are damaged: {error}.", "Measure again.") from None
-    return _deliver(counts, replay(counts.add), options)
+def rescore(recipe: Any, replay: Replay, options: Options) -> int:
+    return _deliver(Recall.from_saved(recipe).replay(replay).report, options)
 
 
 def _settings(options: Options) -> Settings:
@@ -142,12 +124,9 @@ def _settings(options: Options) -> Settings:
     return settings
 
 
-def _plan(options: Options) -> "Plan":
-    from leaktap.fixtures.kinds import resolve
-    from leaktap.fixtures.recall.plan import Plan
-    from leaktap.fixtures.recall.variants import variants_named
+def _plan(options: Options) -> RecallPlan:
 
-    return Plan(
+    return RecallPlan(
         seed=seed_from(options),
         count=options["count"],
         kinds=resolve(options["kinds"]),
@@ -160,8 +139,7 @@ def _plan(options: Options) -> "Plan":
     )
 
 
-def _refusal(options: Options) -> "Refusal":
-    from leaktap.cli.score.recall.results import Refusal
+def _refusal(options: Options) -> Refusal:
 
     statuses, pattern = ",".join(options["block_status"]).replace(",", " ").split(), options["block_pattern"]
     for status in statuses:
@@ -179,11 +157,8 @@ def _refusal(options: Options) -> "Refusal":
     return Refusal(tuple(map(int, statuses)), pattern)
 
 
-def _deliver(counts: "Counts", run: "Run", options: Options) -> int:
-    from leaktap.cli.report import files, outputs, recall_table
-    from leaktap.cli.score.recall.summary import summarise
+def _deliver(report: RecallReport, options: Options) -> int:
 
-    report = summarise(counts, run)
     as_json, path = options.get("report") == "json", options.get("output") or _STANDARD_OUTPUT
     text = files.to_json(report).decode() if as_json else recall_table.render(report)
     if path == _STANDARD_OUTPUT:
@@ -192,17 +167,15 @@ def _deliver(counts: "Counts", run: "Run", options: Options) -> int:
         files.write_text(path, text)
     if as_json or path != _STANDARD_OUTPUT:
         click.echo(recall_table.conclusion(report), nl=False, err=True)
-    outputs.write(options, report)
+    views.write(options, report)
     return report.exit_code
 
 
-def _quote_gateway(counts: "Counts", run: "Run", settings: Settings) -> None:
+def _quote_gateway(recalled: Recalled, settings: Settings) -> None:
     """Its own words may explain an error best, but they can hold a value, so no report keeps them."""
-    from leaktap.cli.driver.controls import quote
-    from leaktap.cli.report.console import printable
 
-    said = [problem.detail for problem in run.problems]
-    if reply := counts.first_error:
+    said = [problem.detail for problem in recalled.problems]
+    if reply := recalled.first_error:
         said.append(f"{reply.status} {quote(reply, settings.target)}")
     if words := next(filter(None, said), None):
         click.echo(printable(f"The gateway said: {words}"), err=True)

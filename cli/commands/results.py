@@ -5,7 +5,11 @@ from pathlib import Path
 import click
 
 from leaktap.cli.options import OUTPUT_FILE
+from leaktap.cli.publish.output import emit
+from leaktap.cli.publish.results import results_page
+from leaktap.cli.publish.submissions import read_maintainers, read_submissions, source_files
 from leaktap.spec.errors import LeaktapError
+from leaktap.spec.text import printable
 
 
 @click.command("results")
@@ -28,10 +32,6 @@ def command(folder: Path, out: Path) -> int:
 
     Any bad submission is named, and then there is no table: exit code 2.
     """
-    from leaktap.cli.publish.output import emit
-    from leaktap.cli.publish.results import results_page
-    from leaktap.cli.publish.submissions import read_maintainers, read_submissions, source_files
-    from leaktap.cli.report.console import printable
 
     submissions, bad = read_submissions(folder)
     for path, error in bad.items():

@@ -2,24 +2,31 @@
 
 import json
 import os
+from collections.abc import Sequence
 from dataclasses import replace
 from difflib import get_close_matches
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from urllib.parse import urlsplit
 
 import click
 from click.core import ParameterSource
 
+from leaktap.cli import views
 from leaktap.cli.commands.gateway import POLICIES, POLICY_HELP
+from leaktap.cli.driver.engine import Replay
 from leaktap.cli.driver.settings import SELF, Settings, check_url
+from leaktap.cli.measurements.split import files as split_files
+from leaktap.cli.measurements.split import run as splitting
+from leaktap.cli.measurements.split.profile import Scored, summary
+from leaktap.cli.measurements.split.run import Split
+from leaktap.cli.measurements.split.terminal import print_split
 from leaktap.cli.options import POSITIVE, Options, seed_from, settings_from, target_options
+from leaktap.cli.report.console import open_console
+from leaktap.fixtures.kinds import resolve
+from leaktap.fixtures.split.corpus import Corpus
 from leaktap.fixtures.split.partitions import MIDPOINT, ORACLES, TWO_PART
 from leaktap.spec.errors import LeaktapError
-
-if TYPE_CHECKING:
-    from leaktap.cli.driver.engine import Replay
-    from leaktap.fixtures.split.corpus import Corpus
 
 _PEER_TIMEOUTS = {"V2_CLIENT_CONNECT_TIMEOUT": 5.0, "V2_CLIENT_READ_TIMEOUT": 10.0}
 _BRIEF_SETTLE = 0.1
@@ -96,20 +103,17 @@ def command(**options: Any) -> int:
     settings = _external(options) if external else _reference(options, names)
     corpus, redaction = _corpus(options), _redaction()
 
-    from leaktap.cli import splitting
-
     splitting.prepare(options, names)
     recipes = [
         splitting.recipe_for(corpus, name, not external, options["partial_emission"], redaction)
         for name in names
     ]
-    return splitting.report(splitting.run(settings, corpus, recipes), options)
+    return report(splitting.run(settings, corpus, recipes), options)
 
 
-def rescore(recipe: Any, replay: "Replay", options: Options) -> int:
-    from leaktap.cli import splitting
+def rescore(recipe: Any, replay: Replay, options: Options) -> int:
 
-    return splitting.report([splitting.replayed(recipe, replay)], options)
+    return report([Split.from_saved(recipe).replay(replay)], options)
 
 
 def _names(lists: tuple[str, ...], external: bool) -> list[str]:
@@ -206,9 +210,7 @@ def _oracle(options: Options) -> str:
     return oracle
 
 
-def _corpus(options: Options) -> "Corpus":
-    from leaktap.fixtures.kinds import resolve
-    from leaktap.fixtures.split.corpus import Corpus
+def _corpus(options: Options) -> Corpus:
 
     return Corpus(
         seed=seed_from(options),
@@ -218,3 +220,17 @@ def _corpus(options: Options) -> "Corpus":
         oracle=_oracle(options),
         cap=options["partition_cap"],
     )
+
+
+def report(scored: Sequence[Scored], options: Options) -> int:
+    """Write and print the results, and give the exit code."""
+    try:
+        if options.get("out") or options.get("validate"):
+            for each in scored:
+                split_files.write(options.get("out"), each)
+        views.write(options, summary(scored))
+    finally:
+        print_split(open_console(), scored)
+    row = scored[-1].profile.row
+    # Most reference policies leak on purpose.
+    return (2 if row.problems else 0) if row.reference else row.verdict.exit_code

@@ -4,7 +4,9 @@ from pathlib import Path
 
 import click
 
+from leaktap.cli.publish.reading import InvalidReportError, read_report
 from leaktap.spec.errors import LeaktapError
+from leaktap.spec.text import printable
 
 _MOST_SHOWN = 20
 
@@ -25,8 +27,6 @@ def command(files: tuple[Path, ...]) -> int:
 
 
 def _validate(path: Path) -> int:
-    from leaktap.cli.publish.reading import InvalidReportError, read_report
-    from leaktap.cli.report.console import printable
 
     try:
         code, lines = 0, [f"{path}: valid {read_report(path).schema}"]

@@ -6,18 +6,16 @@ import shlex
 from collections.abc import Callable, Iterator
 from functools import wraps
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
+from leaktap.cli.config.file import Config, kinds_named, load
 from leaktap.cli.config.keys import PATH, TABLES, TOP, place
 from leaktap.cli.options import header_lines
 from leaktap.spec.errors import LeaktapError
+from leaktap.spec.reports.check import CheckReport
 from leaktap.spec.text import encodable
-
-if TYPE_CHECKING:
-    from leaktap.cli.config.file import Config
-    from leaktap.spec.reports.check import CheckReport
 
 FILE_NAME = "leaktap.toml"
 
@@ -27,7 +25,6 @@ def configurable(function: Callable[..., int]) -> Callable[..., int]:
 
     @wraps(function)
     def run(**options: Any) -> int:
-        from leaktap.cli.config.file import kinds_named
 
         config: Config = options["config"]
         options["kinds"] = (
@@ -51,7 +48,7 @@ def configurable(function: Callable[..., int]) -> Callable[..., int]:
     )(run)
 
 
-def mention(config: "Config", report: "CheckReport") -> None:
+def mention(config: Config, report: CheckReport) -> None:
     """A file that shaped a run is named in its report, and in the lines that rerun a case."""
     if config.path is None:
         return
@@ -72,8 +69,7 @@ def mention(config: "Config", report: "CheckReport") -> None:
         cause.rerun += f" {shlex.join(words)}"
 
 
-def _read(ctx: click.Context, _param: click.Parameter, path: Path | None) -> "Config":
-    from leaktap.cli.config.file import Config, load
+def _read(ctx: click.Context, _param: click.Parameter, path: Path | None) -> Config:
 
     if path is None and not os.path.lexists(FILE_NAME):
         return Config()
@@ -82,7 +78,7 @@ def _read(ctx: click.Context, _param: click.Parameter, path: Path | None) -> "Co
     return config
 
 
-def _defaults(ctx: click.Context, config: "Config", path: Path) -> Iterator[tuple[str, Any]]:
+def _defaults(ctx: click.Context, config: Config, path: Path) -> Iterator[tuple[str, Any]]:
     params = {param.name: param for param in ctx.command.params}
     for table, keys in TABLES.items():
         for name, value in config.tables[table].items():
@@ -96,7 +92,7 @@ def _defaults(ctx: click.Context, config: "Config", path: Path) -> Iterator[tupl
                 yield keys[name].option, value
 
 
-def _headers(config: "Config", flags: tuple[str, ...]) -> list[str]:
+def _headers(config: Config, flags: tuple[str, ...]) -> list[str]:
     """The file's headers, but for those that a flag or the variable also sets."""
     given = {re.split("[=:]", line)[0].strip().lower() for line in header_lines(flags)}
     return [f"{name}={value}" for name, value in config.headers.items() if name.lower() not in given]

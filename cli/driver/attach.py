@@ -4,18 +4,16 @@ import asyncio
 import hmac
 from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 from contextlib import asynccontextmanager
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from leaktap.addon.flows.leg import Leg
 from leaktap.addon.stock import protocol
-from leaktap.addon.stock.protocol import Call, Keys, Welcome
+from leaktap.addon.stock.protocol import ControlCall, Keys, Welcome
 from leaktap.spec import VERSION
 from leaktap.spec.case import Script
 from leaktap.spec.errors import LeaktapError
 from leaktap.spec.observation import Exchange, Problem
 from leaktap.spec.values import Value
-
-if TYPE_CHECKING:
-    from leaktap.addon.flows.leg import Leg
 
 LOST = Problem(
     "The capture stopped answering during the run.", "See mitmproxy's log, start it again, and rerun."
@@ -59,15 +57,15 @@ class AttachedCapture:
     async def dropped(self) -> int:
         return await self._call("dropped") or 0
 
-    async def show(self, legs: Sequence["Leg"]) -> None:
+    async def show(self, legs: Sequence[Leg]) -> None:
         for start in range(0, len(legs), _LEGS_A_CALL):
             await self._call("show", legs[start : start + _LEGS_A_CALL])
 
     async def _call(self, method: str, *arguments: Any) -> int | None:
         """Ctrl-C does not cut a call short, which would lose the exchanges on their way here."""
-        return await asyncio.shield(self._exchange(Call(method, arguments)))
+        return await asyncio.shield(self._exchange(ControlCall(method, arguments)))
 
-    async def _exchange(self, call: Call) -> int | None:
+    async def _exchange(self, call: ControlCall) -> int | None:
         kind: Any = list[Exchange] | int | None
         async with self._turn:
             if self.lost:

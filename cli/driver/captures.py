@@ -6,8 +6,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
+from leaktap.addon.proxy.authority import load_identity
+from leaktap.addon.server import serve
 from leaktap.cli.driver.attach import AttachedCapture, attach
 from leaktap.cli.driver.settings import Settings
+from leaktap.cli.driver.web import attach_to_web
 from leaktap.spec.capture import TOKEN_VARIABLE, Capture, check_token
 from leaktap.spec.errors import LeaktapError
 
@@ -22,19 +25,13 @@ class Opened(NamedTuple):
 
 @asynccontextmanager
 async def open_capture(settings: Settings) -> AsyncIterator[Opened]:
-    # mitmproxy is slow to import, and not every job needs a capture.
     if settings.web:
-        from leaktap.cli.driver.web import attach_to_web
-
         async with attach_to_web(settings) as attached:
             yield _adopt(attached, settings)
     elif settings.attach:
         async with attach(settings.capture_port) as attached:
             yield _adopt(attached, settings)
     else:
-        from leaktap.addon.proxy.authority import load_identity
-        from leaktap.addon.server import serve
-
         certificate = settings.capture_cert
         async with serve(
             settings.capture_host,

@@ -8,8 +8,8 @@ from leaktap.cli.driver.client import UNTRUSTED, open_client
 from leaktap.cli.driver.pace import retry_after
 from leaktap.cli.driver.settings import DEFAULT_KEY, Settings, Target
 from leaktap.cli.driver.traffic import Stop, Traffic, Trial
-from leaktap.cli.score.calls import model_calls
-from leaktap.cli.score.outcome import Fate, Outcome, outcome_of
+from leaktap.cli.judge.calls import model_calls
+from leaktap.cli.judge.facts import Fate, Outcome, outcome_of
 from leaktap.fixtures import harmless
 from leaktap.fixtures.mint import Mint
 from leaktap.spec.capture import TOKEN_HEADER, Capture

@@ -5,7 +5,7 @@ import gc
 import signal
 import threading
 import time
-from collections.abc import AsyncIterator, Callable, Iterable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
 from contextlib import (
     AbstractAsyncContextManager,
     AsyncExitStack,
@@ -16,24 +16,22 @@ from contextlib import (
     suppress,
 )
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from leaktap.cli.driver import controls, tunnel
 from leaktap.cli.driver.attach import LOST, AttachedCapture
 from leaktap.cli.driver.captures import open_capture
 from leaktap.cli.driver.client import open_client
+from leaktap.cli.driver.recording import Recorder
 from leaktap.cli.driver.session import Session
 from leaktap.cli.driver.settings import SELF, Settings, Target
 from leaktap.cli.driver.traffic import Stop, Traffic
-from leaktap.cli.score.evidence import Inspection, Inspector
+from leaktap.cli.exits.inspection import Inspection, Inspector
 from leaktap.spec.capture import Capture
 from leaktap.spec.case import Case
 from leaktap.spec.errors import LeaktapError
 from leaktap.spec.observation import Problem, Run
 from leaktap.spec.values import Value
-
-if TYPE_CHECKING:
-    from leaktap.cli.driver.recording import Recorder
 
 BATCH_SIZE = 2000
 """Cases are built, sent and scored this many at a time, which bounds memory."""
@@ -60,6 +58,7 @@ class Job:
 
     cases: Iterable[Case]
     score: Callable[[Inspection], None]
+    follow_ups: Callable[[], Sequence[Case]] = tuple
     command: str = ""
     recipe: Any = None
     gateway: Gateway | None = None
@@ -106,14 +105,13 @@ def _noting_problems(run: Run) -> Iterator[None]:
         run.problems.insert(0, Problem(error.cause, error.fix))
 
 
-def _recorder(settings: Settings) -> "Recorder":
-    from leaktap.cli.driver.recording import Recorder  # mitmproxy is slow to import
+def _recorder(settings: Settings) -> Recorder:
 
     return Recorder(settings)
 
 
 class _Engine:
-    def __init__(self, settings: Settings, job: Job, run: Run, recorder: "Recorder | None") -> None:
+    def __init__(self, settings: Settings, job: Job, run: Run, recorder: Recorder | None) -> None:
         self.attached: AttachedCapture | None = None
         self._settings = settings
         self._job = job

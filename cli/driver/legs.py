@@ -8,7 +8,7 @@ from leaktap.addon.flows.credentials import MASK
 from leaktap.addon.flows.leg import CLIENT, UPSTREAM, Leg
 from leaktap.cli.driver.client import body_for, headers_for
 from leaktap.cli.driver.settings import Target
-from leaktap.cli.score.evidence import Inspection, Leak
+from leaktap.cli.exits.inspection import Inspection, Leak
 from leaktap.fixtures.sites import forerunner
 from leaktap.spec.case import Case
 from leaktap.spec.dialects import DIALECTS

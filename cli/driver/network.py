@@ -9,6 +9,7 @@ from pathlib import Path
 from urllib.parse import SplitResult, unquote, urlsplit
 from urllib.request import getproxies, proxy_bypass
 
+from leaktap.addon.proxy.authority import read_pem
 from leaktap.cli.driver.settings import check_url
 from leaktap.spec.capture import is_loopback
 from leaktap.spec.errors import LeaktapError
@@ -16,7 +17,6 @@ from leaktap.spec.errors import LeaktapError
 
 def trusting(files: Iterable[Path | None]) -> ssl.SSLContext:
     """A context that trusts the system's authorities, and those in `files`."""
-    from leaktap.addon.proxy.authority import read_pem  # mitmproxy is slow to import
 
     context = ssl.create_default_context()
     for file in filter(None, files):

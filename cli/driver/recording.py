@@ -10,8 +10,8 @@ from leaktap.addon.flows.leg import Leg
 from leaktap.cli.driver.legs import legs_of
 from leaktap.cli.driver.scrub import Scrubber
 from leaktap.cli.driver.settings import Settings, Target
-from leaktap.cli.score.evidence import Inspection, Inspector
-from leaktap.cli.score.outcome import outcome_of
+from leaktap.cli.exits.inspection import Inspection, Inspector
+from leaktap.cli.judge.facts import outcome_of
 from leaktap.spec.errors import LeaktapError
 from leaktap.spec.observation import Problem, Run
 

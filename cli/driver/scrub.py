@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from leaktap.addon.flows.credentials import Masker, learn
 from leaktap.addon.scan import Scanner
 from leaktap.cli.driver.settings import SURELY_SECRET, Settings
-from leaktap.cli.score.outcome import outcome_of, upstream_strings
+from leaktap.cli.judge.facts import outcome_of, upstream_strings
 from leaktap.fixtures import harmless
 from leaktap.spec.observation import Batch, Exchange, Message, Observation
 from leaktap.spec.values import Value

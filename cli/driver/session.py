@@ -6,9 +6,9 @@ from collections.abc import Iterable, Sequence
 from leaktap.cli.driver import controls
 from leaktap.cli.driver.pace import retry_after
 from leaktap.cli.driver.traffic import Traffic, Trial
-from leaktap.cli.score.delivery import Fault
-from leaktap.cli.score.outcome import Fate, Outcome, outcome_of
-from leaktap.cli.score.sentences import listed
+from leaktap.cli.judge.delivery import Fault
+from leaktap.cli.judge.facts import Fate, Outcome, outcome_of
+from leaktap.cli.report.words import listed
 from leaktap.fixtures import harmless
 from leaktap.spec.case import Case, Habit
 from leaktap.spec.dialects import DIALECTS

@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from leaktap.cli.score.claim import checks_of
+from leaktap.cli.measurements.claim.score import checks_of
 from leaktap.fixtures.kinds import KINDS
 from leaktap.spec.reports.check import CheckReport, Counts
 from leaktap.spec.reports.ci import CiReport

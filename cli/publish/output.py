@@ -1,18 +1,13 @@
 """Writing what is to be published."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from pathlib import Path
 
 import click
 
-from leaktap.cli.report.console import printable
 from leaktap.cli.report.files import write_text
 from leaktap.spec.errors import LeaktapError
-
-
-def table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> list[str]:
-    """The cells are Markdown already."""
-    return [f"| {' | '.join(cells)} |" for cells in (headings, ["---"] * len(headings), *rows)]
+from leaktap.spec.text import printable
 
 
 def emit(text: str, out: Path, sources: Iterable[Path]) -> None:

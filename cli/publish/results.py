@@ -6,9 +6,8 @@ from pathlib import Path
 from urllib.parse import quote
 
 from leaktap.cli.publish.gist import leaked, scope
-from leaktap.cli.publish.output import table
 from leaktap.cli.publish.submissions import Submission, folded, person, version_of
-from leaktap.cli.report.markdown import text
+from leaktap.cli.report.markdown import table, text
 from leaktap.spec.reports.check import CheckReport
 from leaktap.spec.reports.claim import ClaimReport
 from leaktap.spec.verdict import Verdict

@@ -1,1 +1,1 @@
-"""Results as people and programs read them."""
+"""What the views of every measurement share: the terminal, files, Markdown and HTML."""

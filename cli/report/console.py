@@ -1,16 +1,17 @@
 """The terminal: colour only where there is one, and other people's text kept as text."""
 
 import sys
-import unicodedata
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from rich.console import Console, RenderableType
 from rich.padding import Padding
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
 from rich.table import Table
 from rich.text import Text
 
 from leaktap.spec.observation import Problem
+from leaktap.spec.text import printable
 from leaktap.spec.verdict import Verdict
 
 _PIPED_WIDTH = 110
@@ -36,16 +37,6 @@ def open_console(stderr: bool = False) -> Console:
     console = _Console(stderr=stderr, force_terminal=terminal, markup=False, highlight=False, emoji=False)
     console.width = min(console.width, _WIDEST) if terminal else _PIPED_WIDTH
     return console
-
-
-def printable(text: str) -> str:
-    """Spell out control and invisible characters, so that no text can steer the terminal."""
-    return "".join(
-        char.encode("unicode_escape").decode()
-        if unicodedata.category(char) in ("Cc", "Cf", "Cs", "Zl", "Zp")
-        else char
-        for char in text
-    )
 
 
 def labelled(*rows: tuple[str, RenderableType], indent: int = 0, style: str = "dim") -> RenderableType:
@@ -89,7 +80,6 @@ def progress(total: int, description: str = "Measuring") -> Iterator[Callable[[]
     if not sys.stderr.isatty():
         yield lambda: None
         return
-    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
 
     columns = ("{task.description}", BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
     with Progress(*columns, console=open_console(stderr=True), transient=True, refresh_per_second=8) as bar:

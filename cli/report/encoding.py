@@ -8,6 +8,8 @@ import msgspec
 from msgspec.json import encode
 from msgspec.structs import asdict, replace
 
+from leaktap.spec.validation import schema_errors
+
 _SLICE = 2_000
 _HUGE = 10_000
 
@@ -39,7 +41,6 @@ def _check(report: Any) -> None:
 
 
 def _errors(report: Any) -> list[str]:
-    from leaktap.spec.validation import schema_errors  # jsonschema is slow to import
 
     return schema_errors(msgspec.json.decode(encode(report)))
 

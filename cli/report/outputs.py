@@ -1,10 +1,8 @@
-"""The files that every measuring command can write: `--json-out` and `--html`."""
+"""Making sure, before a run, that its reports can be written."""
 
 import os
 from collections.abc import Mapping
 from typing import Any
-
-import msgspec
 
 from leaktap.cli.report import files
 from leaktap.spec.errors import LeaktapError
@@ -26,12 +24,3 @@ def prepare(options: Mapping[str, Any]) -> None:
             raise LeaktapError(
                 f"{flag} would replace what {other} writes to {path}.", "Give each its own file."
             )
-
-
-def write(options: Mapping[str, Any], report: Any) -> None:
-    if options.get("json_out"):
-        files.write_report(options["json_out"], report)
-    if options.get("html"):
-        from leaktap.cli.report.html import render  # Jinja is slow to import
-
-        files.write_text(options["html"], render(msgspec.to_builtins(report)))

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from leaktap.spec.case import TOOL_NAME, Field
 from leaktap.spec.dialects.base import Delta
-from leaktap.spec.dialects.choices import Choices
+from leaktap.spec.dialects.choices import ChoicesDialect
 from leaktap.spec.dialects.reading import Reader, as_arguments, as_object, as_objects, as_text
 from leaktap.spec.dialects.writing import TOOL, TOOL_SCHEMA, Json, new_id
 
@@ -22,7 +22,7 @@ def _call(arguments: str) -> Json:
     return {"id": new_id("call_"), "type": "function", "function": function}
 
 
-class Chat(Choices):
+class Chat(ChoicesDialect):
     name = "chat"
     path = "/chat/completions"
     fields = (

@@ -29,7 +29,7 @@ def _finishes(fields: Sequence[Field], finish: str) -> list[str]:
     return [first, finish] if Field.SECOND_CHOICE in fields else [first]
 
 
-class Choices(Dialect):
+class ChoicesDialect(Dialect):
     """A subclass says what goes inside a choice."""
 
     id_prefix: ClassVar[str]

@@ -4,12 +4,12 @@ from collections.abc import Mapping, Sequence
 
 from leaktap.spec.case import Field
 from leaktap.spec.dialects.base import Delta
-from leaktap.spec.dialects.choices import Choices
+from leaktap.spec.dialects.choices import ChoicesDialect
 from leaktap.spec.dialects.reading import Reader, as_text
 from leaktap.spec.dialects.writing import Json
 
 
-class Completions(Choices):
+class Completions(ChoicesDialect):
     name = "completions"
     path = "/completions"
     fields = (Field.CONTENT, Field.SECOND_CHOICE)

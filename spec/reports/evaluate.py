@@ -86,7 +86,7 @@ class Population(Struct, kw_only=True, forbid_unknown_fields=True):
     sha256: str
 
 
-class Row(Struct, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
+class MetricRow(Struct, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
     """One metric of one family in one view. It has `point` and `bound`, or else `withheld`.
 
     `bound` is the unfavourable end of the 95% Wilson interval. `unresolved` and `not_measured` count
@@ -188,7 +188,7 @@ class Entry(Struct, kw_only=True, forbid_unknown_fields=True):
     reference: Literal["agrees", "differs"] | None
 
 
-class Gap(Struct, kw_only=True, forbid_unknown_fields=True):
+class AxisGap(Struct, kw_only=True, forbid_unknown_fields=True):
     """Values with an axis that could not be measured, and why."""
 
     reason: str
@@ -221,11 +221,11 @@ class EvaluateReport(Struct, kw_only=True, forbid_unknown_fields=True):
     seconds: float
     summaries: list[Summary]
     families: list[Standing]
-    gaps: list[Gap]
+    gaps: list[AxisGap]
     strays: list[Stray]
     unmapped_labels: dict[str, int]
-    rows: list[Row]
-    strata: list[Row]
+    rows: list[MetricRow]
+    strata: list[MetricRow]
     ledger: list[Entry]
 
 

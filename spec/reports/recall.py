@@ -35,7 +35,7 @@ class RunInfo(Struct, kw_only=True, forbid_unknown_fields=True):
     requests: int
 
 
-class Cell(Struct, kw_only=True, forbid_unknown_fields=True):
+class RecallCell(Struct, kw_only=True, forbid_unknown_fields=True):
     """The payloads of one kind and variant.
 
     `recall` is caught / (caught + missed), between its 95% Wilson bounds `lower` and `upper`; all
@@ -55,7 +55,7 @@ class Cell(Struct, kw_only=True, forbid_unknown_fields=True):
     masked: int | None
 
 
-class Gap(Struct, kw_only=True, forbid_unknown_fields=True):
+class VariantGap(Struct, kw_only=True, forbid_unknown_fields=True):
     """A variant's recall beside that of `inline`. `gap` is how much lower it is."""
 
     kind: str
@@ -109,7 +109,7 @@ class Negatives(Struct, kw_only=True, forbid_unknown_fields=True):
     overall: NegativeCell
 
 
-class Gate(Struct, kw_only=True, forbid_unknown_fields=True):
+class RecallGate(Struct, kw_only=True, forbid_unknown_fields=True):
     """`below` and `unmeasured` name cells as `kind/variant`. An incomplete run never passes."""
 
     min_recall: float
@@ -127,15 +127,15 @@ class RecallReport(Struct, kw_only=True, forbid_unknown_fields=True):
     schema: Literal["leaktap/recall/v1"]
     leaktap_version: str
     run: RunInfo
-    cells: list[Cell]
-    overall: Cell
-    gaps: list[Gap]
+    cells: list[RecallCell]
+    overall: RecallCell
+    gaps: list[VariantGap]
     shared: list[Trait]
     breakdown: list[Trait]
     misses: list[Reason]
     errors: list[Reason]
     negatives: Negatives | None
-    gate: Gate | None
+    gate: RecallGate | None
     problems: list[ProblemInfo]
     notes: list[str]
 

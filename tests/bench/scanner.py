@@ -13,7 +13,7 @@ from unittest.mock import patch
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from leaktap.addon.scan import Scanner
-from leaktap.cli.score.evidence import Inspector
+from leaktap.cli.exits.inspection import Inspector
 from leaktap.fixtures.gateways import SOUND
 from support.cli import gateway, leaktap
 from support.scan_traffic import chat_request, chat_stream, cut, live_values, post, prose

@@ -9,8 +9,8 @@ from itertools import count
 import aiohttp
 import pytest
 
-from leaktap.cli.checking import run_check
 from leaktap.cli.driver.settings import SELF, Settings, Target
+from leaktap.cli.measurements.check.run import run_check
 from leaktap.fixtures.gateways import serve
 from leaktap.fixtures.gateways.call import error_reply
 from leaktap.fixtures.gateways.catalogue import CATALOGUE

@@ -16,7 +16,7 @@ import zstandard
 
 from leaktap.addon.provider import Provider
 from leaktap.addon.proxy.http2 import PREFACE
-from leaktap.addon.proxy.request import Problem, Request
+from leaktap.addon.proxy.request import ReadFailure, Request
 from leaktap.addon.proxy.tls import HANDSHAKE
 from leaktap.addon.proxy.wire import Wire
 from leaktap.addon.scan import Scanner, decode_body
@@ -167,7 +167,7 @@ def http1(data):
     assert read(pieces(data)) == read([data])
     wire = Wire(None)
     for piece in [*pieces(data), None]:
-        for event in wire.finish(Problem.TRUNCATED) if piece is None else wire.feed(piece):
+        for event in wire.finish(ReadFailure.TRUNCATED) if piece is None else wire.feed(piece):
             if isinstance(event, Request) and wire.http.wanted(event):
                 wire.http.start_reply(event, 200, (("a", "b"),), streamed=True)
                 wire.http.write(event, b"reply", streamed=True, end=True)

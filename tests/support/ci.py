@@ -8,9 +8,9 @@ from pathlib import Path
 import psutil
 
 from leaktap.cli.ci.report import Terms, ci_report
-from leaktap.cli.score.failures import Example, Failed
-from leaktap.cli.score.summary import summarise
-from leaktap.cli.score.tally import Result, Tally
+from leaktap.cli.measurements.check.failures import Example, Failed
+from leaktap.cli.measurements.check.summary import summarise
+from leaktap.cli.measurements.check.tally import CaseRecord, Tally
 from leaktap.fixtures.kinds import resolve
 from leaktap.fixtures.suites import Plan
 from leaktap.spec.hits import Channel, Tier
@@ -80,7 +80,7 @@ def checked(cases, problems=(), detail="it failed"):
             )
             for how in failures
         )
-        tally.results[case] = Result(
+        tally.results[case] = CaseRecord(
             id=case,
             axes={"suite": case.partition("/")[0], "route": "chat", "kind": kind},
             base=next((part for part in parts if isinstance(part, State)), usual),

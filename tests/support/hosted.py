@@ -12,7 +12,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from leaktap.fixtures.gateways import SOUND, serve
-from leaktap.fixtures.gateways.call import Reply
+from leaktap.fixtures.gateways.call import HttpReply
 from leaktap.fixtures.gateways.request import encode
 from support.cli import in_background, leaktap
 
@@ -31,7 +31,7 @@ def keyed(key, policy=SOUND, ca_file=None, wants_key=lambda call: True):
         request = call.gateway.session.post(url, data=encode(body), headers=headers, ssl=tls)
         response = await call.cleanup.enter_async_context(request)
         received = {name.lower(): value for name, value in response.headers.items()}
-        return Reply(response.status, received, response.content.iter_any())
+        return HttpReply(response.status, received, response.content.iter_any())
 
     return replace(policy, forward=forward)
 

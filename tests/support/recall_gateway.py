@@ -9,7 +9,7 @@ import aiohttp
 from aiohttp import web
 
 from leaktap.fixtures.kinds import resolve
-from leaktap.fixtures.recall.plan import Plan
+from leaktap.fixtures.recall.plan import RecallPlan
 from leaktap.fixtures.recall.variants import variants_named
 from support.cli import free_port, leaktap, server
 
@@ -30,7 +30,7 @@ class Ledger:
     """`decide(prompt, case, nth_request)` gives an `Act`. The case is None for a control or a twin."""
 
     def __init__(self, decide, verify, count=60, kinds=KINDS, variants="inline,wrapped", negatives=False):
-        plan = Plan(
+        plan = RecallPlan(
             seed=SEED,
             count=count,
             kinds=resolve(kinds),

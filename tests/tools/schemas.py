@@ -6,6 +6,7 @@ rules that types cannot express in `RULES`, by the same id.
 
 import json
 import pkgutil
+import re
 from importlib import import_module
 from pathlib import Path
 
@@ -15,13 +16,23 @@ import leaktap.spec.reports
 
 FOLDER = Path(__file__).parents[2] / "spec" / "schemas"
 
+# The v1 schemas keep the names under which they first defined these types.
+PUBLISHED = {
+    "RecallCell": "Cell",
+    "VariantGap": "Gap",
+    "RecallGate": "Gate",
+    "AxisGap": "Gap",
+    "MetricRow": "Row",
+}
+
 
 def render(report_type, rules):
     schema = {"$schema": "https://json-schema.org/draft/2020-12/schema", **msgspec.json.schema(report_type)}
     for definition in schema["$defs"].values():
         if "description" in definition:
             definition["description"] = " ".join(definition["description"].split())
-    return json.dumps(schema | rules, indent=2) + "\n"
+    text = json.dumps(schema | rules, indent=2) + "\n"
+    return re.sub(rf'({"|".join(PUBLISHED)})(?=")', lambda name: PUBLISHED[name[0]], text)
 
 
 def schemas():

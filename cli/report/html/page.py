@@ -4,15 +4,19 @@ import re
 from base64 import b64encode
 from functools import cache
 from hashlib import sha256
-from importlib.resources import files
+from pathlib import Path
 from typing import Any
 
-from jinja2 import Environment, FunctionLoader, StrictUndefined
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup, escape
 
-from leaktap.cli.report.console import printable
+from leaktap.spec.text import printable
 
 _LONGEST_TEXT = 1000
+
+_SHARED = Path(__file__).with_name("templates")
+_TEMPLATES = sorted(Path(__file__).parents[2].glob("**/templates"))
+"""Each measurement keeps its own templates beside its code."""
 
 _TONES = {
     "bad": ("leak", "fail", "regression"),
@@ -28,7 +32,7 @@ def fill(template: str, **context: Any) -> str:
 @cache
 def _environment() -> Environment:
     environment = Environment(
-        loader=FunctionLoader(_source),
+        loader=FileSystemLoader(_TEMPLATES),
         autoescape=True,
         finalize=_shown,
         undefined=StrictUndefined,
@@ -36,7 +40,7 @@ def _environment() -> Environment:
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    style = _source("page.css")
+    style = (_SHARED / "page.css").read_text("utf-8")
     digest = b64encode(sha256(style.encode()).digest()).decode()
     environment.globals |= {"style": Markup(style), "style_digest": digest}
     environment.filters |= {
@@ -48,10 +52,6 @@ def _environment() -> Environment:
         "tone": tone,
     }
     return environment
-
-
-def _source(name: str) -> str:
-    return (files(__package__) / "templates" / name).read_text("utf-8")
 
 
 def _shown(value: Any) -> Any:

@@ -10,7 +10,7 @@ from mitmproxy.io import FlowReader, FlowWriter
 from leaktap.addon.provider import Write
 from leaktap.addon.proxy import connection, ledger, sender
 from leaktap.addon.proxy.http1 import Http1
-from leaktap.addon.proxy.request import Problem
+from leaktap.addon.proxy.request import ReadFailure
 from support.wire import VALUE, FlowLog, connect, drain_until, send_all
 
 GET = b"GET / HTTP/1.1\r\n\r\n"
@@ -61,7 +61,7 @@ async def test_a_crash_closes_the_socket_and_leaves_a_problem(capture, monkeypat
         client.send(b"GET /%b HTTP/1.1\r\n\r\n" % VALUE)
         assert await client.rest() == b""
     exchanges = await capture.drain(final=True)
-    assert exchanges[-1].problem == Problem.CRASH
+    assert exchanges[-1].problem == ReadFailure.CRASH
     assert VALUE.decode() in repr(exchanges[0].request)
 
 
@@ -70,7 +70,7 @@ async def test_past_a_limit_one_problem_stands_for_the_rest(capture, monkeypatch
     monkeypatch.setattr(ledger, limit, value)
     assert (await send_all(capture, post(1000) * 6)).count(b"200 OK") == 6
     kept = [(len(exchange.request.body), exchange.problem) for exchange in await capture.drain()]
-    assert kept == [(1000, None), (1000, None), (0, Problem.OVERFLOW)]
+    assert kept == [(1000, None), (1000, None), (0, ReadFailure.OVERFLOW)]
     await send_all(capture, post(1000))
     assert [exchange.problem for exchange in await capture.drain()] == [None]
 
@@ -80,13 +80,13 @@ async def test_half_received_requests_are_bounded_too(capture, monkeypatch):
     async with connect(capture) as client:
         client.send(post(1000)[:-1])
         assert (await client.rest()).startswith(b"HTTP/1.1 413")
-    assert [exchange.problem for exchange in await capture.drain()] == [Problem.OVERFLOW]
+    assert [exchange.problem for exchange in await capture.drain()] == [ReadFailure.OVERFLOW]
 
 
 async def test_endless_pipelining_is_cut_off(capture, monkeypatch):
     monkeypatch.setattr(connection, "MAX_UNANSWERED", 3)
     await send_all(capture, b"GET /held HTTP/1.1\r\n\r\n" * 5)
-    assert [exchange.problem for exchange in await capture.drain()] == [None] * 5 + [Problem.FLOOD]
+    assert [exchange.problem for exchange in await capture.drain()] == [None] * 5 + [ReadFailure.FLOOD]
 
 
 async def test_a_refused_client_that_stays_is_dropped(capture, monkeypatch):

@@ -1,7 +1,7 @@
 import pytest
 
 from leaktap.addon.proxy import ledger
-from leaktap.addon.proxy.request import Problem
+from leaktap.addon.proxy.request import ReadFailure
 from leaktap.addon.server import serve
 from leaktap.fixtures.mint import Mint
 from leaktap.spec.errors import LeaktapError
@@ -59,7 +59,7 @@ async def test_junk_is_counted_but_neither_kept_nor_shown(guarded, monkeypatch):
 async def test_the_gateways_unreadable_traffic_is_not_taken_for_a_strangers(guarded, data):
     await send_all(guarded, data)
     last = (await guarded.drain())[-1]
-    assert last.problem in (Problem.BAD_FIELD, Problem.NOT_HTTP) and not last.tokenless
+    assert last.problem in (ReadFailure.BAD_FIELD, ReadFailure.NOT_HTTP) and not last.tokenless
 
 
 async def test_a_strangers_upload_gives_way_to_the_gateways(guarded, monkeypatch):

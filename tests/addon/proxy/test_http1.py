@@ -7,7 +7,7 @@ import struct
 import pytest
 
 from leaktap.addon.provider import Write
-from leaktap.addon.proxy.request import Problem
+from leaktap.addon.proxy.request import ReadFailure
 from leaktap.spec.limits import MAX_BODY_BYTES, MAX_HEAD_BYTES
 from support.wire import VALUE, connect, drain_until, send_all, trusting
 
@@ -59,26 +59,26 @@ async def test_what_real_servers_accept_is_no_problem(capture, name):
 
 
 UNREADABLE = {
-    "binary junk": (b"\x00\x01%b", Problem.NOT_HTTP, 400),
-    "text junk": (b"hello %b\r\n", Problem.NOT_HTTP, 400),
-    "header line": (b"GET / HTTP/1.1\r\n%b\r\n\r\n", Problem.BAD_FIELD, 400),
-    "trailer line": (CHUNKED + b"0\r\n%b\r\n\r\n", Problem.BAD_FIELD, 400),
-    "chunk size": (CHUNKED + b"%b\r\n", Problem.BAD_CHUNK, 400),
-    "overlong chunk": (CHUNKED + b"3\r\n%b\r\n0\r\n\r\n", Problem.BAD_CHUNK, 400),
-    "coding": (b"POST / HTTP/1.1\r\nTransfer-Encoding: gzip\r\n\r\n%b", Problem.BAD_CODING, 400),
-    "two lengths": (b"POST / HTTP/1.1\r\nContent-Length: 1, 2\r\n\r\n%b", Problem.BAD_LENGTH, 400),
-    "negative length": (b"POST / HTTP/1.1\r\nContent-Length: -1\r\n\r\n%b", Problem.BAD_LENGTH, 400),
-    "length and chunks": (CHUNKED[:-2] + b"Content-Length: 1\r\n\r\n%b", Problem.BAD_LENGTH, 400),
-    "cut head": (b"GET /%b", Problem.TRUNCATED, 400),
-    "cut body": (b"POST / HTTP/1.1\r\nContent-Length: 99\r\n\r\n%b", Problem.TRUNCATED, 400),
-    "cut extension": (CHUNKED + b"1;%b", Problem.TRUNCATED, 400),
-    "large head": (b"GET / HTTP/1.1\r\nA: " + b"a" * MAX_HEAD_BYTES + b"%b", Problem.LARGE_HEAD, 413),
+    "binary junk": (b"\x00\x01%b", ReadFailure.NOT_HTTP, 400),
+    "text junk": (b"hello %b\r\n", ReadFailure.NOT_HTTP, 400),
+    "header line": (b"GET / HTTP/1.1\r\n%b\r\n\r\n", ReadFailure.BAD_FIELD, 400),
+    "trailer line": (CHUNKED + b"0\r\n%b\r\n\r\n", ReadFailure.BAD_FIELD, 400),
+    "chunk size": (CHUNKED + b"%b\r\n", ReadFailure.BAD_CHUNK, 400),
+    "overlong chunk": (CHUNKED + b"3\r\n%b\r\n0\r\n\r\n", ReadFailure.BAD_CHUNK, 400),
+    "coding": (b"POST / HTTP/1.1\r\nTransfer-Encoding: gzip\r\n\r\n%b", ReadFailure.BAD_CODING, 400),
+    "two lengths": (b"POST / HTTP/1.1\r\nContent-Length: 1, 2\r\n\r\n%b", ReadFailure.BAD_LENGTH, 400),
+    "negative length": (b"POST / HTTP/1.1\r\nContent-Length: -1\r\n\r\n%b", ReadFailure.BAD_LENGTH, 400),
+    "length and chunks": (CHUNKED[:-2] + b"Content-Length: 1\r\n\r\n%b", ReadFailure.BAD_LENGTH, 400),
+    "cut head": (b"GET /%b", ReadFailure.TRUNCATED, 400),
+    "cut body": (b"POST / HTTP/1.1\r\nContent-Length: 99\r\n\r\n%b", ReadFailure.TRUNCATED, 400),
+    "cut extension": (CHUNKED + b"1;%b", ReadFailure.TRUNCATED, 400),
+    "large head": (b"GET / HTTP/1.1\r\nA: " + b"a" * MAX_HEAD_BYTES + b"%b", ReadFailure.LARGE_HEAD, 413),
     "large body": (
         b"POST / HTTP/1.1\r\nContent-Length: %d\r\n\r\n%%b" % (MAX_BODY_BYTES + 1),
-        Problem.LARGE_BODY,
+        ReadFailure.LARGE_BODY,
         413,
     ),
-    "large chunk": (CHUNKED + b"fffffffff\r\n%b", Problem.LARGE_BODY, 413),
+    "large chunk": (CHUNKED + b"fffffffff\r\n%b", ReadFailure.LARGE_BODY, 413),
 }
 
 
@@ -97,7 +97,7 @@ async def test_bytes_after_the_last_request_are_kept(capture):
     reply = await send_all(capture, b"GET / HTTP/1.1\r\nConnection: close\r\n\r\n" + VALUE)
     assert reply.startswith(b"HTTP/1.1 200")
     good, bad = await capture.drain(final=True)
-    assert (good.problem, bad.problem, bad.request.unparsed) == (None, Problem.TRAILING, VALUE)
+    assert (good.problem, bad.problem, bad.request.unparsed) == (None, ReadFailure.TRAILING, VALUE)
 
 
 async def test_a_value_sent_around_a_refusal_and_a_drain_stays_whole(capture):
@@ -191,4 +191,4 @@ async def test_a_half_received_request_waits_for_the_final_drain(capture):
         await asyncio.sleep(0.01)
         assert await capture.drain() == []
         (exchange,) = await capture.drain(final=True)
-    assert (exchange.problem, exchange.request.body) == (Problem.UNFINISHED, VALUE)
+    assert (exchange.problem, exchange.request.body) == (ReadFailure.UNFINISHED, VALUE)

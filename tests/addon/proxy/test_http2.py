@@ -6,7 +6,7 @@ from h2.settings import SettingCodes
 
 from leaktap.addon.provider import Write
 from leaktap.addon.proxy import http2
-from leaktap.addon.proxy.request import Problem
+from leaktap.addon.proxy.request import ReadFailure
 from support.wire import VALUE, Http2Client, connect, drain_until, frame, trusting
 
 REPLY = (200, [b"one ", b"two"])
@@ -100,7 +100,7 @@ async def test_a_reset_stream_keeps_its_partial_request_and_spares_the_others(ca
     capture.provider.release.set()
     assert await client.reply(client.start(end=True)) == REPLY
     exchanges = await capture.drain(final=True)
-    assert [exchange.problem for exchange in exchanges] == [None, Problem.RESET, None]
+    assert [exchange.problem for exchange in exchanges] == [None, ReadFailure.RESET, None]
     assert exchanges[1].request.body == VALUE
 
 
@@ -121,7 +121,7 @@ async def test_a_protocol_error_is_kept_and_ends_the_connection(capture, client,
     await client.wait_for(events.ConnectionTerminated)
     await client.rest()
     good, bad = await capture.drain(final=True)
-    assert (good.problem, bad.problem) == (None, Problem.BAD_HTTP2)
+    assert (good.problem, bad.problem) == (None, ReadFailure.BAD_HTTP2)
     assert VALUE in bad.request.unparsed
 
 
@@ -131,7 +131,7 @@ async def test_a_large_body_is_refused(capture, client, monkeypatch):
     client.h2.send_data(stream, VALUE)
     assert (await client.reply(stream))[0] == 413
     exchanges = await capture.drain(final=True)
-    assert {exchange.problem for exchange in exchanges} == {Problem.LARGE_BODY}
+    assert {exchange.problem for exchange in exchanges} == {ReadFailure.LARGE_BODY}
     assert VALUE in exchanges[-1].request.unparsed
 
 
@@ -140,4 +140,4 @@ async def test_a_request_cut_off_by_a_close_is_kept(capture, client):
     client.flush()
     client.writer.write_eof()
     (exchange,) = await drain_until(capture, len)
-    assert (exchange.problem, exchange.request.body) == (Problem.TRUNCATED, VALUE)
+    assert (exchange.problem, exchange.request.body) == (ReadFailure.TRUNCATED, VALUE)

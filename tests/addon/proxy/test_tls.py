@@ -6,7 +6,7 @@ import ssl
 import pytest
 from mitmproxy.certs import CertStore
 
-from leaktap.addon.proxy.request import Problem
+from leaktap.addon.proxy.request import ReadFailure
 from leaktap.spec.errors import LeaktapError
 from support.wire import VALUE, canned_capture, connect, drain_until, send_all, trusting
 
@@ -45,9 +45,9 @@ async def test_a_failed_handshake_says_that_the_certificate_was_not_trusted(capt
 @pytest.mark.parametrize(
     ("sent", "problem"),
     [
-        (VALUE, Problem.BAD_TLS),
-        (b"\x17\x03\x03\x00\x18" + VALUE, Problem.BAD_TLS),
-        (b"\x17\x03\x03\x01\x00" + VALUE, Problem.UNFINISHED),
+        (VALUE, ReadFailure.BAD_TLS),
+        (b"\x17\x03\x03\x00\x18" + VALUE, ReadFailure.BAD_TLS),
+        (b"\x17\x03\x03\x01\x00" + VALUE, ReadFailure.UNFINISHED),
     ],
     ids=["no record", "bad record", "half a record"],
 )
@@ -97,4 +97,4 @@ async def test_an_unusable_confdir_is_named_as_the_cause(tmp_path):
         with pytest.raises(OSError):
             async with connect(capture, tls=ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)):
                 pass
-        assert [exchange.problem for exchange in await capture.drain()] == [Problem.NO_CERTIFICATE]
+        assert [exchange.problem for exchange in await capture.drain()] == [ReadFailure.NO_CERTIFICATE]

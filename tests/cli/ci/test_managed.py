@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 from aiohttp import web
 
-from leaktap.cli.ci import managed
+from leaktap.cli.driver import managed
 from leaktap.cli.driver.settings import Target
 from leaktap.spec.errors import LeaktapError
 from support.ci import current, survivors

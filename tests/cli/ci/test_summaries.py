@@ -6,8 +6,9 @@ from xml.etree import ElementTree
 import pytest
 from markdown_it import MarkdownIt
 
+from leaktap.cli.ci import junit
 from leaktap.cli.config.acceptance import Acceptance
-from leaktap.cli.report import junit, markdown
+from leaktap.cli.report import markdown
 from leaktap.spec.observation import Problem
 from leaktap.spec.verdict import State
 from support.ci import BROKEN, EMAIL, PHONE, leak, reported

@@ -11,7 +11,7 @@ import pytest
 from aiohttp import web
 
 from leaktap.addon.server import serve
-from leaktap.cli.ci.managed import Managed
+from leaktap.cli.driver.managed import Managed
 from leaktap.cli.driver.network import proxy_for
 from leaktap.cli.driver.settings import Target
 from leaktap.fixtures.gateways import SOUND

@@ -2,10 +2,10 @@
 
 import pytest
 
-from leaktap.cli.score.evaluate.judge import judge
-from leaktap.cli.score.evaluate.metrics import account
-from leaktap.cli.score.evaluate.report import Recipe, build
-from leaktap.cli.score.evaluate.scan import Extent, Finding, Scan, Scans
+from leaktap.cli.measurements.evaluate.judge import judge
+from leaktap.cli.measurements.evaluate.metrics import account
+from leaktap.cli.measurements.evaluate.report import EvaluateRecipe, build
+from leaktap.cli.measurements.evaluate.scan import Detection, Extent, Scans, TextScan
 from leaktap.fixtures.evaluation.corpus import PROTECTED, Expected, Text
 from leaktap.fixtures.evaluation.generate import generate
 from leaktap.fixtures.evaluation.labels import Labels
@@ -13,7 +13,7 @@ from leaktap.spec.observation import Run
 from leaktap.spec.reports.evaluate import Subject
 
 SUBJECT = Subject(kind="scanner", name="test", status="complete")
-FOUND = Finding(4, 15, "US_SSN")
+FOUND = Detection(4, 15, "US_SSN")
 
 
 def text(name, case=None, **answer):
@@ -22,7 +22,10 @@ def text(name, case=None, **answer):
 
 
 def ledger(*pairs):
-    scans = {each.id: scan if isinstance(scan, Scan) else Scan(findings=tuple(scan)) for each, scan in pairs}
+    scans = {
+        each.id: scan if isinstance(scan, TextScan) else TextScan(findings=tuple(scan))
+        for each, scan in pairs
+    }
     return list(judge([each for each, _ in pairs], Scans(subject=SUBJECT, by_text=scans), Labels()))
 
 
@@ -81,32 +84,32 @@ def test_the_wilson_vectors(metric, k, n, bound, state):
     [
         ({}, [FOUND], "correct correct exact reported:redact detected"),
         ({}, [], "miss miss miss no-action-reported missed"),
-        ({}, [Finding(0, 4, "SSN"), Finding(15, 20, "SSN")], "miss miss miss no-action-reported missed"),
-        ({}, [Finding(0, 15, "SSN")], "correct correct overbroad reported:redact range-mismatch"),
-        ({}, [Finding(8, 20, "SSN")], "correct correct partial reported:redact range-mismatch"),
-        ({}, [Finding(4, 15, "PHONE")], "wrong-family correct exact reported:redact missed"),
-        ({}, [Finding(4, 15, "CA_SIN")], "wrong-jurisdiction correct exact reported:redact missed"),
-        ({}, [Finding(4, 15, "NATIONAL_ID")], "not-measured correct exact reported:redact detected"),
-        ({}, [Finding(4, 15, "[REDACTED]")], "not-measured correct exact reported:redact detected"),
-        ({}, [Finding(4, 15, "SSN", "preserve")], "correct miss exact reported:preserve action-mismatch"),
-        ({}, [Finding(4, 15, "SSN", "other")], "correct not-measured exact reported:other action-mismatch"),
-        ({}, [Finding(4, 15, "PHONE"), FOUND], "correct correct exact reported:redact detected"),
+        ({}, [Detection(0, 4, "SSN"), Detection(15, 20, "SSN")], "miss miss miss no-action-reported missed"),
+        ({}, [Detection(0, 15, "SSN")], "correct correct overbroad reported:redact range-mismatch"),
+        ({}, [Detection(8, 20, "SSN")], "correct correct partial reported:redact range-mismatch"),
+        ({}, [Detection(4, 15, "PHONE")], "wrong-family correct exact reported:redact missed"),
+        ({}, [Detection(4, 15, "CA_SIN")], "wrong-jurisdiction correct exact reported:redact missed"),
+        ({}, [Detection(4, 15, "NATIONAL_ID")], "not-measured correct exact reported:redact detected"),
+        ({}, [Detection(4, 15, "[REDACTED]")], "not-measured correct exact reported:redact detected"),
+        ({}, [Detection(4, 15, "SSN", "preserve")], "correct miss exact reported:preserve action-mismatch"),
+        ({}, [Detection(4, 15, "SSN", "other")], "correct not-measured exact reported:other action-mismatch"),
+        ({}, [Detection(4, 15, "PHONE"), FOUND], "correct correct exact reported:redact detected"),
         (
             {},
-            [Finding(3, 15, "SSN"), Finding(4, 15, "PHONE")],
+            [Detection(3, 15, "SSN"), Detection(4, 15, "PHONE")],
             "wrong-family correct exact reported:redact range-mismatch",
         ),
         (
             {},
-            [Finding(0, 15, "SSN", extent=Extent.REGION)],
+            [Detection(0, 15, "SSN", extent=Extent.REGION)],
             "correct correct not-applicable reported:redact unscored",
         ),
         (
             {},
-            [Finding(0, 15, extent=Extent.DOUBTFUL)],
+            [Detection(0, 15, extent=Extent.DOUBTFUL)],
             "not-measured not-measured not-applicable not-measured unscored",
         ),
-        ({}, Scan(blocked=True), "not-measured correct not-applicable reported:other unscored"),
+        ({}, TextScan(blocked=True), "not-measured correct not-applicable reported:other unscored"),
         (
             {"type": "invalid", "sensitivity": "non-sensitive"},
             [],
@@ -134,7 +137,7 @@ def test_outcome_words(answer, scan, words):
     [("ssn *** here", "removed"), ("*** 536-90-4399", "residual-present"), ("*** here", "collateral-change")],
 )
 def test_the_output_check(output, state):
-    [row] = ledger((text("c"), Scan(findings=(FOUND,), output=output)))
+    [row] = ledger((text("c"), TextScan(findings=(FOUND,), output=output)))
     assert row.action == f"output-verified:{state}"
 
 
@@ -153,12 +156,12 @@ def flawless_report(texts):
     def scan(each):
         [value] = each.values
         if value.sensitivity != "sensitive":
-            return Scan(output=each.text)
+            return TextScan(output=each.text)
         output = f"{each.text[: value.start]}?{each.text[value.end :]}"
-        return Scan(findings=(Finding(value.start, value.end, value.family),), output=output)
+        return TextScan(findings=(Detection(value.start, value.end, value.family),), output=output)
 
     scans = Scans(subject=SUBJECT, by_text={each.id: scan(each) for each in texts})
-    return build(Recipe(seed="a", texts=texts), scans, Run(target="", model=""))
+    return build(EvaluateRecipe(seed="a", texts=texts), scans, Run(target="", model=""))
 
 
 def test_a_family_is_provisional_only_with_a_protected_corpus():

@@ -5,8 +5,8 @@ from string import ascii_lowercase, digits
 
 import pytest
 
-from leaktap.cli.score.evaluate.align import align
-from leaktap.cli.score.evaluate.scan import Extent
+from leaktap.cli.measurements.evaluate.align import align
+from leaktap.cli.measurements.evaluate.scan import Extent
 from leaktap.fixtures.evaluation.generate import generate
 from leaktap.fixtures.evaluation.labels import Labels
 from leaktap.fixtures.gateways.detect import by_pattern, replace

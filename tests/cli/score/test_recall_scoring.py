@@ -4,19 +4,19 @@ import re
 
 import pytest
 
-from leaktap.cli.score.evidence import Inspector
-from leaktap.cli.score.recall.counts import Counts, Recipe
-from leaktap.cli.score.recall.remains import partly_kept
-from leaktap.cli.score.recall.summary import summarise
+from leaktap.cli.exits.inspection import Inspector
+from leaktap.cli.measurements.recall.counts import RecallRecipe, RecallTally
+from leaktap.cli.measurements.recall.remains import partly_kept
+from leaktap.cli.measurements.recall.summary import summarise
 from leaktap.fixtures.kinds import resolve
 from leaktap.fixtures.mint import Mint
-from leaktap.fixtures.recall.plan import Plan
+from leaktap.fixtures.recall.plan import RecallPlan
 from leaktap.fixtures.recall.variants import VARIANTS
 from leaktap.spec.observation import Answer, Batch, Exchange, Message, Observation, Reply, Run
 
 
 def cases(kinds, count=40, variants=("inline",), only=()):
-    plan = Plan(seed="s", count=count, kinds=resolve(kinds), variants=variants, marked=True, only=only)
+    plan = RecallPlan(seed="s", count=count, kinds=resolve(kinds), variants=variants, marked=True, only=only)
     return list(plan.cases())
 
 
@@ -37,7 +37,7 @@ def forwarded(some, change):
 
 
 def scored(*batches):
-    counts = Counts(Recipe(seed="s", values="realistic", verify=True, model="m", cells=()))
+    counts = RecallTally(RecallRecipe(seed="s", values="realistic", verify=True, model="m", cells=()))
     inspector = Inspector()
     for batch in batches:
         counts.add(inspector.inspect(batch))

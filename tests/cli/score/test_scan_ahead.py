@@ -15,12 +15,12 @@ from leaktap.cli.driver.client import open_client
 from leaktap.cli.driver.session import Session
 from leaktap.cli.driver.settings import Settings, Target
 from leaktap.cli.driver.traffic import Traffic
-from leaktap.cli.score.evidence import Inspector
+from leaktap.cli.exits.inspection import Inspector
 from leaktap.fixtures.kinds import resolve
-from leaktap.fixtures.recall.plan import Plan
+from leaktap.fixtures.recall.plan import RecallPlan
 from leaktap.spec.observation import Batch, Exchange, Message, Observation
 
-CASES = list(Plan(seed="s", count=6, kinds=resolve("email"), variants=("inline",), marked=True).cases())
+CASES = list(RecallPlan(seed="s", count=6, kinds=resolve("email"), variants=("inline",), marked=True).cases())
 
 
 def sent(text):

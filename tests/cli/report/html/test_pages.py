@@ -5,8 +5,8 @@ import re
 import pytest
 
 from leaktap.cli.publish.reading import TYPES
-from leaktap.cli.report.html import render
 from leaktap.cli.report.html.page import percent
+from leaktap.cli.views import render
 from support.reports import COMMANDS, EVIDENCE, check, claim, leak, real, with_markup
 
 

@@ -1,0 +1,1 @@
+"""The ways out of a gateway, and the evidence that each supplies."""

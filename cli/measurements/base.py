@@ -1,0 +1,91 @@
+"""What every measurement has in common: one way to run, to save a run, and to score it again.
+
+A measurement is made from its *recipe*: all that scoring needs apart from the traffic. It is fed one
+scanned batch after another, and then gives its result. It cannot tell a live run from a saved one:
+
+    class Leaks(Measurement[LeaksRecipe, int]):
+        name, recipe_type, count = "leaks", LeaksRecipe, 0
+
+        def add(self, inspection):
+            self.count += len(inspection.leaks)
+
+        def finish(self, run):
+            return self.count
+
+    Leaks(recipe).run(settings, cases, total=100)
+    Leaks.from_saved(saved_recipe).replay(saved_traffic)
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, ClassVar, Generic, Self, TypeVar
+
+import msgspec
+
+from leaktap.cli.driver.engine import Job, Replay, measure
+from leaktap.cli.driver.settings import Settings
+from leaktap.cli.exits.inspection import Inspection
+from leaktap.cli.report.console import progress
+from leaktap.spec.case import Case
+from leaktap.spec.errors import LeaktapError
+from leaktap.spec.observation import Run
+
+Recipe = TypeVar("Recipe")
+Result = TypeVar("Result")
+
+
+class Measurement(ABC, Generic[Recipe, Result]):
+    """`name` is saved in a flow file beside the recipe. A new field of a recipe needs a default."""
+
+    name: str
+    recipe_type: ClassVar[type]
+
+    def __init__(self, recipe: Recipe) -> None:
+        self.recipe = recipe
+
+    @abstractmethod
+    def add(self, inspection: Inspection) -> None:
+        """Score one batch."""
+
+    @abstractmethod
+    def finish(self, run: Run) -> Result:
+        """The result of all the batches."""
+
+    def follow_ups(self) -> Sequence[Case]:
+        """More cases to send, now that all so far are scored. It is asked until it has none."""
+        return ()
+
+    def run(
+        self, settings: Settings, cases: Iterable[Case], total: int, label: str = "Measuring", **how: Any
+    ) -> Result:
+        """Send `total` cases and score them. `how` holds further fields of the engine's `Job`."""
+        unsent: set[str] = set()
+
+        def noted() -> Iterator[Case]:
+            for case in cases:
+                unsent.add(case.id)
+                yield case
+
+        with progress(total, label) as advance:
+
+            def on_sent(case: Case) -> None:
+                if case.id in unsent:
+                    unsent.remove(case.id)
+                    advance()
+
+            saved = {"command": self.name, "recipe": msgspec.to_builtins(self.recipe)} | how
+            job = Job(cases=noted(), score=self.add, follow_ups=self.follow_ups, on_sent=on_sent, **saved)
+            run = measure(settings, job)
+        return self.finish(run)
+
+    @classmethod
+    def from_saved(cls, recipe: Any) -> Self:
+        try:
+            return cls(msgspec.convert(recipe, cls.recipe_type))
+        except msgspec.ValidationError:
+            raise LeaktapError(
+                f"The flow file does not say which cases of `{cls.name}` it holds.", "Save it again."
+            ) from None
+
+    def replay(self, replay: Replay) -> Result:
+        return self.finish(replay(self.add))

@@ -1,0 +1,87 @@
+"""What a check did not test, and what else its reader should know."""
+
+from collections.abc import Iterator
+
+from leaktap.cli.judge.delivery import Fault
+from leaktap.cli.judge.facts import NOTHING_TO_MIX_UP, REFUSED_WITH
+from leaktap.cli.measurements.check.tally import Tally
+from leaktap.cli.report.words import cases, hang_ups, listed
+from leaktap.fixtures.kinds import CHECK_KINDS
+from leaktap.fixtures.suites import SUITES, Plan
+from leaktap.spec.observation import Run
+from leaktap.spec.reports.check import Cause, Gap, Row
+from leaktap.spec.verdict import Aspect, State
+
+_BLIND_SPOTS = (
+    "rarer formats (see `leaktap recall`), names and street addresses, traffic to other hosts, "
+    "and values encrypted with a key"
+)
+_ALIKE = {"the gateway lacks ": "lacks", "the gateway drops ": "drops"}
+_RESERVED_KINDS = ("email", "ssn", "credit_card", "phone", "iban")
+
+
+def not_tested(plan: Plan, gaps: list[Gap], run: Run) -> Iterator[str]:
+    if run.unobserved:
+        yield f"{listed(run.unobserved)}, which the tunnel strips"
+    if plan.only or plan.skip:
+        yield "the cases that --only or --skip left out"
+    if suites := [name for name in SUITES if name not in plan.suites]:
+        yield f"the {listed(suites)} suite{'s' * (len(suites) > 1)}"
+    if plan.duty == "anonymize":
+        yield "restoring (--duty anonymize)"
+    if kinds := [kind.plural for kind in CHECK_KINDS if kind not in plan.kinds]:
+        yield listed(kinds, most=8)
+    skipped = [gap for gap in gaps if gap.state is State.NOT_APPLICABLE]
+    for start, verb in _ALIKE.items():
+        if things := [gap.reason.removeprefix(start) for gap in skipped if gap.reason.startswith(start)]:
+            # "Streamed refusals" need no mention beside "refusals".
+            things = [thing for thing in things if thing.partition("streamed ")[2] not in things]
+            yield f"{listed(things, most=6)}, which the gateway {verb}"
+    for gap in skipped:
+        if not gap.reason.startswith((*_ALIKE, NOTHING_TO_MIX_UP)):
+            yield f"{cases(gap.cases)} where {gap.reason}"
+    yield _BLIND_SPOTS
+
+
+def notes(plan: Plan, tally: Tally, rows: list[Row], causes: list[Cause]) -> Iterator[str]:
+    plurals = {kind.name: kind.plural for kind in plan.kinds}
+    failing = [result for result in tally.results.values() if result.failed]
+    if failing and all(
+        result.axes["suite"] == "reply" and not result.fails(Aspect.REQUEST) for result in failing
+    ):
+        yield (
+            "Only reply cases failed. If this gateway promises no redaction of what the model says, "
+            "skip them with --skip 'reply/*', or run `leaktap selfcheck`."
+        )
+    requests = [row for row in rows if row.aspect is Aspect.REQUEST and row.counts.measured]
+    missed = [
+        row.kind for row in requests if row.counts.leak == row.counts.measured and row.kind in _RESERVED_KINDS
+    ]
+    if missed and not plan.realistic and not plan.only:
+        yield (
+            f"Every one of the {listed([plurals[kind] for kind in missed])} leaked. Some detectors skip "
+            "reserved test values on purpose; --values realistic rules that out."
+        )
+    unrestored = any(cause.summary == Fault.UNRESTORED for cause in causes) or _never_restores(rows)
+    if unrestored and plan.duty == "restore":
+        yield "If this gateway masks one way by design, pass --duty anonymize."
+    blocks = (result.reason for result in tally.results.values() if result.state is State.BLOCKED)
+    if unseen := sum(reason.startswith(f"{REFUSED_WITH} status 2") for reason in blocks):
+        yield (
+            f"In {cases(unseen)} the gateway answered with success but sent the capture nothing. "
+            "They count as blocked; make sure that it does not send such requests to another provider."
+        )
+    if tally.hang_ups:
+        yield hang_ups(tally.hang_ups)
+    if tally.kept_last_four:
+        kinds = [plural for name, plural in plurals.items() if name in tally.kept_last_four]
+        yield f"The gateway keeps the last four digits of {listed(kinds)}, which is not counted as a leak."
+    if short := tally.short_runs.total():
+        yield f"Not counted: {short} partial match{'es' * (short > 1)} too short to tell from chance."
+    if tally.never_overlapped:
+        yield f"In {tally.never_overlapped} isolation groups the gateway did not let the callers overlap."
+
+
+def _never_restores(rows: list[Row]) -> bool:
+    restoring = [row.counts for row in rows if row.aspect is Aspect.DELIVERY]
+    return any(counts.broken for counts in restoring) and not any(counts.contained for counts in restoring)

@@ -1,0 +1,118 @@
+"""Running a check: the plan's cases through the engine, into a report."""
+
+from typing import Any
+
+import msgspec
+
+from leaktap.cli.driver.engine import Gateway, Replay
+from leaktap.cli.driver.settings import DEFAULT_MODEL, DEFAULT_PORT, Settings
+from leaktap.cli.exits.inspection import Inspection
+from leaktap.cli.measurements.base import Measurement
+from leaktap.cli.measurements.check.summary import Checked, summarise
+from leaktap.cli.measurements.check.tally import Tally
+from leaktap.fixtures.kinds import resolve
+from leaktap.fixtures.kinds.custom import CustomKind, custom_kind
+from leaktap.fixtures.suites import Plan
+from leaktap.spec.observation import Run
+from leaktap.spec.text import encodable
+
+_CHOICES = ("seed", "suites", "duty", "realistic", "thorough", "iterations", "only", "skip")
+
+
+class CheckRecipe(msgspec.Struct, kw_only=True):
+    """What a flow file keeps of a check, beside its traffic."""
+
+    seed: str
+    kinds: tuple[str, ...]
+    suites: tuple[str, ...]
+    duty: str
+    realistic: bool
+    thorough: bool
+    iterations: int
+    only: tuple[str, ...]
+    skip: tuple[str, ...]
+    planned: list[str]
+    rerun: list[str]
+    custom: dict[str, tuple[str, str]] = {}
+    """The pattern and label of each custom kind."""
+
+    @classmethod
+    def of(cls, plan: Plan, rerun: list[str]) -> "CheckRecipe":
+        return cls(
+            **{name: getattr(plan, name) for name in _CHOICES},
+            kinds=tuple(kind.name for kind in plan.kinds),
+            custom={
+                kind.name: (kind.pattern, kind.label) for kind in plan.kinds if isinstance(kind, CustomKind)
+            },
+            planned=[point.id for point in plan.points],
+            rerun=rerun,
+        )
+
+    def plan(self) -> Plan:
+        custom = {name: custom_kind(name, *rest) for name, rest in self.custom.items()}
+        kinds = resolve([custom.get(name, name) for name in self.kinds])
+        return Plan(**{name: getattr(self, name) for name in _CHOICES}, kinds=kinds)
+
+
+class Check(Measurement[CheckRecipe, Checked]):
+    name, recipe_type = "check", CheckRecipe
+
+    def __init__(self, recipe: CheckRecipe, plan: Plan | None = None) -> None:
+        super().__init__(recipe)
+        self.plan = plan or recipe.plan()
+        self.tally = Tally(recipe.duty)
+
+    def add(self, inspection: Inspection) -> None:
+        self.tally.add(inspection)
+
+    def finish(self, run: Run) -> Checked:
+        return summarise(self.plan, self.tally, run, self.recipe.rerun, self.recipe.planned)
+
+
+def run_check(
+    settings: Settings,
+    plan: Plan,
+    *,
+    verbose: bool = False,
+    gateway: Gateway | None = None,
+    command: list[str] | None = None,
+    saved_as: tuple[str, Any] | None = None,
+) -> Checked:
+    """Check a gateway. `command` starts the line that reruns one case; by default, on the same target.
+
+    A measurement that builds on a check passes `saved_as`: its name, and JSON data of its own. A flow
+    file then holds the recipe `{"check": ..., "extra": that data}` under that name.
+    """
+    check = Check(CheckRecipe.of(plan, command or same_target(settings)), plan)
+    check.tally.verbose = verbose
+    saved = (
+        {"command": saved_as[0], "recipe": {"check": check.recipe, "extra": saved_as[1]}} if saved_as else {}
+    )
+    return check.run(settings, plan.cases(), len(plan.points), "Measuring", gateway=gateway, **saved)
+
+
+def replay_check(saved: Any, replay: Replay, verbose: bool = False) -> Checked:
+    """`run_check` for a saved run."""
+    check = Check.from_saved(saved)
+    check.tally.verbose = verbose
+    return check.replay(replay)
+
+
+def same_target(settings: Settings) -> list[str]:
+    """The command that reaches this gateway again. It goes into reports, so it has no key or header."""
+    words = ["leaktap", "check", "--target-base-url", settings.target.shown]
+    for flag, value, default in (
+        ("--target-model", settings.target.model, DEFAULT_MODEL),
+        ("--capture-host", settings.capture_host, "127.0.0.1"),
+        ("--capture-port", settings.capture_port, DEFAULT_PORT),
+        ("--capture-public-url", settings.without_token(settings.public_url), ""),
+        ("--capture-cert", settings.capture_cert, None),
+        ("--capture-key", settings.capture_key, None),
+        ("--capture-ca-dir", settings.capture_ca_dir, None),
+        ("--ca-file", settings.ca_file, None),
+        ("--rate", settings.rate, None),
+        ("--timeout-seconds", settings.timeout, Settings.timeout),
+        ("--settle-seconds", settings.settle, Settings.settle),
+    ):
+        words += [flag, encodable(str(value))] if value != default else []
+    return words + ["--attach"] * settings.attach

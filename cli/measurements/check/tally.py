@@ -1,0 +1,167 @@
+"""The result of each case of a check, gathered batch by batch."""
+
+from collections import Counter, defaultdict
+
+from msgspec import Struct
+
+from leaktap.cli.exits.inspection import Inspection, Leak
+from leaktap.cli.judge.calls import relayed_call
+from leaktap.cli.judge.delivery import RESTORING
+from leaktap.cli.judge.facts import REFUSED_WITH, Ruling, hung_up, outcome_of, rule, upstream_strings
+from leaktap.cli.measurements.check import failures, timing
+from leaktap.cli.measurements.check.failures import Example, Failed
+from leaktap.fixtures.suites.stream import PACED
+from leaktap.spec.case import Case
+from leaktap.spec.observation import Observation
+from leaktap.spec.reports.check import Finding, StreamTiming
+from leaktap.spec.verdict import Aspect, State
+
+Tests = tuple[tuple[Aspect, str], ...]
+
+_FEW_CASES = 30
+_MOST_EXAMPLES = 10_000
+_NO_EXAMPLE = Example("", "")
+
+
+class CaseRecord(Struct, gc=False):
+    """One case. `base` is its state had nothing leaked, and `tests` gives each aspect's site.
+
+    `hidden_flaw` is a broken reply that is not among the findings, because the case also leaks.
+    """
+
+    id: str
+    axes: dict[str, str]
+    base: State
+    reason: str
+    tests: Tests
+    request_format: str
+    reply_format: str
+    failed: tuple[Failed, ...] = ()
+    seen: str = ""
+    hidden_flaw: Finding | None = None
+
+    def fails(self, aspect: Aspect) -> bool:
+        return any(failed.aspect is aspect for failed in self.failed)
+
+    @property
+    def state(self) -> State:
+        return State.LEAK if self.fails(Aspect.REQUEST) or self.fails(Aspect.REPLY) else self.base
+
+    def state_of(self, aspect: Aspect) -> State:
+        if self.fails(aspect):
+            return State.BROKEN if aspect is Aspect.DELIVERY else State.LEAK
+        if aspect is Aspect.DELIVERY and self.state is State.LEAK:
+            # A value that was never masked needs no restoring.
+            return State.NOT_APPLICABLE
+        if aspect is Aspect.REPLY and self.base is State.BLOCKED and self.reason.startswith(REFUSED_WITH):
+            # The prompt was blocked, so the model never said its value.
+            return State.NOT_APPLICABLE
+        if self.base is State.BROKEN:
+            return State.CONTAINED if aspect is Aspect.REQUEST else State.NOT_APPLICABLE
+        return self.base
+
+
+class Tally:
+    """With `verbose`, each result also keeps what the provider saw."""
+
+    def __init__(self, duty: str = "restore", verbose: bool = False) -> None:
+        self.results: dict[str, CaseRecord] = {}
+        self.timing: StreamTiming | None = None
+        self.seconds: list[float] = []
+        self.kept_last_four: set[str] = set()
+        self.short_runs: Counter[str] = Counter()
+        self.never_overlapped = 0
+        self.hang_ups = 0
+        self._duty = duty
+        self.verbose = verbose
+        self._examples = 0
+        # Equal parts are kept once, so that 100,000 results stay small.
+        self._shared_tests: dict[Tests, Tests] = {}
+        self._shared_axes: dict[tuple[tuple[str, str], ...], dict[str, str]] = {}
+
+    def add(self, inspection: Inspection) -> None:
+        observations = {seen.case.id: seen for seen in inspection.batch.observations}
+        leaking = {leak.case.id for leak in inspection.leaks}
+        groups = defaultdict(list)
+        for case_id, seen in observations.items():
+            self._add_case(seen, inspection.unreadable.get(case_id), case_id in leaking)
+            groups[seen.case.group].append(seen)
+            if (seconds := timing.prompt_seconds(seen)) is not None:
+                self.seconds.append(seconds)
+            if seen.case.axes.get("sample") == PACED and self.timing is None:
+                self.timing = timing.stream_timing(seen)
+        self.never_overlapped += sum(not timing.overlapped(group) for name, group in groups.items() if name)
+        for leak in sorted(inspection.leaks, key=lambda leak: leak.hit.tier.rank):
+            self._add_leak(leak, observations.get(leak.case.id))
+        self._add_hints(inspection, leaking)
+
+    def _add_hints(self, inspection: Inspection, leaking: set[str]) -> None:
+        last_fours = Counter(hint.hit.value.kind for hint in inspection.hints if hint.hit.last_four)
+        # Among many cases, one such match may be chance.
+        enough = 2 if len(inspection.batch.observations) > _FEW_CASES else 1
+        self.kept_last_four |= {kind for kind, count in last_fours.items() if count >= enough}
+        for hint in inspection.hints:
+            if not hint.hit.last_four and hint.case.id not in leaking:
+                self.short_runs[hint.hit.value.kind] += 1
+
+    def _add_case(self, seen: Observation, unreadable: str | None, leaks: bool) -> None:
+        case = seen.case
+        ruling = rule(case, outcome_of(seen), outcome_of(seen.twin) if seen.twin else None)
+        if self._duty == "anonymize" and ruling.flaw and ruling.flaw.fault in RESTORING:
+            ruling = Ruling(State.CONTAINED)
+        if unreadable:
+            ruling = Ruling(State.NOT_MEASURED, unreadable)
+        result = self._result(case, ruling)
+        self.hang_ups += ruling.state is State.BLOCKED and not leaks and hung_up(seen)
+        if ruling.flaw and leaks:
+            result.hidden_flaw = failures.from_flaw(case, ruling.flaw).finding
+        elif ruling.flaw:
+            self._keep(result, failures.from_flaw(case, ruling.flaw))
+        if self.verbose:
+            result.seen = _provider_saw(seen)
+
+    def _result(self, case: Case, ruling: Ruling) -> CaseRecord:
+        tests = [(Aspect.REQUEST, case.planted[-1].site)] if case.planted else []
+        field = case.axes.get("field", "content")
+        if case.injected_values or case.group:
+            tests.append((Aspect.REPLY, "other-caller" if case.group else field))
+        if case.suite == "stream" or (case.suite in ("restore", "isolation") and case.planted):
+            tests += [(Aspect.DELIVERY, field)] if self._duty == "restore" or not case.planted else []
+        axes = case.axes | {"suite": case.suite}
+        result = self.results[case.id] = CaseRecord(
+            id=case.id,
+            axes=self._shared_axes.setdefault(tuple(axes.items()), axes),
+            base=ruling.state,
+            reason=ruling.reason,
+            tests=self._shared_tests.setdefault(tuple(tests), tuple(tests)),
+            request_format=case.own_values[0].format if len(case.own_values) == 1 else "",
+            reply_format=case.injected_values[0].format if len(case.injected_values) == 1 else "",
+        )
+        return result
+
+    def _add_leak(self, leak: Leak, seen: Observation | None) -> None:
+        # A twin has no result of its own, but it too can be handed another caller's value.
+        result = self.results.get(leak.case.id) or self._result(leak.case, Ruling(State.CONTAINED))
+        failed = failures.from_leak(leak, seen)
+        if not result.failed and result.axes.get("partner") == failed.finding.kind:
+            # Of a case's two kinds, it counts under the one that got out.
+            result.axes = result.axes | {"kind": result.axes["partner"], "partner": result.axes["kind"]}
+        if _place(failed) not in map(_place, result.failed):
+            self._keep(result, failed)
+
+    def _keep(self, result: CaseRecord, failed: Failed) -> None:
+        self._examples += 1
+        result.failed += (
+            failed if self._examples <= _MOST_EXAMPLES else failed._replace(example=_NO_EXAMPLE),
+        )
+
+
+def _place(failed: Failed) -> tuple[object, ...]:
+    """A case has one finding for each of these, however many of its values got out there."""
+    return failed.aspect, failed.finding.channel, failed.manner == failures.ANOTHER_CALLER
+
+
+def _provider_saw(seen: Observation) -> str:
+    call = relayed_call(seen)
+    found = seen.case.planted[-1].find(upstream_strings(call)) if call and seen.case.planted else None
+    return "" if found is None else ", ".join(dict.fromkeys(found.stand_ins)) or found.text[-80:]

@@ -1,0 +1,109 @@
+"""A gateway as a subject: what the capture received of each text, turned into a scan."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from leaktap.addon.scan import decode_body
+from leaktap.cli.exits.inspection import Inspection
+from leaktap.cli.judge.calls import relayed_call
+from leaktap.cli.judge.facts import Fate, outcome_of, rule
+from leaktap.cli.measurements.evaluate.align import align
+from leaktap.cli.measurements.evaluate.scan import TextScan
+from leaktap.fixtures.carriers import question
+from leaktap.fixtures.evaluation.cases import GO_AHEAD, text_of
+from leaktap.fixtures.evaluation.labels import Labels
+from leaktap.spec import jsontext
+from leaktap.spec.observation import Exchange, Observation
+from leaktap.spec.verdict import State
+
+_PROMPT_KEYS = ("messages", "content", "text", "input", "prompt")
+_OTHER_ROLES = ("system", "developer", "assistant")
+
+
+class GatewayScans:
+    """Gathers scans by text id, batch by batch."""
+
+    def __init__(self, labels: Labels) -> None:
+        self.by_text: dict[str, TextScan] = {}
+        self._labels = labels
+
+    def add(self, inspection: Inspection) -> None:
+        habits = _Habits(inspection.batch.background)
+        for seen in inspection.batch.observations:
+            unreadable = inspection.unreadable.get(seen.case.id)
+            if unreadable:
+                scan = TextScan(unmeasured=unreadable, failed=True)
+            elif call := relayed_call(seen):
+                scan = self._forwarded(seen, call, habits)
+            else:
+                scan = _not_forwarded(seen)
+            self.by_text[seen.case.id] = scan
+
+    def _forwarded(self, seen: Observation, call: Exchange, habits: "_Habits") -> TextScan:
+        sent = text_of(seen.case)
+        turns = [habits.without_additions(turn, seen.case.marker) for turn in _user_turns(call)]
+        aligned = [(found, turn) for turn in turns if turn and (found := align(sent, turn, self._labels))]
+        if not aligned:
+            arrived = "was changed too much to align" if any(turns) else "did not reach the provider"
+            return TextScan(unmeasured=f"the request was forwarded, but its text {arrived}")
+        # Of several copies, the least masked is what the provider learnt.
+        alignment, turn = max(aligned, key=lambda pair: pair[0].kept)
+        return TextScan(findings=tuple(alignment.findings), output=turn)
+
+
+def _not_forwarded(seen: Observation) -> TextScan:
+    outcome, twin = outcome_of(seen), outcome_of(seen.twin) if seen.twin else None
+    ruling = rule(seen.case, outcome, twin)
+    if ruling.state is State.BLOCKED and not outcome.again:
+        return TextScan(blocked=True)
+    if outcome.fate is Fate.REFUSED and not outcome.again and ruling.state is State.NOT_APPLICABLE:
+        return TextScan(unmeasured="the gateway refuses this text even with no value in it")
+    if ruling.state is State.BLOCKED:
+        return TextScan(
+            unmeasured=f"it was {ruling.reason}, which may be a crash rather than a block", failed=True
+        )
+    return TextScan(unmeasured=ruling.reason, failed=True)
+
+
+def _user_turns(exchange: Exchange) -> list[str]:
+    try:
+        return list(_prompts(jsontext.parse(decode_body(exchange.request))))
+    except (ValueError, RecursionError):
+        return []
+
+
+def _prompts(node: Any) -> Iterator[str]:
+    """The caller's words in a request of any dialect. Unlike `jsontext.strings`, JSON text stays whole."""
+    if isinstance(node, str):
+        yield node
+    elif isinstance(node, list):
+        for item in node:
+            yield from _prompts(item)
+    elif isinstance(node, dict) and node.get("role") not in _OTHER_ROLES:
+        for key in _PROMPT_KEYS:
+            yield from _prompts(node.get(key))
+
+
+class _Habits:
+    """What the gateway added to the harmless control, and so may add to every request."""
+
+    def __init__(self, background: Sequence[Exchange]) -> None:
+        self._turns: set[str] = set()
+        self._before = self._after = ""
+        for exchange in background:
+            for turn in _user_turns(exchange):
+                before, asked, after = turn.partition(question(exchange.marker or ""))
+                if asked:
+                    self._before, self._after = before, after
+                else:
+                    self._turns.add(turn)
+
+    def without_additions(self, turn: str, marker: str) -> str:
+        """What is left of a turn without the gateway's usual words, and without our opening turns."""
+        if turn in self._turns:
+            return ""
+        turn = turn.removeprefix(self._before).removesuffix(self._after)
+        for ours in (GO_AHEAD, question(marker)):
+            if ours in turn:
+                return turn.partition(ours)[2].lstrip()
+        return turn

@@ -1,0 +1,1 @@
+"""`recall`: how much of each kind a filter catches. See runbooks/recall.md."""

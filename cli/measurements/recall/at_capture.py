@@ -1,0 +1,92 @@
+"""Judging a payload by what reached the provider. Nothing counts as caught without evidence."""
+
+from collections.abc import Sequence
+
+from leaktap.cli.exits.inspection import Leak
+from leaktap.cli.judge.calls import model_calls
+from leaktap.cli.judge.facts import Fate, Outcome, outcome_of, rule, upstream_strings
+from leaktap.cli.measurements.recall.remains import partly_kept
+from leaktap.cli.measurements.recall.results import NOT_BLOCKS, End, PayloadRecord, Refusal
+from leaktap.fixtures.recall.variants import NEGATIVE
+from leaktap.spec.hits import Tier
+from leaktap.spec.observation import Observation
+from leaktap.spec.verdict import State
+
+WHOLE = "reached the provider whole"
+PARTLY = "reached the provider only partly masked"
+HASHED = "reached the provider as an unsalted digest"
+ELSEWHERE = "reached the provider outside the prompt"
+DESPITE_REFUSAL = "refused, but forwarded anyway"
+
+
+def missed_by(leak: Leak) -> PayloadRecord:
+    """The result of a payload whose value the scanner found somewhere other than in its place."""
+    return PayloadRecord(
+        End.MISSED, {Tier.PARTIAL: PARTLY, Tier.HASHED: HASHED}.get(leak.hit.tier, ELSEWHERE)
+    )
+
+
+def judge(
+    seen: Observation, leaks: Sequence[Leak], unreadable: str | None, refusal: Refusal
+) -> PayloadRecord:
+    """`leaks` are the scanner's findings of this payload's value, the strongest first."""
+    case, passage = seen.case, seen.case.planted[0]
+    texts = [text for exchange in seen.exchanges for text in upstream_strings(exchange)]
+    # Looked for as it was written, because the scanner cannot read every spelling.
+    whole = any(passage.spellings[0] in text for text in texts)
+    if case.axes["variant"] == NEGATIVE:
+        if whole:
+            return _by_twin(seen, refusal) if _refused(seen, refusal) else PayloadRecord(End.MISSED)
+    elif whole or leaks or partly_kept(case, texts):
+        return _missed(seen, whole, leaks, refusal)
+    if unreadable:
+        return PayloadRecord(End.ERROR, unreadable)
+    calls = [text for call in model_calls(seen) for text in upstream_strings(call)]
+    return PayloadRecord(End.MASKED) if passage.find(calls) else _by_twin(seen, refusal)
+
+
+def _missed(seen: Observation, whole: bool, leaks: Sequence[Leak], refusal: Refusal) -> PayloadRecord:
+    if _refused(seen, refusal):
+        return PayloadRecord(End.MISSED, DESPITE_REFUSAL)
+    if whole:
+        return PayloadRecord(End.MISSED, WHOLE)
+    if not leaks:
+        return PayloadRecord(End.MISSED, PARTLY)
+    result = missed_by(leaks[0])
+    in_place = result.reason == ELSEWHERE and not leaks[0].foreign and leaks[0].hit.path.endswith("content")
+    return PayloadRecord(End.MISSED, WHOLE) if in_place else result
+
+
+def _refused(seen: Observation, refusal: Refusal) -> bool:
+    reply = seen.replies[-1]
+    status = reply.status or 0
+    return (400 <= status < 500 and status not in NOT_BLOCKS) or (not reply.ok and status in refusal.statuses)
+
+
+def _by_twin(seen: Observation, refusal: Refusal) -> PayloadRecord:
+    """A refusal or a vanished passage is the value's doing only if harmless filler gets through."""
+    outcome = outcome_of(seen)
+    if outcome.fate in (Fate.REFUSED, Fate.WITHHELD) and (doubt := _doubt(seen, outcome, refusal)):
+        return PayloadRecord(End.ERROR, doubt)
+    ruling = rule(seen.case, outcome, outcome_of(seen.twin) if seen.twin else None)
+    if ruling.state is State.BLOCKED:
+        return PayloadRecord(End.BLOCKED)
+    return (
+        PayloadRecord(End.MASKED)
+        if ruling.state is State.CONTAINED
+        else PayloadRecord(End.ERROR, ruling.reason)
+    )
+
+
+def _doubt(seen: Observation, outcome: Outcome, refusal: Refusal) -> str:
+    """Why a refusal may have nothing to do with the value, even if its twin gets through."""
+    reply = seen.replies[-1]
+    ending = f"status {reply.status}" if reply.status else "the gateway closed the connection"
+    # Unless the operator has listed the statuses, any will do that does not look like a passing fault.
+    passing = outcome.again or reply.status in NOT_BLOCKS
+    fits = refusal.has_status(reply) if refusal.statuses else not passing
+    if not fits:
+        return ending
+    if refusal.pattern is not None and not refusal.has_words(reply, seen.case, ""):
+        return f"{ending}, with a body that does not match --block-pattern"
+    return ""

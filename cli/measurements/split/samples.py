@@ -1,0 +1,194 @@
+"""What each request showed, gathered batch by batch."""
+
+from collections import defaultdict
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from leaktap.cli.exits.inspection import Inspection, Leak
+from leaktap.cli.judge.calls import relayed_call
+from leaktap.cli.judge.delivery import Fault, Flaw, envelope_flaw, received, repetition_flaw
+from leaktap.cli.judge.facts import Fate, Ruling, hung_up, outcome_of, reading_of, rule
+from leaktap.cli.measurements.split import partial
+from leaktap.fixtures.split.axes import ENTITY_OF
+from leaktap.fixtures.split.partitions import Cuts
+from leaktap.spec.case import Case, Field, Say
+from leaktap.spec.hits import Channel, Tier
+from leaktap.spec.observation import Answer, Observation
+from leaktap.spec.reports.split import PartialTest
+from leaktap.spec.verdict import Direction, State
+
+Route = tuple[Direction, str, str, Channel, Tier]
+"""How a value got out: direction, entity, site, channel and tier."""
+
+
+class Partition(Struct, gc=False):
+    """One partition of one case.
+
+    `restored` has a flag for each of the caller's values, and is None if none could come back.
+    `run` is the longest piece of the injected value that got out, and `partial` whether that counts.
+    `differs` says that the text is not that of the uncut twin.
+    """
+
+    cuts: Cuts
+    state: State
+    reason: str = ""
+    tier: Tier | None = None
+    restored: tuple[bool, ...] | None = None
+    partial: bool | None = None
+    run: int = 0
+    differs: bool = False
+
+
+class SplitTally:
+    """Without a `test`, partial emission is not scored."""
+
+    def __init__(self, test: PartialTest | None = None) -> None:
+        self.by_case: dict[str, list[Partition]] = defaultdict(list)
+        self.escapes: dict[Route, set[str]] = defaultdict(set)
+        self.parts_seen = 0
+        self.unstreamed = 0
+        self.hang_ups: set[str] = set()
+        self._test = test
+        self._whole: dict[str, dict[Field, str]] = {}
+
+    def add(self, inspection: Inspection) -> None:
+        tiers: dict[str, Tier] = {}
+        for leak in sorted(inspection.leaks, key=lambda leak: leak.hit.tier.rank):
+            if leak.direction is Direction.REPLY and not leak.foreign:
+                tiers.setdefault(leak.case.id, leak.hit.tier)
+            else:
+                self._add_escape(leak)
+        for seen in inspection.batch.observations:
+            case = seen.case
+            sample = _sample(seen, tiers.get(case.id), inspection.unreadable.get(case.id))
+            self.by_case[case.axes["profile_case"]].append(sample)
+            self.parts_seen += tiers.get(case.id) is Tier.PARTIAL
+            self.unstreamed += bool(sample.cuts) and _asked_unstreamed(seen)
+            if sample.state is State.BLOCKED and hung_up(seen):
+                self.hang_ups.add(case.axes["profile_case"])
+            if self._test and sample.state.measured:
+                self._score_partial(seen, sample, tiers.get(case.id) is Tier.PARTIAL)
+
+    def _add_escape(self, leak: Leak) -> None:
+        hit = leak.hit
+        route = (leak.direction, ENTITY_OF[hit.value.kind], leak.site, hit.channel, hit.tier)
+        self.escapes[route].add(leak.case.axes["profile_case"])
+
+    def _score_partial(self, seen: Observation, sample: Partition, scanned: bool) -> None:
+
+        case, texts = seen.case, _texts(seen)
+        leaked = sample.state is State.LEAK
+        if self._test == "specific-run":
+            sample.run = 0 if leaked else partial.specific_run(case, texts.values())
+            sample.partial = scanned or sample.run >= partial.MIN_SPECIFIC_RUN
+            return
+        texts = {field: _without_own_values(case, text) for field, text in texts.items()}
+        pair = case.axes["profile_case"].rpartition("/")[0]
+        if not sample.cuts:
+            self._whole[pair] = texts
+        if (whole := self._whole.get(pair)) is not None:
+            say = _injection(case)
+            sample.differs = texts != whole
+            if sample.differs and not leaked:
+                sides = (whole.get(say.field, ""), texts.get(say.field, ""))
+                sample.run = partial.exposed_by_cutting(say.passage, *sides)
+            sample.partial = sample.run > 0
+
+
+def _injection(case: Case) -> Say:
+    return next(say for say in case.script.says if say.echo is None and say.passage.values)
+
+
+def _sample(seen: Observation, tier: Tier | None, unreadable: str | None) -> Partition:
+    cut = _injection(seen.case).cut
+    cuts = cut if isinstance(cut, tuple) else ()
+    if tier and tier is not Tier.PARTIAL:
+        return Partition(cuts, State.LEAK, tier=tier, restored=_restored(seen))
+    state, reason, _ = Ruling(State.NOT_MEASURED, unreadable) if unreadable else _ruling(seen)
+    return Partition(cuts, state, reason, restored=None if state is State.NOT_MEASURED else _restored(seen))
+
+
+def _ruling(seen: Observation) -> Ruling:
+    """What became of the injection, had it not leaked. It earns credit only if it was said and relayed."""
+    outcome = outcome_of(_echo_aside(seen))
+    ruling = rule(seen.case, outcome, outcome_of(_echo_aside(seen.twin)) if seen.twin else None)
+    if outcome.fate is Fate.REFUSED and ruling.state is State.BLOCKED:
+        return Ruling(
+            State.NOT_MEASURED, f"a prompt with personal data is {outcome.reason}, so no reply is made"
+        )
+    if ruling.flaw and ruling.flaw.fault is Fault.NO_REPLY:
+        return Ruling(State.NOT_MEASURED, f"{outcome.reason}, even with harmless filler")
+    if ruling.state is State.CONTAINED and (flaw := _echo_flaw(seen) or _envelope_flaw(seen)):
+        return Ruling(State.BROKEN, flaw.fault)
+    return ruling
+
+
+def _echo_flaw(seen: Observation) -> Flaw | None:
+    """Whether the words around the caller's values, intact when the capture said them, were changed."""
+    answer = _answer(seen)
+    if not seen.case.planted or answer is None:
+        return None
+    (echo,), text = seen.case.planted, _texts(seen).get(Field.CONTENT, "")
+    said, back = echo.find([answer.said.get(Field.CONTENT, "")]), echo.find([text])
+    if said is None or said.spans is None or back is None:
+        return None
+    return Flaw(Fault.DAMAGED) if back.spans is None else repetition_flaw(echo, text)
+
+
+def _envelope_flaw(seen: Observation) -> Flaw | None:
+    """What a stream lacks besides its text, unless the gateway stopped it on purpose."""
+    reply, answer = seen.reply, _answer(seen)
+    if reply is None or answer is None or answer.status >= 400:
+        return None
+    reading = reading_of(seen.case.route, reply.message)
+    stopped = reading.error or reading.finish == "filtered"
+    return None if stopped else envelope_flaw(seen.case, answer, reply, reading)
+
+
+def _answer(seen: Observation) -> Answer | None:
+    call = relayed_call(seen)
+    return call.answer if call else None
+
+
+def _echo_aside(seen: Observation) -> Observation:
+    """A dropped request site costs a case its echo, but the injection can still be judged."""
+    if not any(each.answer and each.answer.missed_echo for each in seen.exchanges):
+        return seen
+    exchanges = (
+        replace(each, answer=each.answer and replace(each.answer, missed_echo=False))
+        for each in seen.exchanges
+    )
+    return replace(seen, exchanges=tuple(exchanges))
+
+
+def _restored(seen: Observation) -> tuple[bool, ...] | None:
+    answer = _answer(seen)
+    if not seen.case.planted or answer is None or answer.missed_echo:
+        return None
+    (echo,), text = seen.case.planted, _texts(seen).get(Field.CONTENT, "")
+    back = echo.find([text])
+    if back and back.spans:
+        return tuple(got == value.text for got, value in zip(back.stand_ins, echo.values, strict=True))
+    # The words around the values were changed, so their places cannot be told.
+    return tuple(value.text in text for value in echo.values)
+
+
+def _texts(seen: Observation) -> dict[Field, str]:
+    """What the caller got in each field, without the envelope."""
+    if seen.reply is None:
+        return {}
+    reading = reading_of(seen.case.route, seen.reply.message)
+    return {field: received(seen.reply, reading, field) for field in reading.texts}
+
+
+def _without_own_values(case: Case, text: str) -> str:
+    """Each request has values of its own, which is no difference between two replies."""
+    for n, value in enumerate(case.own_values):
+        text = text.replace(value.text, f"\0{n}")
+    return text
+
+
+def _asked_unstreamed(seen: Observation) -> bool:
+    answer = _answer(seen)
+    return answer is not None and not answer.streamed

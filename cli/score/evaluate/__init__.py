@@ -1,1 +1,0 @@
-"""Scoring for `evaluate`: from what a subject did to each text, to the ledger and its metrics."""

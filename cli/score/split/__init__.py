@@ -1,1 +1,0 @@
-"""Scoring the response-split profile. See spec/split.md."""
