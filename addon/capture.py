@@ -78,7 +78,6 @@ class CaptureAddon:
 
     async def client_disconnected(self, client: Client) -> None:
         if connection := self._connections.get(client.id):
-            connection.ended()
             await connection.closed()
             del self._connections[client.id]
 

@@ -13,6 +13,9 @@ from leaktap.addon.proxy.internals import Listener, Master
 from leaktap.spec.capture import DEFAULT_HOST, DEFAULT_PORT, check_token
 from leaktap.spec.errors import LeaktapError
 
+if sys.platform != "win32":
+    import resource
+
 _OPEN_FILES = 10_240
 _LOOPBACK_FOR = {"": "127.0.0.1", "0.0.0.0": "127.0.0.1", "::": "::1"}
 _ANOTHER_PORT = "choose another with --capture-port and point the gateway's upstream at it."
@@ -84,8 +87,6 @@ def _address(host: str, port: int) -> str:
 def allow_many_connections() -> None:
     """A gateway's idle pool can outgrow the usual limit of 256 or 1,024 open files."""
     if sys.platform != "win32":
-        import resource
-
         soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
         wanted = _OPEN_FILES if hard == resource.RLIM_INFINITY else min(_OPEN_FILES, hard)
         if 0 <= soft < wanted:

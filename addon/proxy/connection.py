@@ -65,15 +65,11 @@ class Connection:
     def ended(self) -> None:
         """The gateway will send no more, but may still be listening."""
         if self._reading:
-            if data := self._layer.unread():
-                self.received(data)
             self._reading = False
             self._stop_reading(ReadFailure.TRUNCATED)
 
     def flush(self) -> None:
         """Record whatever is half received."""
-        if data := self._layer.unread():
-            self.received(data)
         if self._unfinished:
             self._stop_reading(ReadFailure.UNFINISHED)
         else:
@@ -86,9 +82,9 @@ class Connection:
             task.cancel()
 
     async def closed(self) -> None:
+        await self._layer.closed()
         while self._tasks:
             await asyncio.wait(self._tasks)
-        await self._layer.closed()
 
     def _give_up(self) -> None:
         self._stop_reading(ReadFailure.OVERFLOW)

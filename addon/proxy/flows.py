@@ -5,7 +5,6 @@ from http.client import responses
 
 from mitmproxy import connection, http
 
-from leaktap.addon.proxy.internals import new_message
 from leaktap.spec.observation import Headers, Message
 
 METADATA = "leaktap"
@@ -17,14 +16,17 @@ def new_flow(
 ) -> http.HTTPFlow:
     now = time.time()
     flow = http.HTTPFlow(client, server, live=True)
-    flow.request = new_message(
-        http.Request,
+    flow.request = http.Request(
         host=client.sockname[0],
         port=client.sockname[1],
         method=message.start.encode("latin-1"),
         scheme=b"https" if client.tls else b"http",
         authority=message.header(":authority").encode("latin-1"),
+        path=b"",
         http_version=version.encode(),
+        headers=http.Headers(),
+        content=b"",
+        trailers=None,
         timestamp_start=now,
         timestamp_end=now,
     )
@@ -62,8 +64,7 @@ def message_of(flow: http.HTTPFlow) -> Message:
 
 
 def new_response(version: str, status: int, headers: Headers) -> http.Response:
-    return new_message(
-        http.Response,
+    return http.Response(
         http_version=version.encode(),
         status_code=status,
         reason=responses.get(status, "").encode(),

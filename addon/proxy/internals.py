@@ -2,17 +2,25 @@
 
 import asyncio
 import socket
-import sys
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from importlib.util import find_spec, module_from_spec
-from typing import Any, Protocol, TypeVar
+from contextlib import suppress
+from typing import Any, Protocol
 
 from mitmproxy import connection, http
+from mitmproxy.master import Master
+from mitmproxy.options import Options
+from mitmproxy.proxy import commands, events, layer
+from mitmproxy.proxy.layers.http._hooks import (
+    HttpErrorHook,
+    HttpRequestHeadersHook,
+    HttpRequestHook,
+    HttpResponseHeadersHook,
+    HttpResponseHook,
+)
+from mitmproxy.proxy.mode_servers import ProxyConnectionHandler
 from mitmproxy.proxy.mode_specs import ProxyMode
 
-from leaktap.addon.proxy.postponed import postponing
 from leaktap.spec.errors import LeaktapError
+from leaktap.spec.limits import MAX_BODY_BYTES
 
 __all__ = [
     "CaptureLayer",
@@ -20,49 +28,8 @@ __all__ = [
     "Master",
     "abandon_wildcard_bind",
     "listen_as_configured",
-    "new_message",
     "planned_hosts",
 ]
-
-
-@contextmanager
-def _without_stock_addons() -> Iterator[None]:
-    """The master imports one stock addon, and their package's `__init__` then imports all the others."""
-    package = "mitmproxy.addons"
-    spec = None if package in sys.modules else find_spec(package)
-    if spec:
-        sys.modules[package] = module_from_spec(spec)
-    try:
-        yield
-    finally:
-        for name in [name for name in sys.modules if spec and name.startswith(package)]:
-            del sys.modules[name]
-
-
-_UNUSED = {
-    "mitmproxy.proxy.layers": [],
-    "mitmproxy.proxy.layers.http": ["HTTPMode"],
-    "mitmproxy.command_lexer": ["unquote"],
-    "pyparsing": [],
-    "ruamel": [],
-    "ruamel.yaml": [],
-}
-"""The stock layers (QUIC above all), the command parser and YAML, which are slow to import."""
-
-with postponing(_UNUSED), _without_stock_addons():
-    from mitmproxy.master import Master
-    from mitmproxy.options import Options
-    from mitmproxy.proxy import events, layer
-    from mitmproxy.proxy.layers.http._hooks import (
-        HttpErrorHook,
-        HttpRequestHeadersHook,
-        HttpRequestHook,
-        HttpResponseHeadersHook,
-        HttpResponseHook,
-    )
-    from mitmproxy.proxy.mode_servers import ProxyConnectionHandler
-
-M = TypeVar("M", http.Request, http.Response)
 
 _BACKLOG = 2048
 _READ_SIZE = 1 << 16
@@ -73,15 +40,6 @@ _HOOKS: dict[str, Any] = {
     "response": HttpResponseHook,
     "error": HttpErrorHook,
 }
-
-
-def new_message(kind: type[M], **fields: object) -> M:
-    """A request or response, without the run-time type checks that cost more than parsing the request."""
-    message = object.__new__(kind)
-    data: Any = object.__new__(http.RequestData if kind is http.Request else http.ResponseData)
-    data.__dict__ = fields
-    message.data = data
-    return message
 
 
 def planned_hosts(options: Options) -> list[str]:
@@ -126,8 +84,8 @@ class Receiver(Protocol):
 class CaptureLayer(layer.Layer):
     """A client connection's only layer. It has no child and no command that could reach a server.
 
-    It writes to the socket and fires hooks directly. As commands, each hook and each pause would
-    cost a task of its own, and would stall the other streams of an HTTP/2 connection.
+    It reads the socket, writes to it and fires hooks directly. mitmproxy's own loop stops reading
+    once a write fails, and its hooks would stall the other streams of an HTTP/2 connection.
     """
 
     receiver: Receiver
@@ -137,41 +95,55 @@ class CaptureLayer(layer.Layer):
         self._io = self._handler.transports[client]
         super().__init__(self._handler.layer.context)
         self._handler.layer = self
+        # mitmproxy is left an empty stream, whose end tells it that the connection is over.
+        self._reader: asyncio.StreamReader = self._io.reader
+        self._io.reader = asyncio.StreamReader()
+        self._listening = asyncio.Task(self._listen())
         with suppress(OSError):
             self._io.writer.get_extra_info("socket").setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
 
     def _handle_event(self, event: events.Event) -> layer.CommandGenerator[None]:
-        if isinstance(event, events.DataReceived):
-            self.receiver.received(event.data)
-        elif isinstance(event, events.ConnectionClosed):
-            self.receiver.ended()
-        yield from ()
+        if isinstance(event, events.ConnectionClosed):
+            self.close()
+            yield commands.CloseConnection(event.connection)
+
+    async def _listen(self) -> None:
+        """Give the receiver every byte that arrives, also those just before a reset."""
+        while not self._reader.at_eof():
+            try:
+                data = await self._reader.read(_READ_SIZE)
+            except OSError:
+                # A stream raises its error ahead of the bytes that it still holds.
+                self._reader.set_exception(None)  # type: ignore[arg-type]
+                self._reader.feed_eof()
+                continue
+            if data:
+                self._handler.timeout_watchdog.register_activity()
+                self.receiver.received(data)
+        self.receiver.ended()
 
     @property
     def writable(self) -> bool:
         return not self._io.writer.is_closing()
 
     def unread(self) -> bytes:
-        """Take the bytes that asyncio holds for mitmproxy, and after a reset would never hand over.
-
-        If there are any, mitmproxy may take their absence for the end of the client's input.
-        """
-        data = bytes(self._io.reader._buffer)
-        self._io.reader._buffer.clear()
-        self._io.reader._maybe_resume_transport()
-        return data
+        """Always empty, as the receiver gets each byte when it arrives. Kept for callers of 0.2.0."""
+        return b""
 
     def send(self, data: bytes) -> None:
+        """Write without waiting. A client that leaves too much untaken is dropped."""
         if data and self.writable:
+            untaken = self._io.writer.transport.get_write_buffer_size()
             self._io.writer.write(data)
-            if not self.writable:
+            if not self.writable or untaken > MAX_BODY_BYTES:
                 self._empty_socket()
+                self.abort()
 
     def _empty_socket(self) -> None:
         """When a write fails, asyncio closes the socket without reading what has already arrived."""
         with suppress(OSError), self._io.writer.get_extra_info("socket").dup() as copy:
             while data := copy.recv(_READ_SIZE):
-                self._io.reader._buffer += data
+                self._reader.feed_data(data)
 
     def stop_sending(self) -> None:
         with suppress(OSError):
@@ -179,8 +151,8 @@ class CaptureLayer(layer.Layer):
 
     def close(self) -> None:
         self._io.writer.close()
-        if self._io.handler and self.context.client in self._handler.transports:
-            self._handler.close_connection(self.context.client)
+        self._reader.feed_eof()
+        self._io.reader.feed_eof()
 
     def abort(self) -> None:
         """Close without waiting for the client to take what was sent."""
@@ -190,6 +162,7 @@ class CaptureLayer(layer.Layer):
         self.close()
 
     async def closed(self) -> None:
+        await self._listening
         with suppress(OSError):
             await self._io.writer.wait_closed()
 

@@ -2,8 +2,6 @@
 
 import asyncio
 import socket
-import subprocess
-import sys
 from types import SimpleNamespace
 
 import aiohttp
@@ -58,16 +56,6 @@ async def test_cancelling_closes_every_connection_and_frees_the_port_in_silence(
     async with serve(port=capture.port) as again:
         assert again.url == capture.url
     assert (tuple(capfd.readouterr()), caplog.records) == (("", ""), [])
-
-
-def test_the_stock_addons_are_left_out_but_can_still_be_imported():
-    script = """
-import sys, leaktap.addon.server
-assert not [name for name in sys.modules if name.startswith(("mitmproxy.addons", "mitmproxy.tools"))]
-import mitmproxy.addons.termlog
-assert mitmproxy.addons.default_addons and mitmproxy.addons.termlog
-"""
-    subprocess.run([sys.executable, "-c", script], check=True)
 
 
 @pytest.fixture

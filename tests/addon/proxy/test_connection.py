@@ -2,13 +2,14 @@
 
 import asyncio
 import io
+import socket
 from contextlib import AsyncExitStack
 
 import pytest
 from mitmproxy.io import FlowReader, FlowWriter
 
 from leaktap.addon.provider import Write
-from leaktap.addon.proxy import connection, ledger, sender
+from leaktap.addon.proxy import connection, internals, ledger, sender
 from leaktap.addon.proxy.http1 import Http1
 from leaktap.addon.proxy.request import ReadFailure
 from support.wire import VALUE, FlowLog, connect, drain_until, send_all
@@ -103,3 +104,13 @@ async def test_idle_connections_are_no_traffic_and_no_harm(capture):
         assert (await send_all(capture, GET)).endswith(b"one two")
         assert len(await capture.drain(final=True)) == 1
     assert await capture.drain(final=True) == []
+
+
+async def test_a_client_that_takes_no_reply_is_still_heard_and_then_dropped(capture, monkeypatch):
+    monkeypatch.setattr(internals, "MAX_BODY_BYTES", 20 << 20)
+    capture.provider.writes = (Write(b"a" * (16 << 20)),)
+    with socket.create_connection(("127.0.0.1", capture.port)) as client:
+        for _ in range(3):
+            client.sendall(GET)
+            assert len(await drain_until(capture, len)) == 1
+        await drain_until(capture, lambda _: not capture.master.addons.get("proxyserver").connections)
