@@ -16,12 +16,14 @@ from typing import Any
 
 # Paths are under `leaktap`. The modules of a moved package go with it, unless they have a row of their own.
 MODULES = {
+    "addon.proxy.postponed": "retired",
     "cli.adapters.protocol": "cli.measurements.evaluate.protocol",
     "cli.adapters.scanning": "cli.measurements.evaluate.scanning",
     "cli.adapters.session": "cli.measurements.evaluate.adapter",
     "cli.checking": "cli.measurements.check.run",
     "cli.ci.keeper": "cli.driver.keeper",
     "cli.ci.managed": "cli.driver.managed",
+    "cli.config.text": "spec.textfile",
     "cli.evaluating": "cli.measurements.evaluate.run",
     "cli.report.check_terminal": "cli.measurements.check.terminal",
     "cli.report.claim_terminal": "cli.measurements.claim.terminal",
@@ -57,6 +59,7 @@ MODULES = {
 # From a module's present path and the name that it lost, to the new name, or to `module:name`.
 NAMES = {
     "addon.provider.gate:Gate": "WaitingRoom",
+    "addon.proxy.internals:new_message": "retired:new_message",
     "addon.proxy.ledger:Entry": "OpenExchange",
     "addon.proxy.request:Problem": "ReadFailure",
     "addon.scan.fields:Field": "Leaf",

@@ -3,6 +3,7 @@
 leaktap itself uses none of them. `moved.py` leads their old names here.
 """
 
+from contextlib import nullcontext
 from typing import Any
 
 from leaktap.cli.driver.engine import Replay
@@ -17,3 +18,12 @@ def replay_split(saved: Any, replay: Replay) -> Scored:
 
 def replay_evaluation(saved: Any, replay: Replay) -> Evaluated:
     return Evaluation.from_saved(saved).replay(replay)
+
+
+def new_message(kind: type, **fields: Any) -> Any:
+    empty = {"path": b"", "headers": (), "content": b"", "trailers": None} if "method" in fields else {}
+    return kind(**empty | fields)
+
+
+def postponing(modules: object) -> nullcontext[None]:
+    return nullcontext()

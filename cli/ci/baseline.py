@@ -8,8 +8,8 @@ from typing import Any
 import msgspec
 from msgspec import Struct, field
 
-from leaktap.cli.config.text import read_text
 from leaktap.spec.errors import LeaktapError
+from leaktap.spec.textfile import read_text
 from leaktap.spec.verdict import State
 
 _OURS = re.compile(r"leaktap/(ci|check)/v\d+")

@@ -11,7 +11,6 @@ from urllib.parse import parse_qsl
 
 from leaktap.cli.config.acceptance import Acceptance
 from leaktap.cli.config.keys import KEEP_KEYS_OUT, SECRET, TOP, Table, checked
-from leaktap.cli.config.text import read_text
 from leaktap.cli.driver.settings import SELF, Target, check_url
 from leaktap.cli.options import suites_named
 from leaktap.fixtures.kinds import CHECK_KINDS, Kind, resolve
@@ -19,6 +18,7 @@ from leaktap.fixtures.kinds.custom import custom_kind
 from leaktap.fixtures.suites.base import Point
 from leaktap.spec.errors import LeaktapError
 from leaktap.spec.hits import Channel
+from leaktap.spec.textfile import read_text
 from leaktap.spec.verdict import Direction, State
 
 _MOST_MEGABYTES = 1

@@ -7,10 +7,10 @@ from typing import Any, NoReturn
 
 import msgspec
 
-from leaktap.cli.config.text import read_text
 from leaktap.cli.publish.consistency import contradictions
 from leaktap.spec.errors import LeaktapError
 from leaktap.spec.reports import check, ci, claim, evaluate, recall, split
+from leaktap.spec.textfile import read_text
 from leaktap.spec.validation import schema_errors
 
 _MOST_MEGABYTES = 256

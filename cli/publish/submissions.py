@@ -8,12 +8,12 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 from pathlib import Path
 
-from leaktap.cli.config.text import read_text
 from leaktap.cli.publish import UNNAMED, UNVERSIONED
 from leaktap.cli.publish.reading import read_report
 from leaktap.spec.errors import LeaktapError
 from leaktap.spec.reports.check import CheckReport
 from leaktap.spec.reports.claim import ClaimReport
+from leaktap.spec.textfile import read_text
 
 _KEYS = ("submitter", "gateway", "version", "configuration")
 _LAYOUT = "A submission is a folder with report.json, submission.toml and the gateway's config.* or config/."

@@ -78,7 +78,7 @@ def test_a_report_may_be_saved_again_in_any_way(tmp_path, encoding):
         (b"", 2, "it is empty"),
         (b'{"schema": ', 2, "line 1"),
         (b"[NaN]", 2, "NaN"),
-        (b"\x89PNG\r\n", 2, "not valid Unicode"),
+        (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", 2, "is not text"),
         (b"[" * 200_000, 2, "nested too deeply"),
         (b"[]", 1, "not the id of a leaktap report"),
         (b'{"schema": "leaktap/check/v9"}', 1, "a newer one may"),

@@ -1,0 +1,42 @@
+"""Reading a user's text file, whichever editor or shell saved it."""
+
+import logging
+import re
+from pathlib import Path
+
+import chardet
+
+from leaktap.spec.errors import LeaktapError
+from leaktap.spec.limits import MIB
+from leaktap.spec.text import printable
+
+logger = logging.getLogger(__name__)
+
+_WESTERN = "Windows-1252"
+_UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be")
+_ENCODINGS = (*_UNICODE, _WESTERN)
+"""With more code pages to choose from, chardet misreads short Western files."""
+
+
+def read_text(path: Path, most_megabytes: int) -> str:
+    """The text, with plain line ends, and without a byte-order mark or the Ctrl-Z that `copy` appends."""
+    most = most_megabytes * MIB
+    try:
+        with path.open("rb") as file:
+            data = file.read(most + 1)
+    except OSError as error:
+        why = (error.strerror or str(error)).lower()
+        raise LeaktapError(f"Cannot read {path}: {why}.", "Check the path.") from None
+    if len(data) > most:
+        raise LeaktapError(f"{path} is over {most_megabytes} MB.", "Check that it is the right file.")
+    encoding = chardet.detect(data.rstrip(b"\x1a"), include_encodings=_ENCODINGS, max_bytes=most)["encoding"]
+    if not encoding:
+        raise LeaktapError(f"{path} is not text.", "Save a workbook as CSV UTF-8, and unpack an archive.")
+    try:
+        text = data.decode(encoding)
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise LeaktapError(f"{path}, line {line}: this is not {encoding}.", "Save it as UTF-8.") from None
+    if encoding == _WESTERN and not text.isascii():
+        logger.warning("Read %s as %s. If that is wrong, save it as UTF-8.", printable(str(path)), encoding)
+    return re.sub(r"\r+\n?", "\n", text).lstrip("\ufeff").rstrip("\x1a")
