@@ -14,7 +14,7 @@ LAYERS = ("spec", "fixtures", "addon", "cli")
 def test_every_source_folder_is_packaged():
     listed = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
     folders = {path.parent.relative_to(ROOT) for layer in LAYERS for path in (ROOT / layer).rglob("*.py")}
-    assert sorted(listed) == sorted(".".join(["leaktap", *folder.parts]) for folder in folders)
+    assert set(listed) == {"leaktap", *(".".join(["leaktap", *folder.parts]) for folder in folders)}
 
 
 def test_generated_files_are_current():

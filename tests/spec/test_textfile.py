@@ -35,7 +35,7 @@ def test_only_a_guess_at_a_code_page_is_announced(read, caplog):
 @pytest.mark.parametrize(
     ("data", "words"),
     [
-        (gzip.compress(FILES[1].format(WORDS).encode(), mtime=0), "is not text"),
+        (gzip.compress(str(list(range(999))).encode(), mtime=0), "is not text"),
         (b"text\nvalue \x81\x8d\n", "line 2"),
         (b"a" * (2 << 20) + b"a", "over 2 MB"),
     ],
