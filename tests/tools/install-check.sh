@@ -34,3 +34,10 @@ try "a wheel"
 pip uninstall --yes leaktap
 pip install "git+file://$root"
 try git
+
+extras=$("$python" -c 'import sys, tomllib
+print(",".join(tomllib.load(sys.stdin.buffer)["project"]["optional-dependencies"]))' <pyproject.toml)
+pip install "$(echo "$work"/dist/leaktap-*.whl)[$extras]"
+pip check
+"$work/env/bin/python" -c 'import presidio_analyzer, presidio_anonymizer as a; a.AnonymizerEngine()'
+echo "installed with $extras: ok"
