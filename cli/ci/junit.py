@@ -21,17 +21,21 @@ def render(report: CiReport) -> str:
     for case, state in report.cases.items() if report.counts.measured else ():
         suite = case.partition("/")[0]
         suites[suite].append(_test(suite, case, _outcome(report, state, findings[case])))
-    root = _element("testsuites", name="leaktap", time=str(report.seconds))
+    root = _element("testsuites", name="leaktap", time=f"{report.seconds:.3f}")
     for name, tests in suites.items():
         suite_element = _element("testsuite", name=name, timestamp=report.generated_at.removesuffix("Z"))
         suite_element.extend(tests)
         root.append(_counted(suite_element))
-    ElementTree.indent(_counted(root))
+    del _counted(root).attrib["skipped"]  # Jenkins's xUnit schema allows it only on a suite.
+    ElementTree.indent(root)
     return f'<?xml version="1.0" encoding="UTF-8"?>\n{ElementTree.tostring(root, "unicode")}\n'
 
 
 def _element(tag: str, *lines: str, **attributes: str) -> Element:
     element = Element(tag, {name: _text(value) for name, value in attributes.items()})
+    # GitLab shows only an element's text, and other readers only its message.
+    if (message := attributes.get("message")) and not any(message in line for line in lines):
+        lines = (message, *lines)
     element.text = "\n".join(map(_text, lines)) or None
     return element
 

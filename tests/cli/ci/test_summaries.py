@@ -66,4 +66,7 @@ def test_junit_is_red_only_where_the_gate_is():
     assert outcomes == dict(
         zip(["gate", *cases], ["error", "skipped", "", "failure", "skipped", "error"], strict=True)
     )
-    assert [root.get(name) for name in ("tests", "failures", "errors", "skipped")] == ["6", "1", "2", "2"]
+    assert [root.get(name) for name in ("tests", "failures", "errors")] == ["6", "1", "2"]
+    assert sum(int(suite.get("skipped")) for suite in root) == 2
+    assert root.attrib.keys() <= {"name", "time", "tests", "failures", "errors"}, "Jenkins allows no others"
+    assert all(each.get("message") in each.text for each in root.findall(".//testcase/*")), "GitLab needs it"
