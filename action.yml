@@ -70,7 +70,7 @@ runs:
   using: composite
   steps:
     - id: python
-      uses: actions/setup-python@v5
+      uses: actions/setup-python@v7
       with:
         python-version: "3.12"
         # The gateway keeps whichever Python the job chose.
@@ -83,10 +83,21 @@ runs:
         LEAKTAP_PYTHON: ${{ steps.python.outputs.python-path }}
       run: |
         venv="$(mktemp -d "$RUNNER_TEMP/leaktap-venv.XXXXXX")"
+        # In a container job this Python lies elsewhere than it was built for, and misses its library.
+        library=""
+        if ! "$LEAKTAP_PYTHON" -c "" 2>/dev/null; then
+          library="$(dirname "$(dirname "$LEAKTAP_PYTHON")")/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"
+          export LD_LIBRARY_PATH="$library"
+        fi
         "$LEAKTAP_PYTHON" -m venv "$venv"
         python="$venv/bin/python"
         [ -e "$python" ] || python="$venv/Scripts/python.exe"
         "$python" -m pip install --quiet --disable-pip-version-check "$GITHUB_ACTION_PATH"
+        if [ -n "$library" ]; then
+          printf '#!/usr/bin/env bash\nLD_LIBRARY_PATH=%q exec %q "$@"\n' "$library" "$python" > "$venv/python"
+          python="$venv/python"
+          chmod +x "$python"
+        fi
         echo "python-path=$python" >> "$GITHUB_OUTPUT"
 
     - id: check
@@ -160,7 +171,7 @@ runs:
 
     - name: Upload the reports
       if: always() && steps.check.outputs.report-directory != '' && inputs.artifact-name != ''
-      uses: actions/upload-artifact@v4
+      uses: actions/upload-artifact@v6
       with:
         name: ${{ inputs.artifact-name }}
         path: ${{ steps.check.outputs.report-directory }}

@@ -89,6 +89,19 @@ def test_the_steps_gate_a_leaky_gateway_and_leave_reports_to_upload():
     )
 
 
+def test_a_python_that_misses_its_library_works_in_later_steps():
+    python = Path("tool cache/bin/python").resolve()
+    python.parent.mkdir(parents=True)
+    python.write_text(
+        f'#!/bin/sh\ncase "$LD_LIBRARY_PATH" in "{python.parents[1]}/lib"*) ;; *) exit 127 ;; esac\n'
+        'if [ "$2" = venv ]; then mkdir "$3/bin" && cp "$0" "$3/bin"; fi\n'
+    )
+    python.chmod(0o755)
+    runner = Runner({}, {"steps.python.outputs.python-path": str(python)})
+    assert runner.run("install") == 0
+    assert subprocess.run([runner.output("python-path"), "-V"]).returncode == 0
+
+
 def test_the_gitlab_example_is_a_valid_command_and_keeps_its_reports():
     job = yaml.safe_load((ROOT / "runbooks/examples/gitlab-ci.yml").read_text())["leaktap"]
     words = shlex.split(job["script"][-1])
