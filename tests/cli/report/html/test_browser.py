@@ -30,6 +30,16 @@ CONTRAST = """() => {
     .map(ratio => Math.max(ratio, 1 / ratio)));
 }"""
 
+# The words of row headings that are spread over two lines.
+BROKEN_WORDS = """() => [...document.querySelectorAll('tbody th, .name')]
+  .flatMap(cell => [...cell.childNodes]).filter(node => node.nodeType == 3)
+  .flatMap(node => [...node.data.matchAll(/[A-Za-z]+/g)].filter(word => {
+    const range = new Range();
+    range.setStart(node, word.index);
+    range.setEnd(node, word.index + word[0].length);
+    return new Set([...range.getClientRects()].map(box => box.top)).size > 1;
+  }).map(word => word[0]))"""
+
 
 @pytest.fixture(scope="module")
 def reports():
@@ -87,6 +97,7 @@ def test_each_page_is_legible_in_both_themes_and_fits_a_phone(show, reports, com
     page = show(render(reports[command]), viewport={"width": 360, "height": 700})
     page.evaluate(OPEN_ALL)
     assert page.evaluate(OVERFLOW) == 0
+    assert page.evaluate(BROKEN_WORDS) == []
     assert page.locator("svg rect").first.bounding_box()["width"] > 0
     backgrounds = set()
     for theme in ("light", "dark"):
@@ -157,3 +168,20 @@ def test_print_is_dark_on_white_and_shows_the_evidence(show, reports):
     assert page.evaluate(evidence)
     assert page.evaluate("getComputedStyle(document.body).backgroundColor") == "rgb(255, 255, 255)"
     assert page.evaluate(CONTRAST) >= 4.5
+
+
+def test_an_evaluation_explains_its_terms_and_prints_every_family(show, reports):
+    report = reports["evaluate"]
+    page = show(render(report | {"summaries": report["summaries"] * 2}))
+    words = page.inner_text("main")
+    assert "pii-v1 counts cases" in words and "b11 counts values" in words
+    assert "at worst" in words and not {"≤", "≥"} & set(words)
+    page.emulate_media(media="print")
+    shown = page.evaluate("[...document.querySelectorAll('.family .inside')].map(e => e.checkVisibility())")
+    assert len(shown) > 1 and all(shown)
+
+
+def test_long_kind_names_stay_whole_on_a_phone(show, reports):
+    html = render(reports["check"]).replace('<th scope="row">email<', '<th scope="row">anthropic passport<')
+    assert "anthropic passport" in html
+    assert show(html, viewport={"width": 320, "height": 700}).evaluate(BROKEN_WORDS) == []
