@@ -55,6 +55,9 @@ def show(console: Console, *things: RenderableType) -> None:
         for line in console.render_lines(thing, pad=False):
             text = Text.assemble(*((segment.text, segment.style or "") for segment in line))
             text.rstrip()
+            # Wrapping may have brought a CI runner's command to the start of a line.
+            if text.plain.lstrip().startswith("::"):
+                text = Text(printable(text.plain))
             console.print(text, soft_wrap=True)
 
 
