@@ -2,7 +2,12 @@
 
 import errno
 import os
+import signal
 import sys
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from copy import copy
 from importlib import import_module
 from typing import Any, NoReturn
 
@@ -38,6 +43,10 @@ _FLAT_OPTIONS = (
 )
 
 
+def _module(name: str) -> Any:
+    return import_module(f"leaktap.cli.commands.{name.replace('-', '_')}")
+
+
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
@@ -45,7 +54,14 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
-        command: click.Command = import_module(f"leaktap.cli.commands.{cmd_name.replace('-', '_')}").command
+        command: click.Command = copy(_module(cmd_name).command)
+        work = command.callback
+
+        def guarded(**options: Any) -> Any:
+            _module("overwriting").refuse_overwriting(click.get_current_context())
+            return work and work(**options)
+
+        command.callback = guarded
         return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
@@ -61,7 +77,8 @@ class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         # Left to click, both of these would exit 1, which means LEAK.
         try:
-            return super().invoke(ctx)
+            with _stopping_like_ctrl_c():
+                return super().invoke(ctx)
         except KeyboardInterrupt:
             raise LeaktapError("Interrupted.") from None
         except BrokenPipeError:
@@ -98,6 +115,28 @@ def main(args: list[str] | None = None) -> NoReturn:
             sys.excepthook(type(error), error, error.__traceback__)
         _complain(*_unexpected(error))
     sys.exit(2)
+
+
+@contextmanager
+def _stopping_like_ctrl_c() -> Iterator[None]:
+    """SIGTERM and SIGHUP unwind a command, so that it writes its reports and removes its drafts."""
+    with ExitStack() as undo:
+        if threading.current_thread() is threading.main_thread():
+            for name, handler in (("SIGTERM", signal.default_int_handler), ("SIGHUP", _hang_up)):
+                # Windows has no SIGHUP, and under nohup it must stay ignored.
+                if (number := getattr(signal, name, None)) and signal.getsignal(number) is signal.SIG_DFL:
+                    undo.callback(signal.signal, number, signal.signal(number, handler))
+        yield
+
+
+def _hang_up(*_: object) -> None:
+    """A write to a terminal that has gone would fail before the reports are written."""
+    for descriptor in (1, 2):
+        try:
+            os.write(descriptor, b"")
+        except OSError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), descriptor)
+    signal.raise_signal(signal.SIGTERM)
 
 
 def _unexpected(error: Exception) -> tuple[str, ...]:

@@ -4,11 +4,7 @@ They run one after another, because mitmproxy allows one capture in a process at
 """
 
 import os
-import signal
-import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -49,15 +45,9 @@ class Pipeline:
     def measure(self) -> Checked:
         """The target's check. Whatever stops an earlier stage becomes its problem."""
         try:
-            with _interrupted_by_termination():
-                self._control()
-                self._take_baseline()
-                return run_check(
-                    self.settings,
-                    self.plan,
-                    verbose=self.verbose,
-                    gateway=self.gateway.running,
-                )
+            self._control()
+            self._take_baseline()
+            return run_check(self.settings, self.plan, verbose=self.verbose, gateway=self.gateway.running)
         except LeaktapError as error:
             return self.unmeasured(Problem(error.cause, error.fix))
         except KeyboardInterrupt:
@@ -160,16 +150,3 @@ def _wants_publishing_section() -> bool:
 def _unless_interrupted(checked: Checked) -> None:
     if INTERRUPTED in checked.problems:
         raise KeyboardInterrupt
-
-
-@contextmanager
-def _interrupted_by_termination() -> Iterator[None]:
-    """The engine handles SIGTERM while it runs. Between its runs, reports are still owed."""
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGTERM, previous)

@@ -45,5 +45,5 @@ def command(report: Path, out: Path, style: str, label: str) -> int:
         message, colour = "benchmarked", "blue"
     # Shields refuses an endpoint that has any key of ours.
     badge = {"schemaVersion": 1, "label": label, "message": message, "color": colour}
-    emit(json.dumps(badge, indent=2) + "\n", out, sources=[report])
+    emit(json.dumps(badge, indent=2) + "\n", out, sources=())
     return 0

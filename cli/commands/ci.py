@@ -29,6 +29,7 @@ from leaktap.cli.options import (
 )
 from leaktap.cli.report import outputs
 from leaktap.cli.report.console import open_console
+from leaktap.cli.report.files import same_file
 from leaktap.spec.errors import LeaktapError
 from leaktap.spec.observation import Problem
 from leaktap.spec.text import encodable
@@ -90,10 +91,12 @@ def command(**options: Any) -> int:
     try:
         report = pipeline.write(checked)
         warning = append_to_step_summary(pipeline.out)
-        views.write(options, report)
+        kept = not report.gate.passed and _renews_baseline(options)
+        views.write({**options, "json_out": None} if kept else options, report)
     finally:
         print_check(console, checked, options["verbose"])
     rows = [("Warning", warning)] if warning else []
+    rows += [("Baseline", f"{options['json_out']} was left as it was, since the gate failed.")] * kept
     print_gate(console, report.gate, report.comparison, *rows, ("Reports", str(pipeline.out)))
     return report.gate.exit_code
 
@@ -138,6 +141,12 @@ def _baseline(options: Options, target: Target) -> Path | Managed | None:
     if url and not (saved and _from_file("baseline_base_url")):
         return _managed(options, replace(target, url=url.strip()), start, "baseline")
     return saved
+
+
+def _renews_baseline(options: Options) -> bool:
+    """Whether --json-out names the baseline. Written after a failure, it would excuse that failure."""
+    out, baseline = options["json_out"], options["baseline_report"]
+    return bool(out and baseline) and (same_file(out, baseline) or same_file(out, baseline / "current.json"))
 
 
 def _managed(options: Options, target: Target, start: str | None, label: str) -> Managed:

@@ -9,7 +9,7 @@ import click
 from leaktap.addon.flows.file import Saved
 from leaktap.cli.commands import check, claim, evaluate, recall, split
 from leaktap.cli.driver.recording import replay
-from leaktap.cli.options import OUTPUT_FILE, report_options
+from leaktap.cli.options import report_options
 from leaktap.cli.report import outputs
 from leaktap.spec.errors import LeaktapError
 
@@ -23,7 +23,7 @@ _RESCORERS = {
 
 
 @click.command("rescore")
-@click.argument("file", type=OUTPUT_FILE)
+@click.argument("file", type=click.Path(path_type=Path, readable=False))
 @report_options()
 @click.option("-v", "--verbose", is_flag=True, help="List every case.")
 def command(file: Path, **options: Any) -> int:
@@ -33,9 +33,6 @@ def command(file: Path, **options: Any) -> int:
     """
 
     saved = Saved(file)
-    for output in (options["json_out"], options["html"]):
-        if output and output.exists() and output.samefile(file):
-            raise LeaktapError(f"The report would replace {file}.", "Choose another path.")
     outputs.prepare(options)
     if saved.ending.command not in _RESCORERS:
         raise LeaktapError(

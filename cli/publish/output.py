@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from leaktap.cli.report.files import write_text
+from leaktap.cli.report.files import same_file, write_text
 from leaktap.spec.errors import LeaktapError
 from leaktap.spec.text import printable
 
@@ -15,7 +15,7 @@ def emit(text: str, out: Path, sources: Iterable[Path]) -> None:
     if str(out) == "-":
         click.echo(text, nl=False)
         return
-    if any(out.resolve() == source.resolve() for source in sources):
+    if any(same_file(out, source) for source in sources):
         raise LeaktapError(f"--out would replace {out}, which is an input.", "Choose another path.")
     write_text(out, text)
     click.echo(printable(f"Wrote {out}"))

@@ -62,6 +62,14 @@ def is_device(path: Path) -> bool:
     return str(path) in ("/dev/stdout", "/dev/stderr") or (path.exists() and not path.is_file())
 
 
+def same_file(one: Path, other: Path) -> bool:
+    """Whether two paths lead to one file, which need not exist yet."""
+    try:
+        return one.samefile(other)
+    except OSError:
+        return os.path.realpath(one) == os.path.realpath(other)
+
+
 def _write_beside(path: Path, pieces: Iterable[bytes]) -> Path:
     draft = path.resolve().with_name(f".leaktap-{secrets.token_hex(4)}.tmp")
     try:

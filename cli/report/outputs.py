@@ -1,6 +1,5 @@
 """Making sure, before a run, that its reports can be written."""
 
-import os
 from collections.abc import Mapping
 from typing import Any
 
@@ -12,7 +11,6 @@ from leaktap.spec.reports.common import timestamp
 def prepare(options: Mapping[str, Any]) -> None:
     """Refuse, before anything is sent, what would lose a report after the run."""
     timestamp(0)
-    taken: dict[str, str] = {}
     for flag in ("--json-out", "--html", "--save-flows", "--output"):
         path = options.get(flag.removeprefix("--").replace("-", "_"))
         if not path or (flag, str(path)) == ("--output", "-"):
@@ -20,7 +18,3 @@ def prepare(options: Mapping[str, Any]) -> None:
         if str(path) == "-":
             raise LeaktapError(f"{flag} takes the name of a file, not -.", "Give one, or /dev/stdout.")
         files.ensure_writable(path)
-        if (other := taken.setdefault(os.path.realpath(path), flag)) != flag and not files.is_device(path):
-            raise LeaktapError(
-                f"{flag} would replace what {other} writes to {path}.", "Give each its own file."
-            )

@@ -127,7 +127,7 @@ ONE = ["--only", "request/chat/user/email", "--settle-seconds", "0"]
 @pytest.mark.parametrize("flags", [("--json-out", "--html"), ("--html", "--save-flows")])
 def test_two_outputs_cannot_share_a_file(flags, tmp_path):
     words = refused(*SELF, *ONE, flags[0], tmp_path / "x", flags[1], tmp_path / "." / "x")
-    assert f"{flags[1]} would replace what {flags[0]} writes" in words
+    assert f"{flags[0]} would replace" in words and f"{flags[1]} also writes" in words
     assert not list(tmp_path.iterdir())
 
 

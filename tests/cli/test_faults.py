@@ -70,7 +70,7 @@ def finish(process, port, folder):
         process.kill()
     assert "Traceback" not in words
     socket.create_server(("127.0.0.1", port)).close()
-    left = [path.name for path in folder.iterdir()]
+    left = [path.name for path in folder.iterdir() if path.name != "flows"]
     assert left in ([], ["report.json"])
     return process.returncode, words, json.loads((folder / "report.json").read_text()) if left else None
 
@@ -170,7 +170,11 @@ def test_a_thousand_idle_connections_change_nothing(tmp_path):
 
 @pytest.mark.parametrize(
     ("number", "only", "verdict"),
-    [(signal.SIGINT, "stream", "NOT MEASURED"), (signal.SIGTERM, "request", "LEAK")],
+    [
+        (signal.SIGINT, "stream", "NOT MEASURED"),
+        (signal.SIGTERM, "request", "LEAK"),
+        (signal.SIGHUP, "request", "LEAK"),
+    ],
 )
 def test_a_signal_frees_the_port_and_reports_what_was_measured(number, only, verdict, tmp_path):
     stuck = threading.Event()
@@ -180,7 +184,10 @@ def test_a_signal_frees_the_port_and_reports_what_was_measured(number, only, ver
         await asyncio.sleep(TIME_CAP)
 
     with faulty(fault) as (target, port):
-        process = start([*target, "--only", f"{only}/chat/*", "--concurrency", "1"], tmp_path)
+        process = start(
+            [*target, "--only", f"{only}/chat/*", "--concurrency", "1", "--save-flows", tmp_path / "flows"],
+            tmp_path,
+        )
         assert stuck.wait(TIME_CAP)
         process.send_signal(number)
         code, words, report = finish(process, port, tmp_path)

@@ -1,0 +1,52 @@
+"""The rule that no command writes over a file that it reads, or writes one file twice.
+
+It goes by the parameters' types: one of type `OUTPUT_FILE` is written, and any other path is read.
+"""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+import click
+
+from leaktap.cli.config.option import FILE_NAME
+from leaktap.cli.options import OUTPUT_FILE
+from leaktap.cli.report.files import is_device, same_file
+from leaktap.spec.errors import LeaktapError
+
+_READ_IN_A_FOLDER = {"baseline_report": "current.json", "capture_ca_dir": "*.pem"}
+_RENEWAL = ("json_out", "baseline_report")
+"""The one exception: `ci` may renew its baseline, which it does only when the gate passes."""
+
+
+def refuse_overwriting(ctx: click.Context) -> None:
+    paths = list(_paths(ctx))
+    for param, path in paths:
+        if param.type is not OUTPUT_FILE or str(path) == "-" or is_device(path):
+            continue
+        for other, other_path in paths:
+            if other is not param and same_file(path, other_path) and (param.name, other.name) != _RENEWAL:
+                use = "also writes" if other.type is OUTPUT_FILE else "reads"
+                raise _refusal(param, path, f"which {_name(other)} {use}")
+        if os.path.isfile(FILE_NAME) and same_file(path, Path(FILE_NAME)):
+            raise _refusal(param, path, "which holds the settings")
+
+
+def _paths(ctx: click.Context) -> Iterator[tuple[click.Parameter, Path]]:
+    """Every file that a parameter names, whether it came from a flag, a variable or the settings."""
+    for param in ctx.command.params:
+        given = ctx.params.get(param.name or "") if isinstance(param.type, click.Path) else None
+        for each in given if isinstance(given, tuple | list) else [given]:
+            # A callback may have loaded the file, as that of --config does.
+            if isinstance(named := getattr(each, "path", each), str | Path):
+                yield param, Path(named)
+                if pattern := _READ_IN_A_FOLDER.get(param.name or ""):
+                    yield from ((param, path) for path in Path(named).glob(pattern))
+
+
+def _name(param: click.Parameter) -> str:
+    return param.opts[0] if isinstance(param, click.Option) else "the command"
+
+
+def _refusal(param: click.Parameter, path: Path, why: str) -> LeaktapError:
+    return LeaktapError(f"{_name(param)} would replace {path}, {why}.", "Give each its own file.")

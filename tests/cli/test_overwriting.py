@@ -1,0 +1,64 @@
+"""No command writes over what it reads."""
+
+from pathlib import Path
+
+import click
+import pytest
+
+from leaktap.cli.main import COMMANDS, cli
+from leaktap.cli.options import OUTPUT_FILE
+from leaktap.fixtures.gateways import Policy
+from support.cli import gateway, leaktap
+
+SELF = ("--target-base-url", "capture://self", "--capture-port", "0")
+SETTINGS = 'kinds = ["email"]\n'
+
+
+@pytest.fixture(autouse=True)
+def in_a_new_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def flag_pairs():
+    """Each output of each command, with each of its other files."""
+    for name in COMMANDS:
+        params = cli.get_command(click.Context(cli), name).params
+        files = [p for p in params if isinstance(p.type, click.Path) and p.type.file_okay]
+        for output in (p for p in files if p.type is OUTPUT_FILE):
+            for other in (p for p in files if p is not output):
+                if (output.name, other.name) != ("json_out", "baseline_report"):
+                    yield name, output.opts[0], other.opts[:1] if isinstance(other, click.Option) else []
+
+
+def test_no_output_replaces_another_file_of_its_command():
+    Path("mine").write_text(SETTINGS)
+    Path("link").symlink_to("mine")
+    pairs = list(flag_pairs())
+    assert len(pairs) > 50
+    for name, output, other in pairs:
+        arguments = ["mine"] if name == "rescore" and other else []
+        ran = leaktap(name, *arguments, output, "link", *other, "./mine")
+        assert (ran.code, "would replace" in ran.err) == (2, True), (name, output, other, ran.err)
+    assert Path("mine").read_text() == SETTINGS
+
+
+@pytest.mark.parametrize("command", ["check", "recall"])
+def test_the_settings_are_safe_though_no_flag_names_them(command):
+    Path("leaktap.toml").write_text(SETTINGS)
+    ran = leaktap(command, *SELF, "--json-out", "leaktap.toml")
+    assert (ran.code, "would replace leaktap.toml" in ran.err) == (2, True)
+    assert Path("leaktap.toml").read_text() == SETTINGS
+
+
+@pytest.mark.parametrize("baseline", ["first/current.json", "first"])
+def test_only_a_gate_that_passes_renews_its_baseline(baseline):
+    few = ("--only", "request/chat/user/email", "--kinds", "email", "--settle-seconds", "0")
+    again = ("--baseline-report", baseline, "--json-out", "first/current.json", "--fail-on", "new")
+    with gateway(Policy()) as target:
+        assert leaktap("ci", *target, *few, "--out", "first").code == 0
+        assert leaktap("ci", *target, *few, *again, "--out", "a", "--target-version", "renewed").code == 0
+    renewed = Path("first/current.json").read_text()
+    assert '"renewed"' in renewed
+    ran = leaktap("ci", *SELF, *few, *again, "--out", "b")
+    assert (ran.code, "left as it was" in ran.words) == (1, True)
+    assert Path("first/current.json").read_text() == renewed
