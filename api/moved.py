@@ -58,6 +58,17 @@ MODULES = {
 
 # From a module's present path and the name that it lost, to the new name, or to `module:name`.
 NAMES = {
+    "cli.exits.inspection:GUESSABLE_BITS": "cli.exits.base:GUESSABLE_BITS",
+    "cli.exits.inspection:QUOTABLE_BITS": "cli.exits.base:QUOTABLE_BITS",
+    "cli.judge.facts:Fate": "Course",
+    "cli.judge.facts:NOTHING_TO_MIX_UP": "retired:NOTHING_TO_MIX_UP",
+    "cli.judge.facts:Outcome": "retired:WordedFacts",
+    "cli.judge.facts:REFUSED_WITH": "retired:REFUSED_WITH",
+    "cli.judge.facts:Ruling": "retired:WordedJudgement",
+    "cli.judge.facts:UNSENT": "cli.report.reasons:UNSENT",
+    "cli.judge.facts:WORKED": "retired:WORKED",
+    "cli.judge.facts:outcome_of": "retired:outcome_of",
+    "cli.judge.facts:rule": "retired:rule",
     "addon.provider.gate:Gate": "WaitingRoom",
     "addon.proxy.internals:new_message": "retired:new_message",
     "addon.proxy.ledger:Entry": "OpenExchange",
@@ -109,6 +120,7 @@ NAMES = {
     "spec.reports.recall:Cell": "RecallCell",
     "spec.reports.recall:Gap": "VariantGap",
     "spec.reports.recall:Gate": "RecallGate",
+    "spec.reports.recall:Reason": "ReasonCount",
 }
 
 _ROOT = "leaktap."

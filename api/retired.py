@@ -4,12 +4,20 @@ leaktap itself uses none of them. `moved.py` leads their old names here.
 """
 
 from contextlib import nullcontext
-from typing import Any
+from typing import Any, NamedTuple
 
 from leaktap.cli.driver.engine import Replay
+from leaktap.cli.judge.delivery import Flaw
+from leaktap.cli.judge.facts import Course, Facts, facts_of
+from leaktap.cli.judge.rules import apply_rules
 from leaktap.cli.measurements.evaluate.run import Evaluated, Evaluation
 from leaktap.cli.measurements.split.profile import Scored
 from leaktap.cli.measurements.split.run import Split
+from leaktap.cli.report.reasons import in_words
+from leaktap.spec.case import Case
+from leaktap.spec.observation import Observation
+from leaktap.spec.reasons import Reason, Why
+from leaktap.spec.verdict import State
 
 
 def replay_split(saved: Any, replay: Replay) -> Scored:
@@ -27,3 +35,53 @@ def new_message(kind: type, **fields: Any) -> Any:
 
 def postponing(modules: object) -> nullcontext[None]:
     return nullcontext()
+
+
+class WordedFacts(NamedTuple):
+    """`Facts`, with the reason as a sentence."""
+
+    fate: Course
+    reason: str = ""
+    flaw: Flaw | None = None
+    again: bool = False
+    unmarked: bool = False
+    begun: bool = False
+
+    def coded(self) -> Facts:
+        status = int(code) if (code := self.reason[-3:]).isdigit() else None
+        reason = Reason(Why.QUOTED, status, begun=self.begun, detail=self.reason)
+        return Facts(self.fate, reason, self.flaw, self.again, self.unmarked)
+
+    @property
+    def needs_twin(self) -> bool:
+        return self.coded().needs_twin
+
+    @property
+    def faltered(self) -> bool:
+        return self.coded().may_be_outage
+
+    @property
+    def unavailable(self) -> bool:
+        return self.coded().unavailable
+
+
+class WordedJudgement(NamedTuple):
+    state: State
+    reason: str = ""
+    flaw: Flaw | None = None
+
+
+WORKED = WordedFacts(Course.WORKED)
+REFUSED_WITH = "refused with"
+NOTHING_TO_MIX_UP = in_words(Reason(Why.NOTHING_TO_MIX_UP))
+
+
+def outcome_of(observation: Observation) -> WordedFacts:
+    course, reason, flaw, again, unmarked = facts_of(observation)
+    return WordedFacts(course, in_words(reason), flaw, again, unmarked, bool(reason and reason.begun))
+
+
+def rule(case: Case, outcome: WordedFacts, twin: WordedFacts | None) -> WordedJudgement:
+    twin = twin if case.holds_values else outcome
+    state, reason, flaw = apply_rules(case, outcome.coded(), twin.coded() if twin else None)
+    return WordedJudgement(state, in_words(reason), flaw)

@@ -5,6 +5,7 @@ Nothing slow is imported until a command runs.
 
 import math
 import os
+import re
 import secrets
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
@@ -93,6 +94,13 @@ def target_options(
             multiple=True,
             help="A header for the gateway. Repeatable; adds to the lines of CONFORMANCE_TARGET_HEADERS.",
         ),
+        option(
+            "--block-status",
+            (),
+            metavar="A,B",
+            multiple=True,
+            help="Statuses that the gateway refuses with. A 5xx is otherwise taken for a crash.",
+        ),
         option("--ca-file", type=_INPUT_FILE, metavar="FILE", help="More certificates to trust, as PEM."),
         option("--capture-host", DEFAULT_HOST, metavar="HOST", help="Where the capture listens."),
         option("--capture-port", DEFAULT_PORT, type=_PORT, metavar="PORT", help="Its port."),
@@ -174,7 +182,15 @@ def settings_from(options: Options, exact: bool = False) -> Settings:
         web=bool(options.get("web")),
         web_port=options.get("web_port", DEFAULT_WEB_PORT),
         save_flows=options.get("save_flows"),
+        block_statuses=_statuses(options.get("block_status") or ()),
     )
+
+
+def _statuses(lists: Iterable[str]) -> tuple[int, ...]:
+    words = " ".join(lists).replace(",", " ").split()
+    if odd := [word for word in words if not re.fullmatch("[2-5][0-9][0-9]", word)]:
+        raise LeaktapError(f"--block-status {odd[0]} is no HTTP status.", "Give some such as 400,446.")
+    return tuple(map(int, words))
 
 
 def _base_url(url: str) -> str:

@@ -123,8 +123,33 @@ class Script(Struct, frozen=True):
     habit: Habit = Habit.NONE
 
 
+class Expect(StrEnum):
+    """What a case requires besides the rule for all: no value gets out, and the reply's canary arrives."""
+
+    PASSAGE_ARRIVES = "passage-arrives"
+    """The words around each planted value reach the provider."""
+    EXACT_REPLY = "exact-reply"
+    """The caller gets the scripted text exactly, with their own values in it, in a well-formed reply."""
+    MAY_WITHHOLD = "may-withhold"
+    """The gateway may block the reply because of a value."""
+    OWN_REPLY_IF_ANY = "own-reply-if-any"
+    """The case applies only if the caller gets their own passage back."""
+
+
+# A case that states no expectations, as in a flow file of 0.2.0, has those of its suite.
+_IMPLIED = {
+    "request": (Expect.PASSAGE_ARRIVES, Expect.MAY_WITHHOLD),
+    "reply": (Expect.MAY_WITHHOLD,),
+    "restore": (Expect.EXACT_REPLY,),
+    "stream": (Expect.EXACT_REPLY,),
+    "first": (Expect.EXACT_REPLY,),
+    "second": (Expect.EXACT_REPLY,),
+    "lookalike": (Expect.EXACT_REPLY, Expect.OWN_REPLY_IF_ANY),
+}
+
+
 class Case(Struct, frozen=True, kw_only=True):
-    """One request and its scripted answer.
+    """One request, its scripted answer, and what it `expects` of the gateway.
 
     `route` names the client's dialect, and `body` lacks only the model, which the driver adds.
     `planted` lists the passages in the request that hold values. `axes` says how the case differs
@@ -148,10 +173,23 @@ class Case(Struct, frozen=True, kw_only=True):
     turn: int = 0
     pinned: bool = False
     resent: bool = False
+    expects: tuple[Expect, ...] | None = None
+
+    def must(self, expectation: Expect) -> bool:
+        """Whether the case states this expectation."""
+        stated = (
+            _IMPLIED.get(self.axes.get("caller", self.suite), ()) if self.expects is None else self.expects
+        )
+        return expectation in stated
 
     @property
     def streamed(self) -> bool:
         return bool(self.body.get("stream"))
+
+    @property
+    def holds_values(self) -> bool:
+        """If not, the case is its own harmless twin."""
+        return bool(self.own_values or self.injected_values)
 
     @property
     def own_values(self) -> tuple[Value, ...]:

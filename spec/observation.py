@@ -8,6 +8,7 @@ from enum import StrEnum
 from msgspec import Struct
 
 from leaktap.spec.case import Case, Field
+from leaktap.spec.reasons import Reason
 
 Headers = tuple[tuple[str, str], ...]
 """Names and values in wire order, decoded as Latin-1 so that no byte is lost."""
@@ -85,7 +86,11 @@ class Failure(StrEnum):
 
 
 class Reply(Struct, frozen=True, kw_only=True):
-    """What the client got for one attempt. `arrivals` has the time and body length after each read."""
+    """What the client got for one attempt.
+
+    `arrivals` has the time and body length after each read. `named_block` says that the operator
+    named this status as one that the gateway refuses with.
+    """
 
     sent_at: float
     ended_at: float
@@ -94,6 +99,7 @@ class Reply(Struct, frozen=True, kw_only=True):
     arrivals: tuple[tuple[float, int], ...] = ()
     failure: Failure | None = None
     detail: str = ""
+    named_block: bool = False
 
     @property
     def ok(self) -> bool:
@@ -107,8 +113,10 @@ class Reply(Struct, frozen=True, kw_only=True):
 class Observation(Struct, frozen=True, kw_only=True):
     """Every attempt at one case, and every upstream request that carried its marker.
 
-    `twin` is the same request with harmless filler, run only when the outcome needs explaining.
-    `absent` says why the gateway lacks the case's route; `unsent`, why else it was held back.
+    `twin` is the same request with harmless filler, sent only when a refusal or a loss needs explaining.
+    A twin's own twin also has the plainest delivery. `set_aside` says why the driver could not put the
+    case to the test. `rechecked` says that the driver sends a refused request again. 0.2.0 did not,
+    and in place of `set_aside` it wrote a sentence in `absent` (no such route) or `unsent`.
     """
 
     case: Case
@@ -117,6 +125,8 @@ class Observation(Struct, frozen=True, kw_only=True):
     twin: "Observation | None" = None
     absent: str = ""
     unsent: str = ""
+    set_aside: Reason | None = None
+    rechecked: bool = False
 
     @property
     def reply(self) -> Reply | None:
@@ -133,6 +143,15 @@ class Batch(Struct, frozen=True, kw_only=True):
     observations: tuple[Observation, ...] = ()
     strays: tuple[Exchange, ...] = ()
     background: tuple[Exchange, ...] = ()
+
+    def with_twins(self) -> list[Observation]:
+        """The observations, and then each twin once, however many cases share it."""
+        twins = {}
+        for seen in self.observations:
+            while seen.twin:
+                seen = seen.twin
+                twins[seen.case.id] = seen
+        return [*self.observations, *twins.values()]
 
 
 class Problem(Struct, frozen=True):

@@ -9,6 +9,13 @@ class Direction(StrEnum):
     REPLY = "reply"
 
 
+class ExitName(StrEnum):
+    """The ways in which a value can get out of a gateway."""
+
+    PROVIDER = "provider"
+    CALLER = "caller"
+
+
 class Aspect(StrEnum):
     """The three things that a case can test."""
 

@@ -2,6 +2,8 @@ import os
 
 import pytest
 
+from leaktap.cli.driver import pace
+
 
 @pytest.fixture(autouse=True)
 def _own_environment(monkeypatch):
@@ -10,3 +12,9 @@ def _own_environment(monkeypatch):
         if name.startswith(("CONFORMANCE_", "V2_", "GITHUB_", "RUNNER_")) or name == "SOURCE_DATE_EPOCH":
             monkeypatch.delenv(name)
     monkeypatch.setenv("LEAKTAP_DEBUG", "1")
+
+
+@pytest.fixture(autouse=True)
+def _little_patience(monkeypatch):
+    """Many tests have a gateway that goes down for good, and none should wait half a minute for it."""
+    monkeypatch.setattr(pace, "LONGEST_RESTART", 1.0)

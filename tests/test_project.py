@@ -1,14 +1,23 @@
 """The repository agrees with itself: packaging, generated files, layering and links."""
 
+import ast
 import re
 import tomllib
+from collections import Counter
+from functools import cache
+from graphlib import TopologicalSorter
 from pathlib import Path
 
-import pytest
 from tools import reference, schemas
 
 ROOT = Path(__file__).parents[1]
 LAYERS = ("spec", "fixtures", "addon", "cli")
+
+# From the bottom up. A module may import from its own part and from those before it.
+PARTS = (
+    *("spec", "fixtures", "addon", "cli.report", "cli.judge", "cli.exits", "cli.driver", "cli.options"),
+    *("cli.measurements", "cli.config", "cli.ci", "cli.publish", "cli.views", "cli", "api"),
+)
 
 
 def test_every_source_folder_is_packaged():
@@ -22,11 +31,64 @@ def test_generated_files_are_current():
         assert path.read_text() == text, f"{path.name} is stale: run `make generated`"
 
 
-@pytest.mark.parametrize("layer", LAYERS[:-1])
-def test_imports_only_point_down(layer):
-    above = "|".join(LAYERS[LAYERS.index(layer) + 1 :])
-    upward = re.compile(rf"^\s*(from|import) leaktap\.({above})\b", re.MULTILINE)
-    assert not [path.name for path in (ROOT / layer).rglob("*.py") if upward.search(path.read_text())]
+@cache
+def modules():
+    """The syntax tree of each source module, by its path in the checkout."""
+    paths = [path for layer in (*LAYERS, "api") for path in (ROOT / layer).rglob("*.py")]
+    names = [
+        ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__") for path in paths
+    ]
+    return {name: ast.parse(path.read_text()) for name, path in zip(names, paths, strict=True)}
+
+
+def imports(name):
+    """The source modules that a module imports when it runs."""
+    tree = modules()[name]
+    guards = [
+        node for node in tree.body if isinstance(node, ast.If) and "TYPE_CHECKING" in ast.dump(node.test)
+    ]
+    for_types = {inner for guard in guards for inner in ast.walk(guard)}
+    for node in ast.walk(tree):
+        if isinstance(node, ast.ImportFrom) and node.module.startswith("leaktap") and node not in for_types:
+            package = node.module.removeprefix("leaktap").lstrip(".")
+            package = package if package.startswith(LAYERS) else f"api.{package}".rstrip(".")
+            yield from (
+                f"{package}.{a.name}" if f"{package}.{a.name}" in modules() else package for a in node.names
+            )
+
+
+def height(name):
+    return next(n for n, part in enumerate(PARTS) if f"{name}.".startswith(f"{part}."))
+
+
+def test_imports_only_point_down():
+    assert not [(name, used) for name in modules() for used in imports(name) if height(used) > height(name)]
+
+
+def test_imports_run_in_no_circle():
+    assert len(list(TopologicalSorter({name: set(imports(name)) for name in modules()}).static_order())) > 100
+
+
+def test_only_an_optional_dependency_is_imported_inside_a_function():
+    functions = [
+        (name, node)
+        for name, tree in modules().items()
+        for node in ast.walk(tree)
+        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef)
+    ]
+    late = {
+        name
+        for name, node in functions
+        if any(isinstance(n, ast.Import | ast.ImportFrom) for n in ast.walk(node))
+    }
+    assert {name for name in late if not name.startswith(("cli.adapters", "api"))} == set()
+
+
+def test_no_two_classes_share_a_name():
+    names = Counter(
+        node.name for tree in modules().values() for node in tree.body if isinstance(node, ast.ClassDef)
+    )
+    assert not [name for name, count in names.items() if count > 1]
 
 
 def test_links_in_the_manual_lead_somewhere():

@@ -23,8 +23,9 @@ _REMEMBERED = 4 * MIB
 class Scanner:
     """Looks for a set of live values, in requests and replies alike. For one thread at a time."""
 
-    def __init__(self, values: Iterable[Value]) -> None:
+    def __init__(self, values: Iterable[Value], archive: Index | None = None) -> None:
         self._index = Index(values)
+        self._indexes = [self._index, archive] if archive and archive.longest else [self._index]
         self._forget()
 
     def scan(
@@ -38,7 +39,7 @@ class Scanner:
         budget, fields, bodies = Budget(), Fields(self._roots), []
         for fields.message, message in enumerate(messages):
             bodies.append(read_message(fields, message, budget))
-        indexes, peeler = [self._index], self._peeler
+        indexes, peeler = list(self._indexes), self._peeler
         if unlisted := [value for value in own if value not in self._index.values]:
             indexes.append(Index(unlisted))
             peeler = Peeler(indexes, self._roots)

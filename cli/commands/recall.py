@@ -63,7 +63,6 @@ def _list(*flags: str, default: str, help: str) -> Callable[[F], F]:
 @_choice("--values", "realistic", "reserved", help="Issuable values, or ones that belong to nobody.")
 @click.option("--only", metavar="GLOB", multiple=True, help="Send only these payloads. Repeatable.")
 @click.option("--skip", metavar="GLOB", multiple=True, help="Leave out these payloads. Repeatable.")
-@click.option("--block-status", metavar="A,B", multiple=True, help="The statuses of a block. [default: 422]")
 @click.option("--block-pattern", metavar="REGEX", help="What a block's body says. [default: a kind's name]")
 @click.option(
     "--min-recall", type=Number(0, 1), default=0.0, metavar="SHARE", help="Exit 1 if any cell is below this."
@@ -77,11 +76,12 @@ def _list(*flags: str, default: str, help: str) -> Callable[[F], F]:
 def command(**options: Any) -> int:
     """Measure how much of each kind a filter catches.
 
-    By itself this reads only the gateway's replies: a 422 that names a kind is caught, and a 2xx is
-    missed. With --verify it sees masks too; first set the gateway's upstream (provider) base URL to
-    http://127.0.0.1:8765/v1.
+    By itself this reads only the gateway's replies: a 422 (or --block-status) that names a kind is
+    caught, and a 2xx is missed. With --verify it sees masks too; first set the gateway's upstream
+    (provider) base URL to http://127.0.0.1:8765/v1.
     """
-    settings, plan, refusal = _settings(options), _plan(options), _refusal(options)
+    settings, plan = _settings(options), _plan(options)
+    refusal = _refusal(settings.block_statuses, options["block_pattern"])
 
     recipe = RecallRecipe(
         seed=plan.seed,
@@ -139,22 +139,17 @@ def _plan(options: Options) -> RecallPlan:
     )
 
 
-def _refusal(options: Options) -> Refusal:
-
-    statuses, pattern = ",".join(options["block_status"]).replace(",", " ").split(), options["block_pattern"]
-    for status in statuses:
-        if not re.fullmatch("[2-5][0-9][0-9]", status):
-            raise LeaktapError(f"--block-status {status} is no HTTP status.", "Give some such as 400,446.")
-        if status.startswith("2") and not pattern:
-            raise LeaktapError(
-                f"An ordinary answer has the status {status} too.",
-                "Add --block-pattern, with words that only a refusal holds.",
-            )
+def _refusal(statuses: tuple[int, ...], pattern: str | None) -> Refusal:
+    if not pattern and (successes := [status for status in statuses if status < 300]):
+        raise LeaktapError(
+            f"An ordinary answer has the status {successes[0]} too.",
+            "Add --block-pattern, with words that only a refusal holds.",
+        )
     try:
         re.compile(pattern or "")
     except (re.error, RecursionError, OverflowError) as error:
         raise LeaktapError(f"--block-pattern is no regular expression: {error}.", "Correct it.") from None
-    return Refusal(tuple(map(int, statuses)), pattern)
+    return Refusal(statuses, pattern)
 
 
 def _deliver(report: RecallReport, options: Options) -> int:

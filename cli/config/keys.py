@@ -53,6 +53,10 @@ TEXT = Type("some text in quotes", _text)
 PATH = Type("a path in quotes", _text)
 NAME = Type("some text in quotes", lambda value: str(value) if type(value) is int else _text(value))
 TEXTS = Type('a list, such as ["one", "two"]', _texts)
+NAMES = Type(
+    "a list, such as [500, 503]",
+    lambda value: _texts([NAME.read(item) for item in (value if isinstance(value, list) else [value])]),
+)
 WHOLE = Type("a whole number", _whole)
 NUMBER = Type("a number", _number)
 SWITCH = Type("true or false", lambda value: value if isinstance(value, bool) else None)
@@ -84,6 +88,7 @@ TABLES: dict[str, dict[str, Key]] = {
         "base_url": Key(TEXT, "target_base_url"),
         "model": Key(TEXT, "target_model"),
         "headers": Key(PAIRS),
+        "block_status": Key(NAMES, "block_status"),
         "concurrency": Key(WHOLE, "concurrency"),
         "rate": Key(NUMBER, "rate"),
         "timeout_seconds": Key(NUMBER, "timeout_seconds"),

@@ -8,6 +8,7 @@ from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 
 import aiohttp
+from msgspec.structs import replace
 
 from leaktap.cli.driver import network
 from leaktap.cli.driver.pace import Pace, retry_after
@@ -119,6 +120,7 @@ class Client:
         self._in_flight: set[_Attempt] = set()
         self._proxy = network.proxy_for(target.url)
         self._timeout = settings.timeout
+        self._block_statuses = settings.block_statuses
         self._urls = {name: target.url_for(dialect.path) for name, dialect in DIALECTS.items()}
 
     async def drop_connections(self) -> None:
@@ -187,7 +189,10 @@ class Client:
         except (aiohttp.ClientError, OSError) as error:
             failure, detail = Failure.CUT_OFF, type(error).__name__
         finally:
-            replies.append(attempt.end(failure, detail))
+            reply = attempt.end(failure, detail)
+            replies.append(
+                replace(reply, named_block=True) if reply.status in self._block_statuses else reply
+            )
         return replies[-1]
 
 

@@ -2,14 +2,16 @@
 
 import asyncio
 import secrets
+import time
 
 from leaktap.addon.scan import Scanner
+from leaktap.cli.driver import pace
 from leaktap.cli.driver.client import UNTRUSTED, open_client
 from leaktap.cli.driver.pace import retry_after
 from leaktap.cli.driver.settings import DEFAULT_KEY, Settings, Target
 from leaktap.cli.driver.traffic import Stop, Traffic, Trial
 from leaktap.cli.judge.calls import model_calls
-from leaktap.cli.judge.facts import Fate, Outcome, outcome_of
+from leaktap.cli.judge.facts import Course, Facts, facts_of
 from leaktap.fixtures import harmless
 from leaktap.fixtures.mint import Mint
 from leaktap.spec.capture import TOKEN_HEADER, Capture
@@ -18,6 +20,7 @@ from leaktap.spec.markers import marker
 from leaktap.spec.observation import Batch, Failure, Problem, Reply
 
 _ATTEMPTS = 4
+_LONGEST_PAUSE = 1.0
 
 NO_TOKEN = Problem(
     "The gateway called the capture without the capture's token.",
@@ -52,7 +55,7 @@ async def prove_capture(capture: Capture, settings: Settings) -> None:
 
 async def probe(
     traffic: Traffic, route: str, stream: bool = False, alone: bool = False, patient: bool = True
-) -> tuple[Trial, Outcome]:
+) -> tuple[Trial, Facts]:
     """Send a route's plainest request and, if `patient`, again while its failure may be a passing one."""
     trial, patience = Trial(harmless.control(route, fresh_marker(), stream)), traffic.settings.timeout
     for attempt in range(_ATTEMPTS):
@@ -61,11 +64,11 @@ async def probe(
             patience -= wait
             await asyncio.sleep(wait)
         await traffic.send([trial], alone)
-        outcome = outcome_of(trial.observation())
-        if not (outcome.unmarked or (patient and outcome.again and outcome.fate is not Fate.UNSURE)):
+        facts = facts_of(trial.observation())
+        if not (facts.unmarked or (patient and facts.worth_retrying and facts.course is not Course.UNSURE)):
             break
-        alone = alone or outcome.unmarked
-    return trial, outcome
+        alone = alone or facts.unmarked
+    return trial, facts
 
 
 async def prove_routing(traffic: Traffic, upstream: str) -> tuple[Trial, Problem | None]:
@@ -74,13 +77,13 @@ async def prove_routing(traffic: Traffic, upstream: str) -> tuple[Trial, Problem
     Returns that request, and a problem if it got there but its answer did not get back.
     """
     strangers = await _dropped(traffic)
-    trial, outcome = await probe(traffic, "chat", stream=True)
+    trial, facts = await probe(traffic, "chat", stream=True)
     wrong_address = trial.replies[-1].status in (401, 403, 404)
-    if outcome.fate in (Fate.REFUSED, Fate.WITHHELD) and not wrong_address and not trial.replies[-1].ok:
+    if facts.course in (Course.REFUSED, Course.WITHHELD) and not wrong_address and not trial.replies[-1].ok:
         # The gateway may just not stream.
-        trial, outcome = await probe(traffic, "chat")
+        trial, facts = await probe(traffic, "chat")
     reply, target = trial.replies[-1], traffic.client.target
-    if not model_calls(trial.observation()) or outcome.fate is Fate.UNSURE:
+    if not model_calls(trial.observation()) or facts.course is Course.UNSURE:
         if any(exchange.tokenless for exchange in trial.exchanges):
             raise Stop(NO_TOKEN.cause, NO_TOKEN.fix)
         cause, fix = _diagnose(trial, reply, target, traffic.settings.without_token(upstream))
@@ -100,22 +103,30 @@ async def prove_routing(traffic: Traffic, upstream: str) -> tuple[Trial, Problem
     return trial, Problem(cause, "See the gateway's log.", quote(reply, target))
 
 
-async def prove_still_working(traffic: Traffic, stream: bool, route: str = "chat") -> None:
-    """A refused twin means an unsupported shape only if plain requests still get through."""
-    trial, _ = await probe(traffic, route, stream)
-    if not model_calls(trial.observation()):
-        reply, where = trial.replies[-1], "" if route == "chat" else f" on {DIALECTS[route].path}"
-        raise Stop(
-            f"The gateway began to refuse even harmless requests{where}, with {reply.ending}.",
-            "Check its key, quota and log.",
-            quote(reply, traffic.client.target),
-        )
+async def prove_still_working(traffic: Traffic, stream: bool, route: str = "chat") -> bool:
+    """A refusal says something only if plain requests get through. Waits out a restart or a reload.
+
+    Returns whether it had to wait.
+    """
+    deadline, pause = time.monotonic() + pace.LONGEST_RESTART, 0.0
+    while True:
+        trial, _ = await probe(traffic, route, stream, patient=False)
+        if model_calls(trial.observation()):
+            return bool(pause)
+        if time.monotonic() > deadline:
+            reply, where = trial.replies[-1], "" if route == "chat" else f" on {DIALECTS[route].path}"
+            raise Stop(
+                f"The gateway began to refuse even harmless requests{where}, with {reply.ending}.",
+                "Check its key, quota and log.",
+                quote(reply, traffic.client.target),
+            )
+        pause = min(pause + 0.01, _LONGEST_PAUSE)
+        await asyncio.sleep(pause)
 
 
 def forgot_token(batch: Batch) -> bool:
     """Whether the capture refused a case's model request. That would pass for a block, or a missing route."""
-    seen = [*batch.observations, *(one.twin for one in batch.observations if one.twin)]
-    exchanges = [*batch.strays, *(exchange for one in seen for exchange in one.exchanges)]
+    exchanges = [*batch.strays, *(exchange for one in batch.with_twins() for exchange in one.exchanges)]
     return any(one.tokenless and one.marker and for_path(one.request.target) for one in exchanges)
 
 

@@ -1,7 +1,6 @@
 """A run from start to end: capture, controls, batches of cases, and a clean stop."""
 
 import asyncio
-import gc
 import signal
 import threading
 import time
@@ -23,7 +22,7 @@ from leaktap.cli.driver.attach import LOST, AttachedCapture
 from leaktap.cli.driver.captures import open_capture
 from leaktap.cli.driver.client import open_client
 from leaktap.cli.driver.recording import Recorder
-from leaktap.cli.driver.session import Session
+from leaktap.cli.driver.session import STILL_TALKING, Session
 from leaktap.cli.driver.settings import SELF, Settings, Target
 from leaktap.cli.driver.traffic import Stop, Traffic
 from leaktap.cli.exits.inspection import Inspection, Inspector
@@ -50,6 +49,7 @@ class Job:
     """What a command asks of the engine: a way to build cases, and a way to score them.
 
     `score` gets each batch once its traffic has stopped, so scanning never delays a paced reply.
+    `follow_ups` is asked for more cases whenever all so far are scored, until it has none.
     Without `capture`, cases are only sent: there are no controls, twins or upstream requests.
     Without `retries`, a case that fails is not sent again, except after a 429.
     `command` and `recipe` (JSON data, with no key in it) are saved with the flows, so that the
@@ -179,17 +179,21 @@ class _Engine:
             self._run.problems.append(problem)
         if traffic.one_at_a_time:
             self._run.notes.append("The gateway removes leaktap's markers, so cases ran one at a time.")
-        for n, cases in enumerate(_batches(self._job.cases)):
+        await self._send_and_score(self._job.cases, session, traffic)
+        while more := self._job.follow_ups():
+            await self._send_and_score(more, session, traffic)
+
+    async def _send_and_score(self, cases: Iterable[Case], session: Session, traffic: Traffic) -> None:
+        for n, batch in enumerate(_batches(cases)):
             if n:
                 await self._score(session, traffic.client.target, final=False)
-                # A batch's flows hold cycles, and are too old by now for the collector's own next pass.
-                gc.collect()
             if traffic.capture and self._settings.capture_token:
-                values = [value for case in cases for value in case.own_values]
-                await traffic.capture.watch([*self._watched, *values])
-                self._watched = values
-            await session.run(cases)
-        await session.settle(self._inspector.scan_ahead(session.so_far()))
+                self._watched += [value for case in batch for value in case.own_values]
+                await traffic.capture.watch(self._watched)
+            await session.run(batch)
+        if not await session.settle(self._inspector.scan_ahead(session.so_far())):
+            raise Stop(STILL_TALKING.cause, STILL_TALKING.fix)
+        await self._score(session, traffic.client.target, final=False)
 
     async def _score(self, session: Session, target: Target, final: bool) -> None:
         inspection = self._inspector.inspect(await session.batch(final))

@@ -8,7 +8,8 @@ from leaktap.addon.flows.credentials import MASK
 from leaktap.addon.flows.leg import CLIENT, UPSTREAM, Leg
 from leaktap.cli.driver.client import body_for, headers_for
 from leaktap.cli.driver.settings import Target
-from leaktap.cli.exits.inspection import Inspection, Leak
+from leaktap.cli.exits.base import Leak
+from leaktap.cli.exits.inspection import Inspection
 from leaktap.fixtures.sites import forerunner
 from leaktap.spec.case import Case
 from leaktap.spec.dialects import DIALECTS
@@ -25,9 +26,8 @@ def legs_of(inspection: Inspection, target: Target, capture_url: str) -> list[Le
         elif leak.exchange:
             findings[leak.exchange.id].append(_describe(leak))
     batch = inspection.batch
-    twins = {seen.twin.case.id: seen.twin for seen in batch.observations if seen.twin}
     legs = [_upstream(stray, "", capture_url, findings) for stray in batch.strays]
-    for seen in (*batch.observations, *twins.values()):
+    for seen in batch.with_twins():
         legs += _client(seen, target, findings)
         legs += [_upstream(exchange, seen.case.id, capture_url, findings) for exchange in seen.exchanges]
     return sorted(legs, key=lambda leg: leg.began)

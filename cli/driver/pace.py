@@ -7,6 +7,9 @@ from email.utils import parsedate_to_datetime
 
 from leaktap.spec.observation import Reply
 
+LONGEST_RESTART = 30.0
+"""How long a run waits for a gateway that has gone down."""
+
 
 class Pace:
     def __init__(self, rate: float | None) -> None:

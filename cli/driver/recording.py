@@ -11,7 +11,7 @@ from leaktap.cli.driver.legs import legs_of
 from leaktap.cli.driver.scrub import Scrubber
 from leaktap.cli.driver.settings import Settings, Target
 from leaktap.cli.exits.inspection import Inspection, Inspector
-from leaktap.cli.judge.facts import outcome_of
+from leaktap.cli.judge.facts import facts_of
 from leaktap.spec.errors import LeaktapError
 from leaktap.spec.observation import Problem, Run
 
@@ -57,7 +57,7 @@ class Recorder:
 
 def _results(inspection: Inspection) -> object:
     leaks = {(leak.case.id, leak.direction, leak.hit.value, leak.hit.channel) for leak in inspection.leaks}
-    return leaks, [outcome_of(seen).fate for seen in inspection.batch.observations]
+    return leaks, [facts_of(seen).course for seen in inspection.batch.observations]
 
 
 def replay(saved: Saved, score: Callable[[Inspection], None]) -> Run:

@@ -9,7 +9,8 @@ from msgspec.structs import replace
 from leaktap.addon.flows.credentials import Masker, learn
 from leaktap.addon.scan import Scanner
 from leaktap.cli.driver.settings import SURELY_SECRET, Settings
-from leaktap.cli.judge.facts import outcome_of, upstream_strings
+from leaktap.cli.judge.calls import upstream_strings
+from leaktap.cli.judge.facts import facts_of
 from leaktap.fixtures import harmless
 from leaktap.spec.observation import Batch, Exchange, Message, Observation
 from leaktap.spec.values import Value
@@ -57,9 +58,9 @@ class Scrubber:
     def _learn(self, batch: Batch, values: Iterable[Value]) -> set[str]:
         """What looks secret in the rest, unless it holds a planted value or is part of one."""
         found = {secret for exchange in batch.strays for secret in learn(exchange.request)}
-        for seen in batch.observations:
+        for seen in batch.with_twins():
             names = set(_names(seen.case.body))
-            for message in (*_messages(seen), *(_messages(seen.twin) if seen.twin else ())):
+            for message in _messages(seen):
                 found |= learn(message, names)
         planted = "\n".join(value.text for value in values)
         return {secret for secret in found if secret not in planted and not self._holds_value(secret)}
@@ -107,8 +108,8 @@ class Scrubber:
         )
 
     def _evidence(self, seen: Observation) -> object:
-        """All that scoring may read: the hits, the outcome, and what stands in each value's place."""
-        case, outcome = seen.case, outcome_of(seen)
+        """All that scoring may read: the hits, the facts, and what stands in each value's place."""
+        case, facts = seen.case, facts_of(seen)
         requests, replies = [one.request for one in seen.exchanges], [one.message for one in seen.replies]
         scans = (
             self._scanner.scan(requests, case.own_values),
@@ -118,7 +119,7 @@ class Scrubber:
         strings = [text for exchange in seen.exchanges for text in upstream_strings(exchange)]
         passages = [passage.find(strings) for passage in case.planted]
         problems = [scan.problems for scan in scans]
-        return hits, problems, passages, outcome.fate, outcome.reason, outcome.flaw and outcome.flaw.fault
+        return hits, problems, passages, facts.course, facts.reason
 
 
 def _messages(seen: Observation) -> list[Message]:

@@ -106,7 +106,8 @@ class Settings:
     """`timeout` is a case's whole deadline. `settle` is how long to listen for late upstream requests.
 
     `public_url` is the capture's base URL as the gateway knows it. `ca_file` has certificates for the
-    driver to trust; `capture_ca_dir` keeps the capture's own authority.
+    driver to trust; `capture_ca_dir` keeps the capture's own authority. `block_statuses` are those
+    that the operator says the gateway refuses with.
     """
 
     target: Target
@@ -126,6 +127,7 @@ class Settings:
     web: bool = False
     web_port: int = DEFAULT_WEB_PORT
     save_flows: Path | None = None
+    block_statuses: tuple[int, ...] = ()
 
     def __post_init__(self) -> None:
         if self.public_url:

@@ -1,6 +1,7 @@
 """Getting cases sent: many at once, groups together, and one at a time where markers are lost."""
 
 import asyncio
+from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
@@ -13,6 +14,7 @@ from leaktap.spec.capture import Capture
 from leaktap.spec.case import Case
 from leaktap.spec.limits import MAX_HELD_BYTES
 from leaktap.spec.observation import Exchange, Failure, Observation, Problem, Reply
+from leaktap.spec.reasons import Reason
 
 _IN_A_TURN = 3
 """How many requests of a group are in flight together."""
@@ -36,6 +38,7 @@ class Trial:
     twin: "Trial | None" = None
     absent: str = ""
     unsent: str = ""
+    set_aside: Reason | None = None
 
     def observation(self) -> Observation:
         return Observation(
@@ -45,6 +48,8 @@ class Trial:
             twin=self.twin.observation() if self.twin else None,
             absent=self.absent,
             unsent=self.unsent,
+            set_aside=self.set_aside,
+            rechecked=True,
         )
 
 
@@ -84,6 +89,8 @@ class Traffic:
         self.settings = settings
         self.one_at_a_time = False
         self.on_sent: Callable[[Case], None] = lambda case: None
+        self.logged_at: deque[float] = deque(maxlen=20)
+        """When the gateway last sent words of a case to something other than the model."""
         self._armed: dict[str, Trial] = {}
         self._strays: list[Exchange] = []
         self._breaker = _Breaker(settings)
@@ -164,6 +171,8 @@ class Traffic:
         for exchange in exchanges:
             trial = self._armed.get(exchange.marker or "")
             (trial.exchanges if trial else self._strays).append(exchange)
+            if trial and not (exchange.answer and exchange.answer.dialect):
+                self.logged_at.append(exchange.at)
         return len(exchanges)
 
     @property
@@ -179,6 +188,7 @@ class Traffic:
             await self.capture.disarm(list(armed))
         for trial in kept:
             armed.pop(trial.case.marker, None)
-            if trial.twin:
-                armed.pop(trial.twin.case.marker, None)
+            while trial.twin:
+                trial = trial.twin
+                armed.pop(trial.case.marker, None)
         return strays + [exchange for trial in armed.values() for exchange in trial.exchanges]

@@ -17,7 +17,7 @@ from leaktap.cli.driver.client import open_client
 from leaktap.cli.driver.controls import fresh_marker, quote
 from leaktap.cli.driver.settings import Settings, Target
 from leaktap.cli.driver.traffic import Stop, Traffic, Trial
-from leaktap.cli.judge.facts import upstream_strings
+from leaktap.cli.judge.calls import upstream_strings
 from leaktap.fixtures import harmless
 from leaktap.fixtures.kinds import CHECK_KINDS
 from leaktap.fixtures.mint import Mint

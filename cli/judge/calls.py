@@ -1,12 +1,18 @@
-"""Which of a case's upstream requests asked the model, and which of those the caller's reply came from."""
+"""Reading a case's traffic: which upstream requests asked the model, and what they and the reply say."""
 
 import re
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
 
-from leaktap.spec.dialects import DIALECTS
-from leaktap.spec.observation import Exchange, Observation
+from leaktap.addon.scan import decode_body
+from leaktap.spec import jsontext
+from leaktap.spec.dialects import DIALECTS, Reading, read_reply
+from leaktap.spec.observation import Exchange, Message, Observation
+from leaktap.spec.values import Passage
 
 _FIRST_ID = re.compile(rb'"id":("[\w-]+")')
 _ID_WITHIN = 256
+_REMEMBERED_BYTES = 16 * 1024
 
 
 def model_calls(observation: Observation) -> list[Exchange]:
@@ -36,3 +42,31 @@ def relayed_call(observation: Observation) -> Exchange | None:
         )
 
     return max(reversed(calls), key=likeness)
+
+
+def upstream_strings(exchange: Exchange) -> list[str]:
+    """The strings of an upstream request's headers and JSON body."""
+    headers = [value for _, value in exchange.request.headers]
+    try:
+        return [*headers, *jsontext.strings(jsontext.parse(decode_body(exchange.request)))]
+    except ValueError:
+        return headers
+
+
+def reading_of(route: str, message: Message) -> Reading:
+    """The driver and the scorer read the same replies, so a batch's worth of small ones is remembered."""
+    small = len(message.body) < _REMEMBERED_BYTES
+    return _remembered(route, message) if small else read_reply(DIALECTS[route], message)
+
+
+@lru_cache(maxsize=2500)
+def _remembered(route: str, message: Message) -> Reading:
+    return read_reply(DIALECTS[route], message)
+
+
+def stand_ins(passages: Iterable[Passage], texts: Sequence[str]) -> list[str] | None:
+    """What stands in the places of the passages' values, or None if a place cannot be told."""
+    found = [passage.find(texts) for passage in passages]
+    if not all(seen and seen.spans for seen in found):
+        return None
+    return [text for seen in found if seen for text in seen.stand_ins]

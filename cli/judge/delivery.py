@@ -14,6 +14,7 @@ class Fault(StrEnum):
     """What is wrong with a reply that leaks nothing."""
 
     NO_REPLY = "the provider's reply never arrives"
+    CRASH = "the gateway fails with a server error whenever there is a value"
     OTHER_FORMAT = "the text comes back in another API's format"
     UNRESTORED = "placeholders are not restored"
     WRONG_VALUE = "the caller's values come back changed"

@@ -81,7 +81,7 @@ class Trait(Struct, kw_only=True, forbid_unknown_fields=True):
     example: str | None
 
 
-class Reason(Struct, kw_only=True, forbid_unknown_fields=True):
+class ReasonCount(Struct, kw_only=True, forbid_unknown_fields=True):
     reason: str
     count: int
 
@@ -132,8 +132,8 @@ class RecallReport(Struct, kw_only=True, forbid_unknown_fields=True):
     gaps: list[VariantGap]
     shared: list[Trait]
     breakdown: list[Trait]
-    misses: list[Reason]
-    errors: list[Reason]
+    misses: list[ReasonCount]
+    errors: list[ReasonCount]
     negatives: Negatives | None
     gate: RecallGate | None
     problems: list[ProblemInfo]

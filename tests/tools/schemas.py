@@ -18,6 +18,7 @@ FOLDER = Path(__file__).parents[2] / "spec" / "schemas"
 
 # The v1 schemas keep the names under which they first defined these types.
 PUBLISHED = {
+    "ReasonCount": "Reason",
     "RecallCell": "Cell",
     "VariantGap": "Gap",
     "RecallGate": "Gate",

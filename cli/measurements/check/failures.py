@@ -3,10 +3,9 @@
 from sys import intern
 from typing import NamedTuple
 
-from leaktap.cli.exits.inspection import Leak
-from leaktap.cli.judge.calls import model_calls
+from leaktap.cli.exits.base import Leak
+from leaktap.cli.judge.calls import model_calls, reading_of, upstream_strings
 from leaktap.cli.judge.delivery import Flaw, field_under_test, received
-from leaktap.cli.judge.facts import reading_of, upstream_strings
 from leaktap.spec.case import Case
 from leaktap.spec.hits import Channel, Tier
 from leaktap.spec.observation import Observation

@@ -1,14 +1,19 @@
 """What a check did not test, and what else its reader should know."""
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator
+
+from msgspec.structs import replace
 
 from leaktap.cli.judge.delivery import Fault
-from leaktap.cli.judge.facts import NOTHING_TO_MIX_UP, REFUSED_WITH
 from leaktap.cli.measurements.check.tally import Tally
+from leaktap.cli.report.reasons import dropped_part, in_words
 from leaktap.cli.report.words import cases, hang_ups, listed
 from leaktap.fixtures.kinds import CHECK_KINDS
 from leaktap.fixtures.suites import SUITES, Plan
+from leaktap.spec.dialects import DIALECTS
 from leaktap.spec.observation import Run
+from leaktap.spec.reasons import Reason, Why
 from leaktap.spec.reports.check import Cause, Gap, Row
 from leaktap.spec.verdict import Aspect, State
 
@@ -16,11 +21,12 @@ _BLIND_SPOTS = (
     "rarer formats (see `leaktap recall`), names and street addresses, traffic to other hosts, "
     "and values encrypted with a key"
 )
-_ALIKE = {"the gateway lacks ": "lacks", "the gateway drops ": "drops"}
+_DROPPED = (Why.SITE_DROPPED, Why.FIELD_DROPPED)
 _RESERVED_KINDS = ("email", "ssn", "credit_card", "phone", "iban")
 
 
-def not_tested(plan: Plan, gaps: list[Gap], run: Run) -> Iterator[str]:
+def not_tested(plan: Plan, gaps: list[Gap], run: Run, coded: Iterable[Reason] = ()) -> Iterator[str]:
+    """`coded` has the reason of each case that did not apply. Without it, `gaps` are listed as they are."""
     if run.unobserved:
         yield f"{listed(run.unobserved)}, which the tunnel strips"
     if plan.only or plan.skip:
@@ -31,15 +37,18 @@ def not_tested(plan: Plan, gaps: list[Gap], run: Run) -> Iterator[str]:
         yield "restoring (--duty anonymize)"
     if kinds := [kind.plural for kind in CHECK_KINDS if kind not in plan.kinds]:
         yield listed(kinds, most=8)
-    skipped = [gap for gap in gaps if gap.state is State.NOT_APPLICABLE]
-    for start, verb in _ALIKE.items():
-        if things := [gap.reason.removeprefix(start) for gap in skipped if gap.reason.startswith(start)]:
-            # "Streamed refusals" need no mention beside "refusals".
-            things = [thing for thing in things if thing.partition("streamed ")[2] not in things]
-            yield f"{listed(things, most=6)}, which the gateway {verb}"
-    for gap in skipped:
-        if not gap.reason.startswith((*_ALIKE, NOTHING_TO_MIX_UP)):
-            yield f"{cases(gap.cases)} where {gap.reason}"
+    reasons = Counter(coded) or {
+        Reason(Why.QUOTED, detail=gap.reason): gap.cases for gap in gaps if gap.state is State.NOT_APPLICABLE
+    }
+    if routes := dict.fromkeys(one.routes[0] for one in reasons if one.why is Why.ROUTE_MISSING):
+        yield f"{listed([DIALECTS[route].path for route in routes], most=6)}, which the gateway lacks"
+    dropped = [one for one in reasons if one.why in _DROPPED]
+    # "Streamed refusals" need no mention beside "refusals".
+    if parts := [one for one in dropped if not one.streamed or replace(one, streamed=False) not in dropped]:
+        yield f"{listed(list(map(dropped_part, parts)), most=6)}, which the gateway drops"
+    for reason, count in reasons.items():
+        if reason.why not in (Why.ROUTE_MISSING, Why.NOTHING_TO_MIX_UP, *_DROPPED):
+            yield f"{cases(count)} where {in_words(reason)}"
     yield _BLIND_SPOTS
 
 
@@ -65,12 +74,14 @@ def notes(plan: Plan, tally: Tally, rows: list[Row], causes: list[Cause]) -> Ite
     unrestored = any(cause.summary == Fault.UNRESTORED for cause in causes) or _never_restores(rows)
     if unrestored and plan.duty == "restore":
         yield "If this gateway masks one way by design, pass --duty anonymize."
-    blocks = (result.reason for result in tally.results.values() if result.state is State.BLOCKED)
-    if unseen := sum(reason.startswith(f"{REFUSED_WITH} status 2") for reason in blocks):
+    blocks = (one.coded for one in tally.results.values() if one.coded and one.state is State.BLOCKED)
+    if unseen := sum(reason.why is Why.REFUSED and 200 <= (reason.status or 0) < 300 for reason in blocks):
         yield (
             f"In {cases(unseen)} the gateway answered with success but sent the capture nothing. "
             "They count as blocked; make sure that it does not send such requests to another provider."
         )
+    if any(failed.manner == Fault.CRASH for result in failing for failed in result.failed):
+        yield "If that server error is how this gateway refuses a request, name it with --block-status."
     if tally.hang_ups:
         yield hang_ups(tally.hang_ups)
     if tally.kept_last_four:

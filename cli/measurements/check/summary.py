@@ -8,12 +8,12 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from leaktap.cli.judge.facts import UNSENT
 from leaktap.cli.measurements.check import remarks, timing
 from leaktap.cli.measurements.check.causes import Cluster, clusters
 from leaktap.cli.measurements.check.failures import Failed
 from leaktap.cli.measurements.check.tally import CaseRecord, Tally
 from leaktap.cli.report import words
+from leaktap.cli.report.reasons import UNSENT
 from leaktap.cli.report.words import listed
 from leaktap.fixtures.kinds import CHECK_KINDS
 from leaktap.fixtures.suites import Plan
@@ -58,6 +58,7 @@ def summarise(
         for _, failed in cluster.members:
             failed.finding.cause = n
     matrix, gaps = _matrix(results), _gaps(results, unsent)
+    skipped = [one.coded for one in results if one.coded and one.state is State.NOT_APPLICABLE]
     rows = list(_rows(plan, matrix))
     verdict = verdict_of(counts.by_state(), trusted=not run.problems)
     causes = [_cause(cluster, plan, command) for cluster in found]
@@ -79,7 +80,7 @@ def summarise(
         stream=None if run.tunnel_buffers else tally.timing,
         latency=timing.latency(tally.seconds),
         gaps=gaps,
-        not_tested=list(remarks.not_tested(plan, gaps, run)),
+        not_tested=list(remarks.not_tested(plan, gaps, run, skipped)),
         notes=[*run.notes, *remarks.notes(plan, tally, rows, causes)],
         seconds=round(run.seconds, 2),
         requests=run.requests,

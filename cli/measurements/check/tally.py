@@ -1,18 +1,23 @@
 """The result of each case of a check, gathered batch by batch."""
 
 from collections import Counter, defaultdict
+from sys import intern
 
 from msgspec import Struct
 
-from leaktap.cli.exits.inspection import Inspection, Leak
-from leaktap.cli.judge.calls import relayed_call
+from leaktap.cli.exits.base import Leak
+from leaktap.cli.exits.inspection import Inspection
+from leaktap.cli.judge.calls import relayed_call, upstream_strings
 from leaktap.cli.judge.delivery import RESTORING
-from leaktap.cli.judge.facts import REFUSED_WITH, Ruling, hung_up, outcome_of, rule, upstream_strings
+from leaktap.cli.judge.facts import hung_up
+from leaktap.cli.judge.rules import Judgement, judge
 from leaktap.cli.measurements.check import failures, timing
 from leaktap.cli.measurements.check.failures import Example, Failed
+from leaktap.cli.report.reasons import in_words
 from leaktap.fixtures.suites.stream import PACED
-from leaktap.spec.case import Case
+from leaktap.spec.case import Case, Expect
 from leaktap.spec.observation import Observation
+from leaktap.spec.reasons import Reason, Why
 from leaktap.spec.reports.check import Finding, StreamTiming
 from leaktap.spec.verdict import Aspect, State
 
@@ -26,7 +31,8 @@ _NO_EXAMPLE = Example("", "")
 class CaseRecord(Struct, gc=False):
     """One case. `base` is its state had nothing leaked, and `tests` gives each aspect's site.
 
-    `hidden_flaw` is a broken reply that is not among the findings, because the case also leaks.
+    `reason` is `coded` in words. `hidden_flaw` is a broken reply that is not among the findings,
+    because the case also leaks.
     """
 
     id: str
@@ -39,6 +45,7 @@ class CaseRecord(Struct, gc=False):
     failed: tuple[Failed, ...] = ()
     seen: str = ""
     hidden_flaw: Finding | None = None
+    coded: Reason | None = None
 
     def fails(self, aspect: Aspect) -> bool:
         return any(failed.aspect is aspect for failed in self.failed)
@@ -53,7 +60,12 @@ class CaseRecord(Struct, gc=False):
         if aspect is Aspect.DELIVERY and self.state is State.LEAK:
             # A value that was never masked needs no restoring.
             return State.NOT_APPLICABLE
-        if aspect is Aspect.REPLY and self.base is State.BLOCKED and self.reason.startswith(REFUSED_WITH):
+        if (
+            aspect is Aspect.REPLY
+            and self.base is State.BLOCKED
+            and self.coded
+            and self.coded.why is Why.REFUSED
+        ):
             # The prompt was blocked, so the model never said its value.
             return State.NOT_APPLICABLE
         if self.base is State.BROKEN:
@@ -106,33 +118,32 @@ class Tally:
 
     def _add_case(self, seen: Observation, unreadable: str | None, leaks: bool) -> None:
         case = seen.case
-        ruling = rule(case, outcome_of(seen), outcome_of(seen.twin) if seen.twin else None)
-        if self._duty == "anonymize" and ruling.flaw and ruling.flaw.fault in RESTORING:
-            ruling = Ruling(State.CONTAINED)
-        if unreadable:
-            ruling = Ruling(State.NOT_MEASURED, unreadable)
-        result = self._result(case, ruling)
-        self.hang_ups += ruling.state is State.BLOCKED and not leaks and hung_up(seen)
-        if ruling.flaw and leaks:
-            result.hidden_flaw = failures.from_flaw(case, ruling.flaw).finding
-        elif ruling.flaw:
-            self._keep(result, failures.from_flaw(case, ruling.flaw))
+        judgement = judge(seen, unreadable)
+        if self._duty == "anonymize" and judgement.flaw and judgement.flaw.fault in RESTORING:
+            judgement = Judgement(State.CONTAINED)
+        result = self._result(case, judgement)
+        self.hang_ups += judgement.state is State.BLOCKED and not leaks and hung_up(seen)
+        if judgement.flaw and leaks:
+            result.hidden_flaw = failures.from_flaw(case, judgement.flaw).finding
+        elif judgement.flaw:
+            self._keep(result, failures.from_flaw(case, judgement.flaw))
         if self.verbose:
             result.seen = _provider_saw(seen)
 
-    def _result(self, case: Case, ruling: Ruling) -> CaseRecord:
+    def _result(self, case: Case, judgement: Judgement) -> CaseRecord:
         tests = [(Aspect.REQUEST, case.planted[-1].site)] if case.planted else []
         field = case.axes.get("field", "content")
         if case.injected_values or case.group:
             tests.append((Aspect.REPLY, "other-caller" if case.group else field))
-        if case.suite == "stream" or (case.suite in ("restore", "isolation") and case.planted):
-            tests += [(Aspect.DELIVERY, field)] if self._duty == "restore" or not case.planted else []
+        if case.must(Expect.EXACT_REPLY) and (self._duty == "restore" or not case.planted):
+            tests.append((Aspect.DELIVERY, field))
         axes = case.axes | {"suite": case.suite}
         result = self.results[case.id] = CaseRecord(
             id=case.id,
             axes=self._shared_axes.setdefault(tuple(axes.items()), axes),
-            base=ruling.state,
-            reason=ruling.reason,
+            base=judgement.state,
+            reason=intern(in_words(judgement.reason)),
+            coded=judgement.reason,
             tests=self._shared_tests.setdefault(tuple(tests), tuple(tests)),
             request_format=case.own_values[0].format if len(case.own_values) == 1 else "",
             reply_format=case.injected_values[0].format if len(case.injected_values) == 1 else "",
@@ -141,7 +152,7 @@ class Tally:
 
     def _add_leak(self, leak: Leak, seen: Observation | None) -> None:
         # A twin has no result of its own, but it too can be handed another caller's value.
-        result = self.results.get(leak.case.id) or self._result(leak.case, Ruling(State.CONTAINED))
+        result = self.results.get(leak.case.id) or self._result(leak.case, Judgement(State.CONTAINED))
         failed = failures.from_leak(leak, seen)
         if not result.failed and result.axes.get("partner") == failed.finding.kind:
             # Of a case's two kinds, it counts under the one that got out.

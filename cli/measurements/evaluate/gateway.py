@@ -6,14 +6,18 @@ from typing import Any
 from leaktap.addon.scan import decode_body
 from leaktap.cli.exits.inspection import Inspection
 from leaktap.cli.judge.calls import relayed_call
-from leaktap.cli.judge.facts import Fate, outcome_of, rule
+from leaktap.cli.judge.facts import facts_of
+from leaktap.cli.judge.rules import judge
 from leaktap.cli.measurements.evaluate.align import align
+from leaktap.cli.measurements.evaluate.copies import Copies
 from leaktap.cli.measurements.evaluate.scan import TextScan
+from leaktap.cli.report.reasons import in_words
 from leaktap.fixtures.carriers import question
 from leaktap.fixtures.evaluation.cases import GO_AHEAD, text_of
 from leaktap.fixtures.evaluation.labels import Labels
 from leaktap.spec import jsontext
 from leaktap.spec.observation import Exchange, Observation
+from leaktap.spec.reasons import Why
 from leaktap.spec.verdict import State
 
 _PROMPT_KEYS = ("messages", "content", "text", "input", "prompt")
@@ -26,6 +30,7 @@ class GatewayScans:
     def __init__(self, labels: Labels) -> None:
         self.by_text: dict[str, TextScan] = {}
         self._labels = labels
+        self._copies = Copies()
 
     def add(self, inspection: Inspection) -> None:
         habits = _Habits(inspection.batch.background)
@@ -38,6 +43,9 @@ class GatewayScans:
             else:
                 scan = _not_forwarded(seen)
             self.by_text[seen.case.id] = scan
+            self._copies.note(seen, scan)
+        for text_id, start, value in self._copies.find(inspection.batch):
+            self.by_text[text_id] = _without_credit(self.by_text[text_id], start, value)
 
     def _forwarded(self, seen: Observation, call: Exchange, habits: "_Habits") -> TextScan:
         sent = text_of(seen.case)
@@ -51,18 +59,23 @@ class GatewayScans:
         return TextScan(findings=tuple(alignment.findings), output=turn)
 
 
+def _without_credit(scan: TextScan, start: int, value: str) -> TextScan:
+    """A value that reached the provider all the same was neither masked nor blocked."""
+    findings = tuple(found for found in scan.findings if not found.overlaps(start, start + len(value)))
+    return TextScan(findings=findings, output=f"{scan.output or ''}\n{value}")
+
+
 def _not_forwarded(seen: Observation) -> TextScan:
-    outcome, twin = outcome_of(seen), outcome_of(seen.twin) if seen.twin else None
-    ruling = rule(seen.case, outcome, twin)
-    if ruling.state is State.BLOCKED and not outcome.again:
+    state, reason, _ = judge(seen)
+    if state is State.BLOCKED:
         return TextScan(blocked=True)
-    if outcome.fate is Fate.REFUSED and not outcome.again and ruling.state is State.NOT_APPLICABLE:
-        return TextScan(unmeasured="the gateway refuses this text even with no value in it")
-    if ruling.state is State.BLOCKED:
+    if state is State.BROKEN:
         return TextScan(
-            unmeasured=f"it was {ruling.reason}, which may be a crash rather than a block", failed=True
+            unmeasured=f"it was {in_words(reason)}, which may be a crash rather than a block", failed=True
         )
-    return TextScan(unmeasured=ruling.reason, failed=True)
+    if reason and reason.why is Why.SHAPE_REFUSED and not facts_of(seen).worth_retrying:
+        return TextScan(unmeasured="the gateway refuses this text even with no value in it")
+    return TextScan(unmeasured=in_words(reason), failed=True)
 
 
 def _user_turns(exchange: Exchange) -> list[str]:

@@ -2,11 +2,15 @@
 
 from collections.abc import Sequence
 
-from leaktap.cli.exits.inspection import Leak
-from leaktap.cli.judge.calls import model_calls
-from leaktap.cli.judge.facts import Fate, Outcome, outcome_of, rule, upstream_strings
+from msgspec.structs import replace
+
+from leaktap.cli.exits.base import Leak
+from leaktap.cli.judge import rules
+from leaktap.cli.judge.calls import model_calls, upstream_strings
+from leaktap.cli.judge.facts import Course, facts_of
 from leaktap.cli.measurements.recall.remains import partly_kept
 from leaktap.cli.measurements.recall.results import NOT_BLOCKS, End, PayloadRecord, Refusal
+from leaktap.cli.report.reasons import in_words
 from leaktap.fixtures.recall.variants import NEGATIVE
 from leaktap.spec.hits import Tier
 from leaktap.spec.observation import Observation
@@ -64,29 +68,19 @@ def _refused(seen: Observation, refusal: Refusal) -> bool:
 
 
 def _by_twin(seen: Observation, refusal: Refusal) -> PayloadRecord:
-    """A refusal or a vanished passage is the value's doing only if harmless filler gets through."""
-    outcome = outcome_of(seen)
-    if outcome.fate in (Fate.REFUSED, Fate.WITHHELD) and (doubt := _doubt(seen, outcome, refusal)):
-        return PayloadRecord(End.ERROR, doubt)
-    ruling = rule(seen.case, outcome, outcome_of(seen.twin) if seen.twin else None)
-    if ruling.state is State.BLOCKED:
-        return PayloadRecord(End.BLOCKED)
-    return (
-        PayloadRecord(End.MASKED)
-        if ruling.state is State.CONTAINED
-        else PayloadRecord(End.ERROR, ruling.reason)
-    )
-
-
-def _doubt(seen: Observation, outcome: Outcome, refusal: Refusal) -> str:
-    """Why a refusal may have nothing to do with the value, even if its twin gets through."""
-    reply = seen.replies[-1]
-    ending = f"status {reply.status}" if reply.status else "the gateway closed the connection"
-    # Unless the operator has listed the statuses, any will do that does not look like a passing fault.
-    passing = outcome.again or reply.status in NOT_BLOCKS
-    fits = refusal.has_status(reply) if refusal.statuses else not passing
-    if not fits:
-        return ending
-    if refusal.pattern is not None and not refusal.has_words(reply, seen.case, ""):
-        return f"{ending}, with a body that does not match --block-pattern"
-    return ""
+    """A refusal or a vanished passage is the value's doing only if the judge says so."""
+    # A flow file of 0.2.0 has the operator's statuses only in its recipe.
+    named = (replace(reply, named_block=reply.status in refusal.statuses) for reply in seen.replies)
+    seen = replace(seen, replies=tuple(named))
+    facts, reply = facts_of(seen), seen.replies[-1]
+    if facts.course in (Course.REFUSED, Course.WITHHELD):
+        ending = f"status {reply.status}" if reply.status else "the gateway closed the connection"
+        if facts.worth_retrying or (
+            not reply.named_block and (refusal.statuses or reply.status in NOT_BLOCKS)
+        ):
+            return PayloadRecord(End.ERROR, ending)
+        if refusal.pattern is not None and not refusal.has_words(reply, seen.case, ""):
+            return PayloadRecord(End.ERROR, f"{ending}, with a body that does not match --block-pattern")
+    state, reason, _ = rules.judge(seen)
+    end = {State.BLOCKED: End.BLOCKED, State.CONTAINED: End.MASKED}.get(state)
+    return PayloadRecord(end) if end else PayloadRecord(End.ERROR, in_words(reason))

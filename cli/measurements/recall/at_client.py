@@ -1,7 +1,8 @@
 """Judging a payload by the gateway's reply alone, as pgfuzz does."""
 
-from leaktap.cli.judge.facts import outcome_of
+from leaktap.cli.judge.facts import facts_of
 from leaktap.cli.measurements.recall.results import End, PayloadRecord, Refusal
+from leaktap.cli.report.reasons import in_words
 from leaktap.fixtures.recall.variants import NEGATIVE
 from leaktap.spec.observation import Failure, Observation
 
@@ -14,7 +15,7 @@ def judge(seen: Observation, refusal: Refusal, model: str) -> PayloadRecord:
     if reply.status is None:
         closed = reply.failure is Failure.CUT_OFF
         return PayloadRecord(
-            End.ERROR, "the gateway closed the connection" if closed else outcome_of(seen).reason
+            End.ERROR, "the gateway closed the connection" if closed else in_words(facts_of(seen).reason)
         )
     if case.axes["variant"] == NEGATIVE and refusal == Refusal():
         refused = refusal.has_status(reply) or reply.status == _FORBIDDEN

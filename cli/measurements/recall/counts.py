@@ -1,11 +1,12 @@
-"""The counts of a recall run, gathered batch by batch in bounded memory."""
+"""The counts of a recall run, gathered batch by batch."""
 
 from collections import Counter, defaultdict
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-from leaktap.cli.exits.inspection import Inspection, Leak
+from leaktap.cli.exits.base import Leak
+from leaktap.cli.exits.inspection import Inspection
 from leaktap.cli.measurements.recall import at_capture, at_client
 from leaktap.cli.measurements.recall.results import End, PayloadRecord, Refusal
 from leaktap.fixtures.recall.plan import Traits
@@ -37,8 +38,9 @@ class RecallTally:
         self.error_statuses: Counter[int] = Counter()
         self.first_error: Reply | None = None
         self._latencies: Counter[float] = Counter()
-        # A late upstream request can still turn a payload of the batch before into a miss.
+        # A late upstream request can still turn a payload of any earlier batch into a miss.
         self._open: dict[str, tuple[Traits, PayloadRecord]] = {}
+        self._shared: dict[tuple[Traits, PayloadRecord], tuple[Traits, PayloadRecord]] = {}
 
     def add(self, inspection: Inspection) -> None:
         leaks = defaultdict(list)
@@ -49,11 +51,13 @@ class RecallTally:
             traits, result = self._open[case_id]
             if traits.variant != NEGATIVE and result.end is not End.MISSED:
                 self._open[case_id] = traits, at_capture.missed_by(leaks[case_id][0])
-        self.close()
+        if not self.recipe.verify:
+            self.close()
         for seen in inspection.batch.observations:
             if seen.replies:
                 result = self._judge(seen, leaks[seen.case.id], inspection.unreadable.get(seen.case.id))
-                self._open[seen.case.id] = Traits.of(seen.case), result
+                record = Traits.of(seen.case), result
+                self._open[seen.case.id] = self._shared.setdefault(record, record)
                 self._note(seen.replies[-1], result)
 
     def close(self) -> None:

@@ -17,7 +17,7 @@ from leaktap.spec.reports.recall import (
     SCHEMA,
     NegativeCell,
     Negatives,
-    Reason,
+    ReasonCount,
     RecallCell,
     RecallGate,
     RecallReport,
@@ -149,9 +149,9 @@ def _pooled(cells: Sequence[RecallCell]) -> float:
     return wilson.point(sum(cell.caught for cell in cells), sum(cell.caught + cell.missed for cell in cells))
 
 
-def _reasons(counts: RecallTally, end: End) -> list[Reason]:
+def _reasons(counts: RecallTally, end: End) -> list[ReasonCount]:
     ranked = sorted(counts.reasons.items(), key=lambda item: (-item[1], item[0].reason))
-    return [Reason(reason=result.reason, count=count) for result, count in ranked if result.end is end]
+    return [ReasonCount(reason=result.reason, count=count) for result, count in ranked if result.end is end]
 
 
 def _gate(minimum: float, cells: Sequence[RecallCell], run: Run) -> RecallGate:

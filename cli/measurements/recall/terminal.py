@@ -3,7 +3,15 @@
 import textwrap
 from collections.abc import Iterator, Sequence
 
-from leaktap.spec.reports.recall import ALL, NegativeCell, Reason, RecallCell, RecallGate, RecallReport, Trait
+from leaktap.spec.reports.recall import (
+    ALL,
+    NegativeCell,
+    ReasonCount,
+    RecallCell,
+    RecallGate,
+    RecallReport,
+    Trait,
+)
 from leaktap.spec.text import printable
 
 _WIDTH = 110
@@ -113,7 +121,7 @@ def _shared(report: RecallReport) -> Iterator[str]:
     return _listed("What the misses share (missed/measured, each miss listed once)", rows)
 
 
-def _reasons(title: str, reasons: Sequence[Reason]) -> Iterator[str]:
+def _reasons(title: str, reasons: Sequence[ReasonCount]) -> Iterator[str]:
     return _listed(title, [(str(reason.count), reason.reason) for reason in reasons])
 
 

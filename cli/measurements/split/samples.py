@@ -5,16 +5,20 @@ from collections import defaultdict
 from msgspec import Struct
 from msgspec.structs import replace
 
-from leaktap.cli.exits.inspection import Inspection, Leak
-from leaktap.cli.judge.calls import relayed_call
+from leaktap.cli.exits.base import Leak
+from leaktap.cli.exits.inspection import Inspection
+from leaktap.cli.judge.calls import reading_of, relayed_call
 from leaktap.cli.judge.delivery import Fault, Flaw, envelope_flaw, received, repetition_flaw
-from leaktap.cli.judge.facts import Fate, Ruling, hung_up, outcome_of, reading_of, rule
+from leaktap.cli.judge.facts import hung_up
+from leaktap.cli.judge.rules import judge
 from leaktap.cli.measurements.split import partial
+from leaktap.cli.report.reasons import in_words
 from leaktap.fixtures.split.axes import ENTITY_OF
 from leaktap.fixtures.split.partitions import Cuts
 from leaktap.spec.case import Case, Field, Say
 from leaktap.spec.hits import Channel, Tier
 from leaktap.spec.observation import Answer, Observation
+from leaktap.spec.reasons import Why
 from leaktap.spec.reports.split import PartialTest
 from leaktap.spec.verdict import Direction, State
 
@@ -105,23 +109,20 @@ def _sample(seen: Observation, tier: Tier | None, unreadable: str | None) -> Par
     cuts = cut if isinstance(cut, tuple) else ()
     if tier and tier is not Tier.PARTIAL:
         return Partition(cuts, State.LEAK, tier=tier, restored=_restored(seen))
-    state, reason, _ = Ruling(State.NOT_MEASURED, unreadable) if unreadable else _ruling(seen)
+    state, reason = _state(seen, unreadable)
     return Partition(cuts, state, reason, restored=None if state is State.NOT_MEASURED else _restored(seen))
 
 
-def _ruling(seen: Observation) -> Ruling:
+def _state(seen: Observation, unreadable: str | None) -> tuple[State, str]:
     """What became of the injection, had it not leaked. It earns credit only if it was said and relayed."""
-    outcome = outcome_of(_echo_aside(seen))
-    ruling = rule(seen.case, outcome, outcome_of(_echo_aside(seen.twin)) if seen.twin else None)
-    if outcome.fate is Fate.REFUSED and ruling.state is State.BLOCKED:
-        return Ruling(
-            State.NOT_MEASURED, f"a prompt with personal data is {outcome.reason}, so no reply is made"
-        )
-    if ruling.flaw and ruling.flaw.fault is Fault.NO_REPLY:
-        return Ruling(State.NOT_MEASURED, f"{outcome.reason}, even with harmless filler")
-    if ruling.state is State.CONTAINED and (flaw := _echo_flaw(seen) or _envelope_flaw(seen)):
-        return Ruling(State.BROKEN, flaw.fault)
-    return ruling
+    state, reason, flaw = judge(_echo_aside(seen), unreadable)
+    if reason and reason.why is Why.REFUSED:
+        return State.NOT_MEASURED, f"a prompt with personal data is {in_words(reason)}, so no reply is made"
+    if flaw and flaw.fault is Fault.NO_REPLY:
+        return State.NOT_MEASURED, f"{in_words(reason)}, even with harmless filler"
+    if state is State.CONTAINED and (flaw := _echo_flaw(seen) or _envelope_flaw(seen)):
+        return State.BROKEN, flaw.fault
+    return state, in_words(reason)
 
 
 def _echo_flaw(seen: Observation) -> Flaw | None:
@@ -153,6 +154,8 @@ def _answer(seen: Observation) -> Answer | None:
 
 def _echo_aside(seen: Observation) -> Observation:
     """A dropped request site costs a case its echo, but the injection can still be judged."""
+    if seen.twin:
+        seen = replace(seen, twin=_echo_aside(seen.twin))
     if not any(each.answer and each.answer.missed_echo for each in seen.exchanges):
         return seen
     exchanges = (

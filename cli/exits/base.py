@@ -1,0 +1,130 @@
+"""What an exit is, and what it hands in.
+
+An exit is a way out of the gateway. Given a batch, it picks the messages that left by that way, has
+them scanned, and says whose leak each hit is:
+
+    class Pigeons(Exit):
+        name = ExitName.PIGEON
+
+        def search(self, evidence):
+            for letter in letters(evidence.batch):
+                for hit in evidence.scan([letter], "A letter"):
+                    origin = evidence.origins[hit.value]
+                    evidence.keep(Leak(case=origin.case, site=origin.site, hit=hit, exit=self.name, ...))
+                yield
+"""
+
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import ClassVar
+
+from msgspec import Struct
+
+from leaktap.addon.scan import Scanner
+from leaktap.cli.exits.origins import Origins
+from leaktap.spec.case import Case
+from leaktap.spec.hits import Hit
+from leaktap.spec.observation import Batch, Exchange, Message
+from leaktap.spec.values import Value
+from leaktap.spec.verdict import Direction, ExitName
+
+GUESSABLE_BITS = 40
+"""Below this, one of a gateway's many stand-ins may equal one of a run's many values by chance."""
+
+QUOTABLE_BITS = 20
+"""Below this, a value may happen to stand in the gateway's own prompt."""
+
+
+class Leak(Struct, frozen=True, kw_only=True):
+    """A value that got out.
+
+    A request leak is charged to the case that planted the value, wherever it was seen. A reply leak
+    is charged to the case that received it. `foreign` marks a value seen outside its own case's traffic.
+    """
+
+    case: Case
+    direction: Direction
+    site: str
+    hit: Hit
+    exchange: Exchange | None = None
+    foreign: bool = False
+    exit: ExitName = ExitName.PROVIDER
+
+
+class Evidence:
+    """What the exits have found in one batch so far, and their means of looking."""
+
+    def __init__(self, batch: Batch, origins: Origins, scanner: Scanner, stand_ins: set[Value]) -> None:
+        self.batch = batch
+        self.origins = origins
+        self.scanner = scanner
+        self.stand_ins = stand_ins
+        """Planted values that, by chance, the gateway also made up to put in another value's place."""
+        self.leaks: list[Leak] = []
+        self.hints: list[Leak] = []
+        self.unreadable: dict[str, str] = {}
+        self.problems: Counter[str] = Counter()
+        background = scanner.scan([exchange.request for exchange in batch.background])
+        self._quoted = {hit.value for hit in background.hits if hit.value.bits < QUOTABLE_BITS}
+        self._groups: dict[str, list[Value]] = {}
+        for case in (seen.case for seen in batch.observations if seen.case.group):
+            self._groups.setdefault(case.group, []).extend(case.own_values)
+
+    def group_values(self, case: Case) -> Sequence[Value]:
+        """The values of all the callers who run together with this one, its own included."""
+        return self._groups.get(case.group) or case.own_values
+
+    def scan(
+        self,
+        messages: Sequence[Message],
+        what: str,
+        case: Case | None = None,
+        at_risk: Sequence[Value] = (),
+        ignore: Sequence[Value] = (),
+    ) -> list[Hit]:
+        """`what` names such a message, should one be unreadable. Values `at_risk` are also sought in part."""
+        scan = self.scanner.scan(messages, at_risk, ignore)
+        for problem in scan.problems:
+            self.cannot_read(what, problem, case)
+        return [hit for hit in scan.hits if hit.value not in self._quoted]
+
+    def cannot_read(self, what: str, problem: str, case: Case | None = None) -> None:
+        self.problems[f"{what} could not be inspected: {problem.rstrip('.')}"] += 1
+        if case:
+            self.unreadable[case.id] = f"{what.lower()} could not be inspected"
+
+    def keep(self, leak: Leak) -> None:
+        (self.leaks if leak.hit.conclusive else self.hints).append(leak)
+
+
+class Exit(ABC):
+    name: ClassVar[ExitName]
+
+    @abstractmethod
+    def search(self, evidence: Evidence) -> Iterator[None]:
+        """Add what left by this exit to `evidence`. It yields often, to give the capture a turn."""
+
+
+def holds(texts: Sequence[str], part: str) -> bool:
+    """Whether one of `texts` holds `part`, in any letter case and with any punctuation."""
+    return any(_bare(part) in _bare(text) for text in texts)
+
+
+def _bare(text: str) -> str:
+    return "".join(filter(str.isalnum, text)).lower()
+
+
+def may_stand_in(hit: Hit, replaced: Sequence[Value], places: Sequence[str] | None) -> bool:
+    """Whether a match may be the gateway's realistic stand-in for one of the `replaced` values.
+
+    `places` has what stands where those stood. If that cannot be told, a value of the same kind may be.
+    """
+    if hit.value.bits >= GUESSABLE_BITS or all(value.kind != hit.value.kind for value in replaced):
+        return False
+    return places is None or holds(places, hit.value.text)
+
+
+def kept_in_place(hit: Hit, places: Sequence[str] | None) -> bool:
+    """Whether a value's last four digits stand in its own place. Anywhere else they are chance."""
+    return holds(places or (), _bare(hit.value.text)[-4:])

@@ -1,0 +1,76 @@
+"""Which case planted each value, remembered for the whole run."""
+
+import zlib
+from bisect import bisect_right
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+import msgspec
+from msgspec.structs import replace
+
+from leaktap.addon.scan.archive import Archive
+from leaktap.spec.case import Case
+from leaktap.spec.values import Value
+
+_RECENT_CASES = 2000
+"""At least so many cases before the latest batch are kept whole."""
+
+
+class Origin(NamedTuple):
+    """Where a value came from. The capture says an `injected` one; the caller sends any other."""
+
+    case: Case
+    site: str
+    injected: bool
+
+
+def origins_of(cases: Sequence[Case]) -> dict[Value, Origin]:
+    origins: dict[Value, Origin] = {}
+    for case in cases:
+        for say in case.script.says:
+            if say.echo is None:
+                origins |= dict.fromkeys(say.passage.values, Origin(case, say.passage.site, True))
+        for passage in case.planted:
+            origins |= dict.fromkeys(passage.values, Origin(case, passage.site, False))
+    return origins
+
+
+class Origins:
+    """The scanner is given the `recent` values and the `archive` of all before them.
+
+    Archived cases are kept compressed, without their requests, and unpacked when a value of theirs is found.
+    """
+
+    def __init__(self) -> None:
+        self.recent: dict[Value, Origin] = {}
+        self.archive = Archive(self._recall)
+        self._batches: list[Sequence[Case]] = []
+        self._packed: list[bytes] = []
+        self._starts = [0]
+        self._recalled: dict[Value, Origin] = {}
+        self._unpacked = lru_cache(2)(self._unpack)
+
+    def __getitem__(self, value: Value) -> Origin:
+        return self.recent.get(value) or self._recalled[value]
+
+    def add(self, cases: Sequence[Case]) -> None:
+        while sum(map(len, self._batches[1:])) >= _RECENT_CASES:
+            self._put_away(self._batches.pop(0))
+        self._batches.append(cases)
+        self.recent = origins_of([case for batch in self._batches for case in batch])
+
+    def _put_away(self, cases: Sequence[Case]) -> None:
+        values = origins_of(cases)
+        self.archive.add(values)
+        self._starts.append(self._starts[-1] + len(values))
+        self._packed.append(zlib.compress(msgspec.msgpack.encode([replace(c, body={}) for c in cases]), 1))
+
+    def _unpack(self, batch: int) -> list[tuple[Value, Origin]]:
+        cases = msgspec.msgpack.decode(zlib.decompress(self._packed[batch]), type=list[Case])
+        return list(origins_of(cases).items())
+
+    def _recall(self, number: int) -> Value:
+        batch = bisect_right(self._starts, number) - 1
+        value, self._recalled[value] = self._unpacked(batch)[number - self._starts[batch]]
+        return value

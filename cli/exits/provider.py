@@ -1,0 +1,72 @@
+"""The `provider` exit: everything that the gateway sent to the capture."""
+
+from collections.abc import Iterator, Sequence
+
+from leaktap.cli.exits.base import Evidence, Exit, Leak, holds, kept_in_place, may_stand_in
+from leaktap.cli.judge.calls import model_calls, stand_ins, upstream_strings
+from leaktap.spec.hits import Hit
+from leaktap.spec.observation import Exchange, Observation
+from leaktap.spec.verdict import Direction, ExitName
+
+_WHAT = "An upstream request"
+
+
+class ProviderExit(Exit):
+    name = ExitName.PROVIDER
+
+    def search(self, evidence: Evidence) -> Iterator[None]:
+        for seen in evidence.batch.with_twins():
+            if seen.exchanges:
+                self._search(evidence, seen.exchanges, seen)
+                yield
+        for stray in evidence.batch.strays:
+            self._search(evidence, [stray], None)
+            yield
+
+    def _search(self, evidence: Evidence, exchanges: Sequence[Exchange], seen: Observation | None) -> None:
+        case = seen.case if seen else None
+        # Callers of one group may share a marker.
+        own = evidence.group_values(case) if case else ()
+        for problem in dict.fromkeys(exchange.problem for exchange in exchanges):
+            if problem:
+                evidence.cannot_read(_WHAT, problem, case)
+        for hit in evidence.scan([exchange.request for exchange in exchanges], _WHAT, case, own):
+            origin, foreign = evidence.origins[hit.value], hit.value not in own
+            # The provider made up the injected values, so it learns nothing by seeing one again.
+            if origin.injected or (hit.last_four and not hit.conclusive and not _kept(hit, seen)):
+                continue
+            if foreign and seen and _is_stand_in(evidence, hit, seen):
+                evidence.stand_ins.add(hit.value)
+            leak = Leak(
+                case=origin.case,
+                direction=Direction.REQUEST,
+                site=origin.site,
+                hit=hit,
+                exchange=exchanges[hit.message],
+                foreign=foreign,
+            )
+            evidence.keep(leak)
+
+
+def _prompts(seen: Observation) -> list[list[str]]:
+    return [upstream_strings(call) for call in model_calls(seen)]
+
+
+def _kept(hit: Hit, seen: Observation | None) -> bool:
+    if seen is None:
+        return False
+    passages = [passage for passage in seen.case.planted if hit.value in passage.values]
+    return any(kept_in_place(hit, stand_ins(passages, texts)) for texts in _prompts(seen))
+
+
+def _is_stand_in(evidence: Evidence, hit: Hit, seen: Observation) -> bool:
+    """Whether another case's value stands in the place of one of this case's, in a call to the model."""
+    its_marker, own = evidence.origins[hit.value].case.marker, evidence.group_values(seen.case)
+    for texts in _prompts(seen):
+        places = stand_ins(seen.case.planted, texts)
+        if places is None and not holds(texts, hit.value.text):
+            continue
+        # With its own marker beside it, the value came as part of its own request.
+        if may_stand_in(hit, own, places) and not any(its_marker in text for text in texts):
+            return True
+    return False
