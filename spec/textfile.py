@@ -39,4 +39,4 @@ def read_text(path: Path, most_megabytes: int) -> str:
         raise LeaktapError(f"{path}, line {line}: this is not {encoding}.", "Save it as UTF-8.") from None
     if encoding == _WESTERN and not text.isascii():
         logger.warning("Read %s as %s. If that is wrong, save it as UTF-8.", printable(str(path)), encoding)
-    return re.sub(r"\r+\n?", "\n", text).lstrip("\ufeff").rstrip("\x1a")
+    return re.sub(r"\r\r?\n|\r", "\n", text).lstrip("\ufeff").rstrip("\x1a")

@@ -44,3 +44,8 @@ def test_only_a_guess_at_a_code_page_is_announced(read, caplog):
 def test_other_files_are_refused(read, data, words):
     with pytest.raises(LeaktapError, match=words):
         read(data)
+
+
+@pytest.mark.parametrize("end", ["\r", "\r\n", "\r\r\n"])
+def test_a_blank_line_stays_with_any_line_end(read, end):
+    assert read(f"one{end}{end}two".encode()) == "one\n\ntwo"
