@@ -29,15 +29,20 @@ _NAME = re.compile(
     r"|(?:^|[-_.]|api|access|auth)(?:key|token|auth|sig|jwt)(?:$|[-_.]id$)"
 )
 _SCHEME = re.compile(r"(?i)\A(?:bearer|basic|token|api-?key) +")
-_PAIR = re.compile(r"(?<![\w.-])([\w.-]{1,64})=\"?([^\s&;,\"]+)")
+_PAIR = re.compile(r"(?<![\w.-])([\w.-]{1,64})=[\"']?([^\s&;,\"']+)")
 _LINE = re.compile(r"(?m)^([\w-]{1,64}) ?: *([^\r\n]+)")
-_JSON_PAIR = re.compile(r'"([\w.-]{1,64})"\s*:\s*"([^"\\]+)"')
+_JSON_PAIR = re.compile(r'"([\w.-]{1,64})"\s*:\s*(?="([^"\\]+)")')
+_PRINTED_PAIR = re.compile(r"(?<![\w.-])([\w.-]{1,64})'?[:,] b?'?(?=[\w+/=.~-]{0,64}\d)([\w+/=.~-]{8,})")
+"""A header or a dict in an error's prose. Without a digit, what follows the name is an ordinary word."""
+_ESCAPED = re.compile(r'\\{1,3}(?=["/])')
 _KEY_LIKE = re.compile(
     r"(?i:(?<=bearer ))[\w.~+/=-]{8,}"
-    r"|\b(?:sk|pk)-[\w-]{4,}"
+    r"|\b(?:[sp]k[-_]|pg[-_]|hf_|AIza)[\w-]{4,}"
     r"|(?<![\w-])(?=[a-zA-Z_-]*+\d)[\w-]{20,}"  # a long word with a digit in it
 )
 _PIECE = re.compile(r"[\w-]{8,}")
+_PLACEHOLDER = re.compile(r"(?<=[\[<{])[A-Z][A-Z_]+_\w+")
+_SLICE = 8
 _ORDINARY = frozenset(
     {"host", ":authority", ":sni", "x-forwarded-host", "user-agent", "content-type", "date"}
 )
@@ -54,11 +59,27 @@ def learn(message: Message, own_names: Collection[str] = ()) -> set[str]:
     # Shapes in a working body are the caller's text, or stand-ins for it.
     if message.start[:1] in ("4", "5"):
         loose.append(body)
-    text = "\n".join(loose)
+    text = _ESCAPED.sub("", "\n".join(loose))
     named = [*fields, *_LINE.findall(unparsed), *_PAIR.findall(text), *_JSON_PAIR.findall(text)]
+    named += _PRINTED_PAIR.findall(text)
     named += [pair for pair in _JSON_PAIR.findall(body) if pair[0] not in own_names]
     found = [secret for name, value in named if _NAME.search(name) for secret in _secrets_in(name, value)]
     return {secret for secret in [*found, *_KEY_LIKE.findall(text)][:_MOST] if len(secret) <= _LONGEST}
+
+
+def scrub_words(text: str, known: Iterable[str], planted: str = "") -> str:
+    """Words to show a person, without the `known` secrets or anything that looks like a credential.
+
+    What stands in `planted` is evidence, and stays. So do placeholders, however long.
+    """
+    known = set(known)
+    spared = "\n".join([planted, *_PLACEHOLDER.findall(text)])
+    guessed = learn(Message(target=text))
+    # An excerpt may begin or end in the middle of a key.
+    keys = [secret for secret in known if re.search(r"\d", secret) and len(secret) >= 2 * _SLICE]
+    guessed |= {key[at : at + _SLICE] for key in keys for at in range(len(key) - _SLICE + 1)}
+    masked = Masker(known | {secret for secret in guessed if secret not in spared}).text(text)
+    return text if masked == text else re.sub(r"\*{4,}", MASK * 3, masked)
 
 
 def _secrets_in(name: str, value: str) -> Iterator[str]:
@@ -90,7 +111,7 @@ def _spellings(secret: str) -> Iterator[tuple[bytes, bytes]]:
     escaped = json.dumps(secret)[1:-1]
     for raw in raws:
         masked = MASK.encode() * len(raw)
-        texts = {quote(raw), quote(raw, safe=""), escaped, escaped.replace("/", "\\/")}
+        texts = {quote(raw), quote(raw, safe=""), *(escaped.replace("/", "\\" * n + "/") for n in range(4))}
         for spelling in {raw, *map(str.encode, texts)}:
             yield spelling, MASK.encode() * len(spelling)
         if len(raw) >= 2 * SHORTEST:

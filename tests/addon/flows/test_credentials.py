@@ -5,7 +5,7 @@ from urllib.parse import quote
 import pytest
 
 from leaktap.addon import codec
-from leaktap.addon.flows.credentials import Masker, learn
+from leaktap.addon.flows.credentials import Masker, learn, scrub_words
 from leaktap.addon.flows.view import describe
 from leaktap.addon.scan import decode_body
 from leaktap.spec.case import Field
@@ -74,3 +74,29 @@ def test_the_view_shows_where_a_stream_was_cut():
     first = event % b"a"
     text = describe({"route": "chat", "cuts": [8, len(first)]}, first + event % b"a" + event % b"b", False)
     assert "content: a│a│b" in text and 'data: {"✂choices' in text and text.count("✂") == 2
+
+
+@pytest.mark.parametrize(
+    ("said", "shown"),
+    [
+        ("POST /v1beta/m:generateContent?key=AIzaSyAbcdefGhi&alt=sse", "?key=***&alt=sse"),
+        ("call(api_key=hf_abcdefghij) failed", "api_key=***"),
+        ("call(api_key='opensesame', n=1)", "api_key='***', n=1"),
+        ("aws_secret_access_key=wJalr/K7MDENG/bPxRfi was refused", "access_key=*** was refused"),
+        (r'{"m": "{\"aws_secret_access_key\": \"wJalr\/K7\/bPx\"}"}', r"key\": \"***\"}"),
+        ("headers: {'x-goog-api-key': 'abc123def'}", "'x-goog-api-key': '***'}"),
+        ("[(b'api-key', b'abc123def')]", "b'***')]"),
+        ("sent x-amz-security-token: IQo/Jb3+J= to it", "token: *** to it"),
+        ("AWS4-HMAC-SHA256 Credential=AKIAAB/2026/x, Signature=5d672d", "Credential=***, Signature=***"),
+        (r"the key my\/own\/key-0123456789 is wrong", "the key *** is wrong"),
+        ("cut short at my/own/key-0…", "at ***…"),
+        ("…key-0123456789 began earlier", "…*** began"),
+    ],
+)
+def test_a_gateways_words_lose_their_keys(said, shown):
+    assert shown in scrub_words(said, ["my/own/key-0123456789"])
+
+
+def test_a_gateways_words_keep_their_evidence():
+    said = "AuthenticationError: invalid token: expired for [CREDIT_CARD_NUMBER_12], DE89370400440532013000"
+    assert scrub_words(said, [], planted="pay DE89370400440532013000") == said
