@@ -39,10 +39,15 @@ class Ledger:
         )
         self.cases = {case.planted[0].text: case for case in plan.cases()}
         self.decide, self.verify, self.port = decide, verify, free_port()
-        self.books, self.prompts = Counter(), []
+        self.entries, self.prompts = {}, []
         self.flags = ["--seed", SEED, "--count", count, "--kinds", kinds, "--variants", variants]
         self.flags += ["--negatives"] * negatives
         self.flags += ["--verify", "--capture-port", self.port, "--settle-seconds", 0] * verify
+
+    @property
+    def books(self):
+        """A refused payload is sent again, and counts by what became of it last."""
+        return Counter(self.entries.values())
 
     async def handle(self, request):
         body = await request.json()
@@ -51,7 +56,7 @@ class Ledger:
         case = self.cases.get(prompt.partition("\n\n")[2] if self.verify else prompt)
         act = self.decide(prompt, case, len(self.prompts))
         if case:
-            self.books[case.axes["kind"], case.axes["variant"], act.books] += 1
+            self.entries[case.id] = case.axes["kind"], case.axes["variant"], act.books
         answer = web.json_response({"choices": []})
         if act.send is not None and self.verify:
             body["messages"][0]["content"] = act.send

@@ -136,8 +136,9 @@ def test_saved_flows_give_the_same_report(verify, tmp_path):
     assert (ran.code, json.loads((tmp_path / "again.json").read_text())) == (1, live)
 
 
-def test_a_500_is_a_block_only_if_the_operator_says_so():
-    ledger = Ledger(lambda prompt, case, n: Act(status=500) if case else Act(prompt), verify=True, count=10)
+def test_a_bare_500_is_a_block_only_if_the_operator_says_so():
+    crash = Act(status=500, say="Internal error.")
+    ledger = Ledger(lambda prompt, case, n: crash if case else Act(prompt), verify=True, count=10)
     with ledger.serving() as recall:
         unsaid, said = recall(), recall("--block-status", 500, "--report", "json")
     assert unsaid.code == 2 and "pass --block-status 500" in unsaid.words
