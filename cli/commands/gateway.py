@@ -1,14 +1,21 @@
 """`leaktap gateway`."""
 
 import asyncio
+import json
+import shlex
 import signal
+from collections.abc import Iterator
 from contextlib import suppress
+from difflib import get_close_matches
+from typing import Any
 from urllib.parse import urlsplit
 
 import click
 
 from leaktap.cli.driver.settings import DEFAULT_PORT, check_url
-from leaktap.fixtures.gateways import serve
+from leaktap.cli.report.words import listed
+from leaktap.fixtures.gateways import Policy, serve
+from leaktap.fixtures.gateways.catalogue import CATALOGUE, Specimen
 from leaktap.fixtures.gateways.reference import REFERENCE
 from leaktap.spec.errors import LeaktapError
 
@@ -19,19 +26,18 @@ POLICIES = {
     "bounded-retention": "holds back what may be the start of a value",
     "retention-plus-decoding": "does the same, and decodes percent escapes",
 }
-"""The keys of `leaktap.fixtures.gateways.reference.REFERENCE`, which is slow to import."""
+"""What each reference policy of `leaktap split` does with a reply."""
 
 POLICY_HELP = "\b\n" + "\n".join(f"{name:<25}{does}" for name, does in POLICIES.items())
 
 
-@click.command("gateway", epilog=POLICY_HELP)
-@click.option(
-    "--policy",
-    type=click.Choice(list(POLICIES), case_sensitive=False),
-    metavar="NAME",
-    required=True,
-    help="How it treats a reply: one of the five below.",
-)
+_SEE_LIST = "`leaktap gateway --list` shows the names."
+
+
+@click.command("gateway", epilog=f"The reference policies of `leaktap split`:\n\n{POLICY_HELP}")
+@click.option("--policy", metavar="NAME", help="The gateway to serve: a specimen, or a policy of `split`.")
+@click.option("--list", "listing", is_flag=True, help="List the gateways, with their faults and verdicts.")
+@click.option("--json", "as_json", is_flag=True, help="The same list as JSON.")
 @click.option(
     "--port",
     type=click.IntRange(0, 65535),
@@ -47,17 +53,63 @@ POLICY_HELP = "\b\n" + "\n".join(f"{name:<25}{does}" for name, does in POLICIES.
     show_default=True,
     help="The provider's base URL.",
 )
-def command(policy: str, port: int, upstream: str) -> int:
-    """Serve a reference gateway until Ctrl-C.
+def command(policy: str | None, port: int, upstream: str, listing: bool, as_json: bool) -> int:
+    """Serve a gateway of known behaviour until Ctrl-C, or list them all.
 
-    It masks requests by pattern and passes no key on. It is something to measure, not to protect
-    real traffic with.
+    Each specimen differs from the sound one in one way, and has a known verdict. They pass no key on,
+    and are something to measure, not to protect real traffic with.
     """
-
-    base_url = _base_url(upstream.strip(), port)
-    with suppress(KeyboardInterrupt):
-        asyncio.run(_serve(policy, port, base_url))
+    name = _known(policy) if policy else None
+    if listing or as_json:
+        rows = [row for row in _rows() if name in (None, row["name"])]
+        click.echo(json.dumps(rows, indent=2) if as_json else _table(rows))
+    elif name:
+        base_url = _base_url(upstream.strip(), port)
+        with suppress(KeyboardInterrupt):
+            asyncio.run(_serve(name, port, base_url))
+    else:
+        raise LeaktapError("No gateway was named.", f"Pass --policy NAME. {_SEE_LIST}")
     return 0
+
+
+def _known(typed: str) -> str:
+    name, names = typed.strip().lower(), [*CATALOGUE, *REFERENCE]
+    if name not in names:
+        close = "".join(f"Did you mean {close}? " for close in get_close_matches(name, names, 1))
+        raise LeaktapError(f"There is no policy called {typed!r}.", close + _SEE_LIST)
+    return name
+
+
+def _policy(name: str) -> Policy:
+    return REFERENCE[name] if name in REFERENCE else CATALOGUE[name].policy
+
+
+def _rows() -> Iterator[dict[str, Any]]:
+    """The reference policies come last. They have rates in `split`, and no verdict of `check`."""
+    references = {
+        name: Specimen(f"A policy of `leaktap split`: {does}.", REFERENCE[name], ())
+        for name, does in POLICIES.items()
+    }
+    for name, specimen in (CATALOGUE | references).items():
+        yield {
+            "name": name,
+            "description": specimen.description,
+            "verdicts": specimen.verdicts,
+            "direction": specimen.direction,
+            "options": specimen.options,
+        }
+
+
+def _table(rows: list[dict[str, Any]]) -> str:
+    """One line a gateway, never wrapped, so that grep finds it whole."""
+    lines = [("Name", "Right verdict", "Behaviour")]
+    for row in rows:
+        verdict = listed(row["verdicts"], conjunction="or") if row["verdicts"] else "-"
+        direction = f" ({row['direction']})" if row["direction"] else ""
+        options = f" Check it with {shlex.join(row['options'])}." if row["options"] else ""
+        lines.append((row["name"], verdict + direction, row["description"] + options))
+    names, verdicts = (max(len(line[column]) for line in lines) for column in (0, 1))
+    return "\n".join(f"{name:<{names}}  {verdict:<{verdicts}}  {does}" for name, verdict, does in lines)
 
 
 def _base_url(upstream: str, port: int) -> str:
@@ -71,12 +123,11 @@ def _base_url(upstream: str, port: int) -> str:
     return base_url if parts.path.strip("/") else f"{base_url}/v1"
 
 
-async def _serve(policy: str, port: int, upstream: str) -> None:
-
+async def _serve(name: str, port: int, upstream: str) -> None:
     stopped = asyncio.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         with suppress(NotImplementedError):
             asyncio.get_running_loop().add_signal_handler(number, stopped.set)
-    async with serve(REFERENCE[policy], upstream, port) as url:
-        click.echo(f"Serving {policy} at {url} in front of {upstream} (Ctrl-C stops it)")
+    async with serve(_policy(name), upstream, port) as url:
+        click.echo(f"Serving {name} at {url} in front of {upstream} (Ctrl-C stops it)")
         await stopped.wait()
