@@ -12,7 +12,7 @@ import click
 
 from leaktap.cli.config.file import Config, kinds_named, load
 from leaktap.cli.config.keys import PATH, TABLES, TOP, place
-from leaktap.cli.options import header_lines
+from leaktap.cli.options import Options, header_lines
 from leaktap.spec.errors import LeaktapError
 from leaktap.spec.reports.check import CheckReport
 from leaktap.spec.text import encodable
@@ -25,17 +25,7 @@ def configurable(function: Callable[..., int]) -> Callable[..., int]:
 
     @wraps(function)
     def run(**options: Any) -> int:
-
-        config: Config = options["config"]
-        options["kinds"] = (
-            kinds_named(options["kinds"], config.custom_kinds) if options["kinds"] else config.kinds
-        )
-        if "target_header" in options:
-            options["target_header"] = (
-                *_headers(config, options["target_header"]),
-                *options["target_header"],
-            )
-        return function(**options)
+        return function(**configured(options))
 
     return click.option(
         "--config",
@@ -46,6 +36,15 @@ def configurable(function: Callable[..., int]) -> Callable[..., int]:
         callback=_read,
         help=f"Settings, custom kinds and accepted findings. [default: ./{FILE_NAME}, if it exists]",
     )(run)
+
+
+def configured(parsed: Options) -> dict[str, Any]:
+    """A command's parsed options, with those keys of the file that are more than a default."""
+    options, config = dict(parsed), parsed["config"]
+    options["kinds"] = kinds_named(parsed["kinds"], config.custom_kinds) if parsed["kinds"] else config.kinds
+    if "target_header" in parsed:
+        options["target_header"] = (*_headers(config, parsed["target_header"]), *parsed["target_header"])
+    return options
 
 
 def mention(config: Config, report: CheckReport) -> None:
@@ -70,7 +69,6 @@ def mention(config: Config, report: CheckReport) -> None:
 
 
 def _read(ctx: click.Context, _param: click.Parameter, path: Path | None) -> Config:
-
     if path is None and not os.path.lexists(FILE_NAME):
         return Config()
     config = load(path or Path(FILE_NAME))
