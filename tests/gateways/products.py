@@ -13,6 +13,7 @@ from gateways.install import LITELLM, NGINX, PORTKEY, PRESIDIO, SHIELD, Environm
 from gateways.process import HOST, Server, free_port
 
 CONFIGS = Path(__file__).parent / "configs"
+EXAMPLES = Path(__file__).parents[2] / "runbooks" / "examples"
 CLIENT_KEY = "sk-test"
 
 
@@ -66,8 +67,22 @@ def _shield(site: Site, *configs: str) -> Plan:
 
 
 def _litellm(site: Site, config: str, **env: str) -> Plan:
+    return _litellm_from(site, site.written(config), env)
+
+
+def _litellm_example(site: Site, config: str) -> Plan:
+    """The manual's own files, as they stand."""
+    env = {
+        "OPENAI_BASE_URL": site.upstream,
+        "OPENAI_API_KEY": "sk-upstream",
+        "LITELLM_MASTER_KEY": CLIENT_KEY,
+    }
+    return _litellm_from(site, EXAMPLES / config, env | {"PYTHONDONTWRITEBYTECODE": "1"})
+
+
+def _litellm_from(site: Site, config: Path, env: dict[str, str]) -> Plan:
     program = LITELLM.install().with_name("litellm")
-    command = (program, "--config", site.written(config), "--host", HOST, "--port", str(site.port))
+    command = (program, "--config", config, "--host", HOST, "--port", str(site.port))
     env |= site.variables("litellm.env")
     return Plan((Server("litellm", command, site.port, "/health/liveliness", env),))
 
@@ -98,11 +113,13 @@ CONFIGURATIONS = {
     "shield": Configuration((SHIELD,), _shield, ("shield.env",)),
     "shield-reply-scan": Configuration((SHIELD,), _shield, ("shield.env", "shield-reply-scan.env")),
     "litellm-plain": Configuration((LITELLM,), _litellm, ("litellm-plain.yaml",)),
+    "litellm-stock": Configuration((LITELLM,), _litellm, ("litellm-stock.yaml",)),
     "litellm-mask": Configuration((LITELLM,), _litellm, ("litellm-mask.yaml",)),
     "litellm-block": Configuration((LITELLM,), _litellm, ("litellm-block.yaml",)),
     "litellm-presidio": Configuration(
         (LITELLM, PRESIDIO), _litellm_with_presidio, ("litellm-presidio.yaml",)
     ),
+    "litellm-example": Configuration((LITELLM,), _litellm_example, ("litellm/config.yaml",)),
     "portkey-mask": Configuration((PORTKEY,), _portkey, ("portkey-mask.json",)),
     "portkey-block": Configuration((PORTKEY,), _portkey, ("portkey-block.json",)),
 }
