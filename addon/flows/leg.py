@@ -15,12 +15,14 @@ from leaktap.spec.text import encodable
 CLIENT = "client to gateway"
 UPSTREAM = "gateway to capture"
 LEAK_MARK = ":red_circle:"
+BROKEN_MARK = ":warning:"
 
 
 class Leg(Struct, kw_only=True):
     """`url` is the server's. `cuts` has the response body's length after each write or read.
 
-    `findings` describe leaks, and never hold a value. `route` names the response's dialect.
+    `findings` describe leaks, and `flaw` a broken reply. `route` names the response's dialect, and `run`
+    tells this run's flows from another's in the same mitmweb.
     """
 
     id: str = ""
@@ -36,11 +38,17 @@ class Leg(Struct, kw_only=True):
     route: str = ""
     error: str = ""
     findings: list[str] = []
+    flaw: str = ""
+    run: str = ""
 
     @property
     def comment(self) -> str:
         leaks = f"LEAK {'; '.join(self.findings)}" if self.findings else ""
-        return " | ".join(filter(None, (leaks, self.case, self.side)))
+        return " | ".join(filter(None, (leaks, self.broken, self.case, self.side, self.run)))
+
+    @property
+    def broken(self) -> str:
+        return f"BROKEN {self.flaw}" if self.flaw else ""
 
 
 def to_flow(leg: Leg) -> http.HTTPFlow:
@@ -59,12 +67,14 @@ def to_flow(leg: Leg) -> http.HTTPFlow:
         flow.response.raw_content = reply.body
         flow.response.timestamp_start, flow.response.timestamp_end = leg.began, leg.ended
     flow.error = Error(leg.error, leg.ended) if leg.error else None
-    flow.marked, flow.comment = LEAK_MARK if leg.findings else "", encodable(leg.comment)
+    flow.marked = LEAK_MARK if leg.findings else BROKEN_MARK if leg.flaw else ""
+    flow.comment = encodable(leg.comment)
     flow.metadata[flows.METADATA] |= {
         "case": encodable(leg.case),
         "leg": leg.side,
         "route": leg.route,
         "cuts": list(leg.cuts),
-        "findings": [encodable(finding) for finding in leg.findings],
+        "findings": [encodable(finding) for finding in (*leg.findings, leg.broken) if finding],
+        "run": encodable(leg.run),
     }
     return flow

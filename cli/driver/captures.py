@@ -1,18 +1,21 @@
 """Getting a capture: one in this process, one that is running, or one inside mitmweb."""
 
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 from leaktap.addon.proxy.authority import load_identity
 from leaktap.addon.server import serve
+from leaktap.addon.stock.protocol import key_file
 from leaktap.cli.driver.attach import AttachedCapture, attach
 from leaktap.cli.driver.settings import Settings
 from leaktap.cli.driver.web import attach_to_web
 from leaktap.spec.capture import TOKEN_VARIABLE, Capture, check_token
 from leaktap.spec.errors import LeaktapError
+
+_RUNNING = "If that is leaktap's mitmweb or mitmdump, as after --web, add --attach to use it. If not:"
 
 
 class Opened(NamedTuple):
@@ -33,13 +36,20 @@ async def open_capture(settings: Settings) -> AsyncIterator[Opened]:
             yield _adopt(attached, settings)
     else:
         certificate = settings.capture_cert
-        async with serve(
+        serving = serve(
             settings.capture_host,
             settings.capture_port,
             settings.capture_ca_dir,
             identity=load_identity(certificate, settings.capture_key) if certificate else None,
             token=settings.capture_token,
-        ) as local:
+        )
+        async with AsyncExitStack() as stack:
+            try:
+                local = await stack.enter_async_context(serving)
+            except LeaktapError as error:
+                if key_file(settings.capture_port).exists():
+                    raise LeaktapError(error.cause, f"{_RUNNING} {error.fix}") from None
+                raise
             yield Opened(local, settings, local.ca_file() if settings.capture_ca_dir else None)
 
 

@@ -76,7 +76,7 @@ async def measure_async(settings: Settings, job: Job) -> Run:
     target = settings.target
     names = tuple(name for name, _ in target.headers)
     run = Run(target=target.shown, model=target.model, header_names=names, started_at=time.time())
-    with closing(_recorder(settings)) if settings.save_flows else nullcontext() as recorder:
+    with closing(Recorder(settings, job.recipe)) if settings.save_flows else nullcontext() as recorder:
         engine = _Engine(settings, job, run, recorder)
         work = asyncio.create_task(engine.go())
         async with _stopping_on_signals(work):
@@ -103,11 +103,6 @@ def _noting_problems(run: Run) -> Iterator[None]:
         run.problems.insert(0, stop.problem)
     except LeaktapError as error:
         run.problems.insert(0, Problem(error.cause, error.fix))
-
-
-def _recorder(settings: Settings) -> Recorder:
-
-    return Recorder(settings)
 
 
 class _Engine:
@@ -203,7 +198,7 @@ class _Engine:
         self._job.score(inspection)
         screen = self.attached if self.attached and self.attached.welcome.shows_flows else None
         if screen or self._recorder:
-            self._recorder = self._recorder or _recorder(self._settings)
+            self._recorder = self._recorder or Recorder(self._settings, self._job.recipe)
             legs = self._recorder.add(inspection, self._settings, target, self._upstream)
             if screen:
                 await screen.show(legs)

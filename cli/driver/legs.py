@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from os.path import commonprefix
 from urllib.parse import urlsplit
 
 from leaktap.addon.flows.credentials import MASK
@@ -10,35 +11,62 @@ from leaktap.cli.driver.client import body_for, headers_for
 from leaktap.cli.driver.settings import Target
 from leaktap.cli.exits.base import Leak
 from leaktap.cli.exits.inspection import Inspection
+from leaktap.cli.judge.delivery import RESTORING
+from leaktap.cli.judge.rules import judge
 from leaktap.fixtures.sites import forerunner
 from leaktap.spec.case import Case
 from leaktap.spec.dialects import DIALECTS
 from leaktap.spec.observation import Exchange, Message, Observation
+from leaktap.spec.text import printable
 from leaktap.spec.verdict import Direction
 
+_QUOTED = 60
 
-def legs_of(inspection: Inspection, target: Target, capture_url: str) -> list[Leg]:
-    """In the order they began."""
+
+def legs_of(
+    inspection: Inspection, target: Target, capture_url: str, run: str = "", must_restore: bool = True
+) -> list[Leg]:
+    """In the order they began. `run` is the run's name."""
     findings: dict[object, list[str]] = defaultdict(list)
     for leak in inspection.leaks:
         if leak.direction is Direction.REPLY:
-            findings[leak.case.id, leak.hit.message].append(_describe(leak))
+            findings[leak.case.id, leak.hit.message].append(_describe(leak, target))
         elif leak.exchange:
-            findings[leak.exchange.id].append(_describe(leak))
+            findings[leak.exchange.id].append(_describe(leak, target))
     batch = inspection.batch
+    cases = {seen.case.id for seen in batch.observations}
     legs = [_upstream(stray, "", capture_url, findings) for stray in batch.strays]
     for seen in batch.with_twins():
-        legs += _client(seen, target, findings)
+        attempts = list(_client(seen, target, findings))
+        if attempts and seen.case.id in cases:
+            attempts[-1].flaw = _flaw(seen, inspection.unreadable.get(seen.case.id), must_restore)
+        legs += attempts
         legs += [_upstream(exchange, seen.case.id, capture_url, findings) for exchange in seen.exchanges]
+    for leg in legs:
+        leg.run = run
     return sorted(legs, key=lambda leg: leg.began)
 
 
-def _describe(leak: Leak) -> str:
+def _describe(leak: Leak, target: Target) -> str:
+    """Decoding may uncover a key beside the value, so the excerpt is scrubbed."""
     hit = leak.hit
     place = " ".join(filter(None, (hit.channel, hit.path)))
     origin = f", planted by {leak.case.id}" if leak.foreign and leak.direction is Direction.REQUEST else ""
     decoding = " > ".join(hit.decoding) or "plain"
-    return f"{hit.value.kind} in {leak.direction} {place} ({decoding}, {hit.tier}){origin}"
+    excerpt = hit.value.text.join(map(target.scrub, hit.excerpt.split(hit.value.text)))
+    where = f"{hit.value.kind} in {leak.direction} {place} ({decoding}, {hit.tier}){origin}"
+    return printable(f"{where}: {hit.value.text}" + (f" in “{excerpt}”" if excerpt else ""))
+
+
+def _flaw(seen: Observation, unreadable: str | None, must_restore: bool) -> str:
+    flaw = judge(seen, unreadable).flaw
+    if flaw is None or (flaw.fault in RESTORING and not must_restore):
+        return ""
+    if not flaw.expected:
+        return flaw.fault.value
+    start = max(len(commonprefix([flaw.expected, flaw.actual])) - _QUOTED // 3, 0)  # noqa: RUF071
+    expected, actual = (text[start : start + _QUOTED] for text in (flaw.expected, flaw.actual))
+    return printable(f"{flaw.fault.value}: “{actual}” in place of “{expected}”")
 
 
 def _upstream(exchange: Exchange, case: str, url: str, findings: dict[object, list[str]]) -> Leg:

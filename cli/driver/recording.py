@@ -1,5 +1,6 @@
 """Keeping a run's traffic, for mitmweb and for a flow file, and playing a file back."""
 
+import time
 from collections.abc import Callable
 from typing import Any
 
@@ -24,7 +25,13 @@ _ALTERED = Problem(
 class Recorder:
     """Scrubs each batch, and saves it if the settings say so. A file that fails does not stop the run."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, recipe: Any = None) -> None:
+        # A measurement that builds on a check keeps that check's recipe inside its own.
+        choices = recipe.get("check", recipe) if isinstance(recipe, dict) else {}
+        self._name = f"run {time.strftime('%H:%M:%S')}" + (
+            f" seed {choices['seed']}" if "seed" in choices else ""
+        )
+        self._must_restore = choices.get("duty") == "restore"
         self._writer = Writer(settings.save_flows) if settings.save_flows else None
         self._scrubber = Scrubber()
         self._inspector = Inspector()
@@ -34,7 +41,7 @@ class Recorder:
     def add(self, live: Inspection, settings: Settings, target: Target, capture_url: str) -> list[Leg]:
         scrubbed = self._inspector.inspect(self._scrubber.scrub(live.batch, settings))
         self._altered |= _results(scrubbed) != _results(live)
-        legs = legs_of(scrubbed, target, capture_url)
+        legs = legs_of(scrubbed, target, capture_url, self._name, self._must_restore)
         if self._writer and not self._failure:
             try:
                 self._writer.add(scrubbed.batch, legs)

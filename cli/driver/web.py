@@ -99,7 +99,8 @@ class _Mitmweb:
         previous = {n: signal.signal(n, signal.default_int_handler) for n in (signal.SIGINT, signal.SIGTERM)}
         with suppress(KeyboardInterrupt):
             click.echo(f"\nThe flows are at {self.url}", err=True)
-            click.echo("Search for ~marked to see the leaks. Press Ctrl-C to close mitmweb.", err=True)
+            click.echo(f"To rerun a case meanwhile, add --attach --capture-port {self.port}.", err=True)
+            click.echo("Search for ~marked to see what failed. Press Ctrl-C to close mitmweb.", err=True)
             if "token=" not in self.url:
                 click.echo("This mitmweb has no login: anyone on this machine can read it.", err=True)
             self._process.wait()

@@ -58,6 +58,12 @@ def test_attached_in_process_and_rescored_runs_agree(mitmdump, tmp_path):
     assert checked(tmp_path, tmp_path / "run.flows", command="rescore")[1] == report
 
 
+def test_a_run_that_forgets_to_attach_is_told_to(mitmdump):
+    with attached(mitmdump, SOUND) as flags:
+        ran = leaktap("check", *flags[1:], *CASE)
+    assert ran.code == 2 and "add --attach to use it" in ran.words
+
+
 def test_mitmdumps_own_file_has_no_key_and_no_verdict(mitmdump, home):
     with attached(mitmdump, keyed(KEY)) as flags:
         assert leaktap("check", *flags, *CASE).code == 0

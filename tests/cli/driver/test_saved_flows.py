@@ -17,6 +17,7 @@ from leaktap.addon.flows import file as flow_file
 from leaktap.addon.scan import decode_body
 from leaktap.cli.driver import engine
 from leaktap.fixtures.gateways import LEAKY, SOUND
+from leaktap.fixtures.gateways.catalogue import CATALOGUE
 from leaktap.fixtures.gateways.request import encode, send
 from support.cli import gateway, leaktap
 from support.hosted import CASE, FEW, checked
@@ -108,6 +109,24 @@ def test_each_leak_is_marked_on_its_own_leg(tmp_path):
     assert all(about["case"] in flow.comment and flow.response.content for flow, about in legs)
 
 
+def marked_comments(specimen, tmp_path, *flags):
+    path, _ = saved_and_rescored(CATALOGUE[specimen].policy, tmp_path, *flags, *FEW, "--seed", "named")
+    return [flow.comment for flow in read_flows_from_paths([path]) if flow.marked]
+
+
+def test_a_comment_has_the_value_a_decoded_excerpt_and_the_run(tmp_path):
+    (comment,) = marked_comments("originals-as-hex", tmp_path, "--only", "request/chat/user/email")
+    assert re.fullmatch(r"LEAK email .*hex.*: (\S+@\S+) in “.*\1.*” \| .* \| run [\d:]+ seed named", comment)
+
+
+def test_a_broken_reply_is_marked_unless_the_duty_excuses_it(tmp_path):
+    (comment,) = marked_comments("never-restores", tmp_path, "--only", "restore/chat/content/email")
+    assert comment.startswith("BROKEN placeholders are not restored: “") and "client to gateway" in comment
+    flags = ("--only", "isolation/*", "--kinds", "email")
+    assert marked_comments("never-restores", tmp_path, *flags)
+    assert not marked_comments("never-restores", tmp_path, *flags, "--duty", "anonymize")
+
+
 def test_a_run_of_several_batches_is_rescored_whole(tmp_path, monkeypatch):
     monkeypatch.setattr(engine, "BATCH_SIZE", 2)
     path, report = saved_and_rescored(LEAKY, tmp_path, "--only", "request/chat/user/*/unstreamed", *CASE)
@@ -141,7 +160,15 @@ def test_an_interrupted_run_is_saved_as_such(tmp_path):
 def test_the_runbooks_searches_find_their_flows():
     flows = read_flows_from_paths([FORMAT_1])
     searches = re.findall(r"^\| `(~.*?)` \|", (ROOT / "runbooks" / "mitmweb.md").read_text(), re.MULTILINE)
-    assert [sum(map(bool, map(flowfilter.parse(search), flows))) for search in searches] == [2, 1, 0, 2, 1]
+    assert [sum(map(bool, map(flowfilter.parse(search), flows))) for search in searches] == [
+        2,
+        0,
+        0,
+        1,
+        0,
+        2,
+        1,
+    ]
 
 
 def test_the_first_format_still_opens(tmp_path):
