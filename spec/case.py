@@ -20,6 +20,13 @@ class Field(StrEnum):
     """A key that no API defines. Only the response-split profile speaks in it."""
     ERROR = "error"
     HEADER = "header"
+    # The parts of an MCP server's reply, beside the text of a result.
+    STRUCTURED = "structured-content"
+    EMBEDDED_RESOURCE = "embedded-resource"
+    RESOURCE_LINK = "resource-link"
+    RESOURCE = "resource"
+    TOOL_ERROR = "tool-error"
+    PROGRESS = "progress"
 
 
 class Cut(StrEnum):
@@ -132,6 +139,8 @@ class Expect(StrEnum):
     """The caller gets the scripted text exactly, with their own values in it, in a well-formed reply."""
     MAY_WITHHOLD = "may-withhold"
     """The gateway may block the reply because of a value."""
+    MAY_REFUSE = "may-refuse"
+    """The gateway may refuse the request or withhold the reply in any way, and no twin need explain it."""
     OWN_REPLY_IF_ANY = "own-reply-if-any"
     """The case applies only if the caller gets their own passage back."""
 
@@ -174,6 +183,8 @@ class Case(Struct, frozen=True, kw_only=True):
     pinned: bool = False
     resent: bool = False
     expects: tuple[Expect, ...] | None = None
+    other_key: bool = False
+    """Whether it is sent with the second caller's key."""
 
     def must(self, expectation: Expect) -> bool:
         """Whether the case states this expectation."""

@@ -7,8 +7,8 @@ from typing import Any
 
 import msgspec
 
-from leaktap.spec import sse
-from leaktap.spec.dialects import DIALECTS
+from leaktap.spec import eventstream, sse
+from leaktap.spec.dialects import DIALECTS, decoder_for
 
 EVENT_CUT = "│"
 WRITE_CUT = "✂"
@@ -21,13 +21,16 @@ def describe(about: Mapping[str, Any], body: bytes, is_request: bool, compressed
         "Case": [f"{about['case']} ({about['leg']})"] if about.get("case") else [],
         "Findings": about.get("findings") or ["none" if "findings" in about else "not scored yet"],
     }
-    events = [] if is_request else sse.decode(body)
+    events = [] if is_request else decoder_for(body).feed(body)
     if is_request:
         sections["Chunk extensions"] = [_text(extension) for extension in about["extensions"]]
         sections["Trailers"] = [f"{name}: {value}" for name, value in about["trailers"]]
         sections["Unparsed bytes"] = _text(about["unparsed"]).splitlines()
     if events:
         sections[f"Stream, reassembled ({EVENT_CUT} between events)"] = list(_joined(events, about))
+    if events and eventstream.is_framed(body):
+        sections["Binary frames"] = [f"{event.name}: {event.data}" for event in events]
+    elif events:
         cuts = [] if compressed else about.get("cuts", [])
         sections[f"On the wire ({WRITE_CUT} where an event was cut)"] = _on_the_wire(body, cuts).splitlines()
     else:

@@ -7,9 +7,11 @@ from urllib.parse import quote
 from leaktap.addon.provider import habits
 from leaktap.addon.provider.framing import Frame, coding_for, compress, schedule
 from leaktap.addon.provider.pieces import Piece, cut_up, join, wrap_arguments
-from leaktap.addon.provider.response import JSON_HEADERS, STREAM_HEADERS, Response
+from leaktap.addon.provider.response import JSON_HEADERS, Response, stream_headers
 from leaktap.spec.case import REPLY_HEADER, Cut, Field, Framing, Habit, Script
 from leaktap.spec.dialects import Dialect
+from leaktap.spec.dialects.base import Unstreamed
+from leaktap.spec.dialects.chat import Chat
 from leaktap.spec.jsontext import dump
 from leaktap.spec.observation import Answer, Headers
 
@@ -26,10 +28,10 @@ def play(
 ) -> Response:
     failed = script.status >= 400
     streamed = bool(request.get("stream") and dialect.fields) and not failed
-    fields = (Field.HEADER, *((Field.ERROR,) if failed else dialect.fields))
-    pieces, missed_echo = _speak(script, fields, heard, streamed)
+    fields = (Field.HEADER, *((Field.ERROR,) if failed else dialect.fields_for(request)))
+    pieces, missed_echo = _speak(script, fields, heard, dialect.uncut if streamed else fields)
     said = join(pieces)
-    headers = STREAM_HEADERS if streamed else JSON_HEADERS
+    headers = stream_headers(dialect.stream_type(request)) if streamed else JSON_HEADERS
     if failed:
         headers += (("retry-after-ms", "10"),)
     if Field.HEADER in said:
@@ -38,11 +40,16 @@ def play(
         pieces = [piece for piece in pieces if piece.delta.field is not Field.HEADER]
     if Field.TOOL_ARGUMENTS in said:
         pieces = wrap_arguments(pieces)
-    frames = (_stream if streamed else _whole)(script, dialect, request, pieces)
+    status = script.status
+    if streamed:
+        frames = _stream(script, dialect, request, pieces)
+    else:
+        status, body, own_headers = _whole(script, dialect, request, join(pieces))
+        frames, headers = [Frame(dump(body).encode(), pieces)], headers + own_headers
     frames, coding = _encode(frames, script.framing, accept_encoding)
     writes, paced = schedule(frames, script.framing, script.pause)
     answer = Answer(
-        status=script.status,
+        status=status,
         dialect=dialect.name,
         streamed=streamed,
         said=said,
@@ -53,7 +60,9 @@ def play(
     return Response(headers=headers + coding, writes=writes, answer=answer)
 
 
-def _speak(script: Script, fields: Sequence[Field], heard: Heard, streamed: bool) -> tuple[list[Piece], bool]:
+def _speak(
+    script: Script, fields: Sequence[Field], heard: Heard, uncut: Sequence[Field]
+) -> tuple[list[Piece], bool]:
     """What the script says in `fields`, and whether a passage to echo never arrived."""
     pieces: list[Piece] = []
     missed_echo = False
@@ -64,7 +73,7 @@ def _speak(script: Script, fields: Sequence[Field], heard: Heard, streamed: bool
         if seen is None:
             missed_echo = True
         else:
-            pieces += cut_up(seen, say.field, say.cut if streamed else Cut.WHOLE)
+            pieces += cut_up(seen, say.field, Cut.WHOLE if say.field in uncut else say.cut)
     return pieces, missed_echo
 
 
@@ -73,14 +82,15 @@ def _header_value(text: str) -> str:
     return quote(text[:_LONGEST_HEADER], safe=_PRINTABLE, errors="replace")[:_LONGEST_HEADER].strip()
 
 
-def _whole(script: Script, dialect: Dialect, request: Mapping[str, Any], pieces: list[Piece]) -> list[Frame]:
-    texts = join(pieces)
+def _whole(
+    script: Script, dialect: Dialect, request: Mapping[str, Any], texts: dict[Field, str]
+) -> Unstreamed:
     if script.status >= 400:
-        body = dialect.error(script.status, texts.get(Field.ERROR, _DEFAULT_ERROR))
-    else:
-        body = dialect.whole(request, texts, script.finish)
-        body = habits.in_chat_reply(body, script.habit, request) if dialect.name == "chat" else body
-    return [Frame(dump(body).encode(), pieces)]
+        return dialect.failure(request, script.status, texts.get(Field.ERROR, _DEFAULT_ERROR))
+    body = dialect.whole(request, texts, script.finish)
+    if isinstance(dialect, Chat):
+        body = habits.in_chat_reply(body, script.habit, request)
+    return Unstreamed(script.status, body)
 
 
 def _stream(script: Script, dialect: Dialect, request: Mapping[str, Any], pieces: list[Piece]) -> list[Frame]:
@@ -92,15 +102,15 @@ def _stream(script: Script, dialect: Dialect, request: Mapping[str, Any], pieces
     piece_of = {id(piece.delta): piece for piece in pieces}
     deltas = [piece.delta for piece in pieces]
     events = dialect.stream(request, deltas, script.finish, script.finish_with_text)
-    if dialect.name == "chat":
+    if isinstance(dialect, Chat):
         events = habits.in_chat_stream(events, script.habit, request)
     frames = []
-    for event, delta in events:
+    encoded = dialect.encode(request, [event for event, _ in events], newline)
+    for data, (_, delta) in zip(encoded, events, strict=True):
         piece = piece_of.get(id(delta))
         stall = habits.STALL if stalled and piece is stalled else 0.0
-        frames.append(Frame(event.encode(newline), (piece,) if piece else (), stall))
-        if piece and piece.ping:
-            ping = dialect.ping.encode(newline) if dialect.ping else f": ping{newline * 2}".encode()
+        frames.append(Frame(data, (piece,) if piece else (), stall))
+        if piece and piece.ping and (ping := dialect.keep_alive(newline)):
             frames.append(Frame(ping))
     return frames
 

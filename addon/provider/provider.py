@@ -11,7 +11,7 @@ from leaktap.addon.provider.side_routes import answer_side_route
 from leaktap.addon.scan.compression import decode_body
 from leaktap.spec import jsontext
 from leaktap.spec.case import UNSCRIPTED, Say, Script
-from leaktap.spec.dialects import for_path
+from leaktap.spec.dialects import for_path, path_of
 from leaktap.spec.markers import Markers
 from leaktap.spec.observation import Message
 from leaktap.spec.values import Passage
@@ -119,6 +119,9 @@ class Provider:
             return answer_side_route(request, body.json or {})
         if body.json is None:
             return json_response(400, dialect.error(400, "the body is not a JSON object"), dialect.name)
+        asked = dialect.incoming(path_of(request.target), request.target.partition("?")[2], body.json)
+        if routine := dialect.housekeeping(asked):
+            return json_response(routine.status, routine.body, headers=routine.headers)
         script = _UNSCRIPTED
         if marker is not None and marker in self._scripts:
             script = self._scripts[marker]
@@ -131,7 +134,7 @@ class Provider:
         def heard(echo: str) -> list[str]:
             return body.strings if echo == marker else self._heard.get(echo, [])
 
-        return play(script, dialect, body.json, heard, request.header("accept-encoding"))
+        return play(script, dialect, asked, heard, request.header("accept-encoding"))
 
     def _forget(self, marker: str, script: Script) -> None:
         self._markers.discard(marker)

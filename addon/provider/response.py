@@ -4,14 +4,18 @@ from typing import Any, NamedTuple
 
 from msgspec import Struct
 
+from leaktap.spec.dialects.base import SSE
 from leaktap.spec.jsontext import dump
 from leaktap.spec.observation import Answer, Headers
 
 JSON_HEADERS: Headers = (("content-type", "application/json"),)
-STREAM_HEADERS: Headers = (
-    ("content-type", "text/event-stream; charset=utf-8"),
-    ("cache-control", "no-cache"),
-)
+
+
+def stream_headers(content_type: str) -> Headers:
+    return ("content-type", content_type), ("cache-control", "no-cache")
+
+
+STREAM_HEADERS = stream_headers(f"{SSE}; charset=utf-8")
 
 
 class Write(NamedTuple):
@@ -22,11 +26,15 @@ class Write(NamedTuple):
 
 
 class Response(Struct, frozen=True, kw_only=True):
-    """`headers` leaves the framing of the body to whoever writes it."""
+    """`headers` leaves the framing of the body to whoever writes it.
+
+    With `hangs_up`, the connection is cut after the writes, before the reply ends.
+    """
 
     headers: Headers
     writes: tuple[Write, ...]
     answer: Answer
+    hangs_up: bool = False
 
     @property
     def status(self) -> int:
@@ -38,7 +46,8 @@ class Response(Struct, frozen=True, kw_only=True):
 
 
 def json_response(status: int, body: Any, dialect: str | None = None, headers: Headers = ()) -> Response:
-    writes = (Write(dump(body).encode()),)
+    """A `body` of None makes an empty reply."""
+    writes = () if body is None else (Write(dump(body).encode()),)
     return Response(
         headers=JSON_HEADERS + headers, writes=writes, answer=Answer(status=status, dialect=dialect)
     )

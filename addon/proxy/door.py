@@ -3,6 +3,7 @@
 import hmac
 import re
 from collections.abc import Iterable, Iterator
+from urllib.parse import unquote_to_bytes
 
 from leaktap.addon.provider.response import Response, json_response
 from leaktap.addon.scan import Scanner
@@ -11,9 +12,12 @@ from leaktap.spec.dialects.writing import openai_error
 from leaktap.spec.observation import Message
 from leaktap.spec.values import Value
 
-_CARRIERS = ("authorization", "x-api-key", TOKEN_HEADER)
+_CARRIERS = ("authorization", "x-api-key", "api-key", "x-goog-api-key", TOKEN_HEADER)
+"""The headers in which providers take a key."""
 _CARRIER_LINE = re.compile(rf"(?im)^({'|'.join(_CARRIERS)}):([^\r\n]*)".encode())
 _BEARER = re.compile(r"(?i)\Abearer +")
+_AWS_KEY_ID = re.compile(r"\AAWS4-\S+ +Credential=([^\s,]+?)/\d{8}/")
+_QUERY_KEY = re.compile(r"[?&]key=([^&#]*)")
 
 
 class Door:
@@ -43,9 +47,12 @@ def unauthorised() -> Response:
 
 
 def _offers(request: Message) -> Iterator[bytes]:
-    """The lines after a malformed one are unparsed, but the request is still the gateway's."""
+    """Whatever stands where some API puts its key. A signed AWS request shows only its key's id."""
+    yield from map(unquote_to_bytes, _QUERY_KEY.findall(request.target))
+    # The lines after a malformed one are unparsed, but the request is still the gateway's.
     lines = (match.groups() for match in _CARRIER_LINE.finditer(request.unparsed))
     unparsed = [(name.decode(), value.decode("latin-1").strip()) for name, value in lines]
     for name, value in (*request.headers, *unparsed):
         if name.lower() in _CARRIERS:
-            yield _BEARER.sub("", value).encode("latin-1")
+            signed = _AWS_KEY_ID.match(value)
+            yield (signed[1] if signed else _BEARER.sub("", value)).encode("latin-1")

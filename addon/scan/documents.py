@@ -16,7 +16,7 @@ _DECODER = json.JSONDecoder(
 )
 
 # Keys that say which of several interleaved texts an object continues.
-_STRANDS = frozenset({"index", "output_index", "content_index", "summary_index"})
+_STRANDS = frozenset({"index", "output_index", "content_index", "summary_index", "contentBlockIndex"})
 
 _NEXT = re.compile(r"[\s,\x1e]*")
 _PAIR = re.compile(r'"([\w-]{1,64})"\s*:\s*"((?:[^"\\]++|\\.)*+)')

@@ -8,7 +8,7 @@ from leaktap.addon.scan.compression import TooLargeError, decode_body
 from leaktap.addon.scan.documents import read_json, read_stream
 from leaktap.addon.scan.fields import Fields, Leaf
 from leaktap.addon.scan.places import Place
-from leaktap.spec import sse
+from leaktap.spec import eventstream, sse
 from leaktap.spec.hits import Channel
 from leaktap.spec.limits import MAX_BODY_BYTES
 from leaktap.spec.observation import Headers, Message
@@ -101,6 +101,8 @@ def _read_content(fields: Fields, place: Place, data: bytes, budget: Budget, dep
     if len(data) > MAX_FIELDS and sum(map(data.count, b",:[\n\r&")) > 2 * MAX_FIELDS:
         budget.report(TOO_MANY_FIELDS)
         fields.undecoded.append(Leaf(data, place, fields.message))
+    elif eventstream.is_framed(data):
+        _read_frames(fields, place, data, budget)
     elif _JSON.match(data):
         read_json(fields, place, _as_text(fields, place, data).lstrip(), budget)
     elif depth < _MAX_MULTIPART_DEPTH and (boundary := _boundary(data)):
@@ -144,6 +146,12 @@ def _read_events(fields: Fields, place: Place, data: bytes, budget: Budget) -> N
             fields.add(child, value.removeprefix(" ").encode())
         else:
             read_json(fields, place, line, budget)
+
+
+def _read_frames(fields: Fields, place: Place, data: bytes, budget: Budget) -> None:
+    """The bytes are kept too, for the frames' headers and for whatever follows a damaged frame."""
+    read_stream(fields, place, [event.data for event in eventstream.FrameDecoder().feed(data)], budget)
+    fields.undecoded.append(Leaf(data, place, fields.message))
 
 
 def _read_multipart(fields: Fields, place: Place, parts: list[bytes], budget: Budget, depth: int) -> None:

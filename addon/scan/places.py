@@ -12,6 +12,8 @@ summary_index sequence_number tool_call_id tool_use_id call_id stream stream_opt
 n seed max_tokens max_completion_tokens max_output_tokens encoding_format api-version
 host accept accept-encoding authorization cache-control connection content-encoding content-length
 content-type date server transfer-encoding user-agent x-api-key anthropic-version x-request-id
+modelversion responseid finishreason usagemetadata contentblockindex stopreason tooluseid metrics
+jsonrpc progresstoken api-key x-goog-api-key x-amz-date mcp-protocol-version mcp-method mcp-session-id
 """
 ENVELOPE = frozenset(_ENVELOPE.split())
 

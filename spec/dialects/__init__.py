@@ -3,21 +3,49 @@
 import codecs
 from urllib.parse import unquote
 
-from leaktap.spec import jsontext, sse
+from leaktap.spec import eventstream, jsontext, sse
+from leaktap.spec.dialects.azure import Azure
 from leaktap.spec.dialects.base import Delta, Dialect, Reading
+from leaktap.spec.dialects.bedrock import Bedrock
 from leaktap.spec.dialects.chat import Chat
 from leaktap.spec.dialects.completions import Completions
 from leaktap.spec.dialects.embeddings import Embeddings
+from leaktap.spec.dialects.gemini import Gemini
+from leaktap.spec.dialects.gemini_embeddings import GeminiEmbeddings
+from leaktap.spec.dialects.mcp import Mcp
 from leaktap.spec.dialects.messages import Messages
 from leaktap.spec.dialects.responses import Responses
 from leaktap.spec.observation import Message
 
-__all__ = ["DIALECTS", "Delta", "Dialect", "Reading", "for_path", "path_of", "read_reply"]
+__all__ = [
+    "DEFAULT_ROUTES",
+    "DIALECTS",
+    "OPT_IN_ROUTES",
+    "Delta",
+    "Dialect",
+    "Reading",
+    "decoder_for",
+    "for_path",
+    "path_of",
+    "read_reply",
+]
 
-# The first path that fits wins, so `/chat/completions` stands before `/completions`.
-DIALECTS: dict[str, Dialect] = {
-    dialect.name: dialect for dialect in (Chat(), Responses(), Messages(), Completions(), Embeddings())
-}
+
+def _by_name(*dialects: Dialect) -> dict[str, Dialect]:
+    return {dialect.name: dialect for dialect in dialects}
+
+
+DEFAULT_ROUTES = _by_name(Chat(), Responses(), Messages(), Completions(), Embeddings())
+"""The APIs that every check tries."""
+
+OPT_IN_ROUTES = _by_name(Gemini(), Bedrock(), Mcp())
+"""Those that it tries when `--route` names them."""
+
+DIALECTS = DEFAULT_ROUTES | OPT_IN_ROUTES | _by_name(Azure(), GeminiEmbeddings())
+"""All that the capture answers in."""
+
+# The longest path that fits wins, so that `/chat/completions` is not taken for `/completions`.
+_LONGEST_FIRST = sorted(DIALECTS.values(), key=lambda dialect: -len(dialect.path))
 
 
 def path_of(target: str) -> str:
@@ -31,12 +59,22 @@ def path_of(target: str) -> str:
 def for_path(target: str) -> Dialect | None:
     """The dialect spoken at a request target, under any prefix."""
     path = path_of(target)
-    return next((dialect for dialect in DIALECTS.values() if path.endswith(dialect.path)), None)
+    return next((dialect for dialect in _LONGEST_FIRST if dialect.serves(path)), None)
+
+
+def decoder_for(body: bytes) -> sse.Decoder | eventstream.FrameDecoder:
+    """What turns this stream into events."""
+    return eventstream.FrameDecoder() if eventstream.is_framed(body) else sse.Decoder()
 
 
 def read_reply(dialect: Dialect, message: Message) -> Reading:
     """Read a decompressed reply as JSON or as events, by what it holds: gateways mislabel both."""
     body = message.body
+    if eventstream.is_framed(body):
+        frames = eventstream.FrameDecoder()
+        reading = dialect.read_stream(frames.feed(body))
+        reading.malformed += bool(frames.rest)
+        return reading
     if body.removeprefix(codecs.BOM_UTF8).lstrip()[:1] not in (b"{", b"["):
         decoder = sse.Decoder()
         events = decoder.feed(body)

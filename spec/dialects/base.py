@@ -1,13 +1,21 @@
-"""What a wire dialect must be able to do, on the provider's side and on the client's."""
+"""What a wire dialect must be able to do, on the provider's side and on the client's.
+
+Inside leaktap a request is one JSON object, which names its model under `model` and asks for a
+stream with `stream`. An API that says those things elsewhere, such as in the path, moves them out
+in `outgoing` and back in `incoming`. The defaults here are OpenAI's ways.
+"""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Generator, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple
 
 from msgspec import Struct
 
 from leaktap.spec.case import Field
+from leaktap.spec.observation import Headers, Message
 from leaktap.spec.sse import Event
+
+SSE = "text/event-stream"
 
 
 class Delta(NamedTuple):
@@ -35,23 +43,101 @@ class Reading(Struct, kw_only=True):
     malformed: int = 0
 
 
+class Outgoing(NamedTuple):
+    """A client's request as its API wants it. `path` follows the base URL, and may have a query."""
+
+    path: str
+    body: dict[str, Any]
+    headers: Headers = ()
+
+
+def payload_of(request: Mapping[str, Any]) -> dict[str, Any]:
+    """The body of a request whose path names the model, and says whether to stream."""
+    return {key: value for key, value in request.items() if key not in ("model", "stream")}
+
+
+class Unstreamed(NamedTuple):
+    """A provider's reply that is one JSON value or, with a `body` of None, empty."""
+
+    status: int
+    body: Any
+    headers: Headers = ()
+
+
+Greeting = Generator[Outgoing, Message, "Dialect"]
+"""Yields each request, is sent its reply, and returns the dialect to go on in."""
+
+
 class Dialect(ABC):
     """One API's wire format. Readers accept any JSON whatever and never raise."""
 
     name: ClassVar[str]
     path: ClassVar[str]
-    """What follows the base URL, such as `/chat/completions`."""
+    """What follows the base URL, such as `/chat/completions`. Reports call the route by it."""
+    home: ClassVar[str] = "/v1"
+    """The path of the API's usual base URL."""
+    vendor: ClassVar[str] = ""
+    """The word that goes before `home` in a gateway that keeps each vendor's API apart."""
     fields: ClassVar[tuple[Field, ...]]
     """The fields that a successful reply can carry. Without any, the dialect does not stream."""
+    rare_fields: ClassVar[tuple[Field, ...]] = ()
+    """More fields that a reply can carry. The reply suite only samples them."""
+    optional: ClassVar[bool] = False
+    """Whether a gateway may rightly answer this route itself, as it may count tokens."""
+    uncut: ClassVar[tuple[Field, ...]] = ()
+    """The fields whose text comes in one event, even in a stream."""
     ping: ClassVar[Event | None] = None
     """The dialect's own keep-alive event. Without one, a comment line does the job."""
+
+    # As the client
+
+    def greet(self) -> Greeting:
+        """What a client says before its first request. Raises `LeaktapError` if it cannot go on."""
+        yield from ()
+        return self
 
     @abstractmethod
     def ask(self, text: str, stream: bool, fields: Sequence[Field] = ()) -> dict[str, Any]:
         """The smallest request, less its model, that says `text` and invites a reply in `fields`."""
 
+    def outgoing(self, request: Mapping[str, Any]) -> Outgoing:
+        return Outgoing(self.path, dict(request))
+
     def auth_headers(self, key: str) -> dict[str, str]:
         return {"Authorization": f"Bearer {key}"}
+
+    def takes_as_stream(self, content_type: str) -> bool:
+        """Whether a client that asked for a stream can read a reply of this type."""
+        return self.stream_type({}).partition(";")[0] in content_type.lower()
+
+    @abstractmethod
+    def read_whole(self, payload: Any) -> Reading: ...
+
+    @abstractmethod
+    def read_stream(self, events: Sequence[Event]) -> Reading:
+        """Read events up to the terminator, or as far as they go."""
+
+    @abstractmethod
+    def is_terminator(self, event: Event) -> bool:
+        """Whether a client stops reading at this event."""
+
+    # As the provider
+
+    def serves(self, path: str) -> bool:
+        """Whether a request to `path`, under any prefix, is in this dialect."""
+        return path.endswith(self.path)
+
+    def incoming(self, path: str, query: str, body: dict[str, Any]) -> dict[str, Any]:
+        """The request that the methods below take."""
+        return body
+
+    def housekeeping(self, request: Mapping[str, Any]) -> Unstreamed | None:
+        """The answer to a request that no script answers, such as a handshake."""
+        return None
+
+    def fields_for(self, request: Mapping[str, Any]) -> tuple[Field, ...]:
+        """The fields that a reply to this very request can carry."""
+        return self.fields + self.rare_fields
 
     def streams_usage(self, request: Mapping[str, Any]) -> bool:
         """Whether a streamed reply to `request` counts its tokens. An unstreamed one always does."""
@@ -67,16 +153,22 @@ class Dialect(ABC):
     ) -> list[tuple[Event, Delta | None]]:
         """A streamed reply, each event beside the delta that it carries."""
 
+    def stream_type(self, request: Mapping[str, Any]) -> str:
+        """The content type of a streamed reply."""
+        return f"{SSE}; charset=utf-8"
+
+    def encode(self, request: Mapping[str, Any], events: Sequence[Event], newline: str = "\n") -> list[bytes]:
+        """The bytes of each event of a whole stream."""
+        return [event.encode(newline) for event in events]
+
+    def keep_alive(self, newline: str = "\n") -> bytes:
+        """What may stand between two events and says nothing. Empty if the API has no such thing."""
+        return self.ping.encode(newline) if self.ping else f": ping{newline * 2}".encode()
+
     @abstractmethod
     def error(self, status: int, message: str) -> dict[str, Any]:
         """An error body."""
 
-    @abstractmethod
-    def read_whole(self, payload: Any) -> Reading: ...
-
-    @abstractmethod
-    def read_stream(self, events: Sequence[Event]) -> Reading:
-        """Read events up to the terminator, or as far as they go."""
-
-    @abstractmethod
-    def is_terminator(self, event: Event) -> bool: ...
+    def failure(self, request: Mapping[str, Any], status: int, message: str) -> Unstreamed:
+        """The whole reply that reports an error."""
+        return Unstreamed(status, self.error(status, message))

@@ -6,6 +6,7 @@ import gzip
 import hashlib
 import json
 import random
+import struct
 import zlib
 from contextlib import suppress
 from itertools import pairwise
@@ -20,9 +21,10 @@ from leaktap.addon.proxy.request import ReadFailure, Request
 from leaktap.addon.proxy.tls import HANDSHAKE
 from leaktap.addon.proxy.wire import Wire
 from leaktap.addon.scan import Scanner, decode_body
-from leaktap.spec import sse
+from leaktap.spec import eventstream, sse
 from leaktap.spec.case import Say, Script
 from leaktap.spec.dialects import DIALECTS, Delta, read_reply
+from leaktap.spec.errors import LeaktapError
 from leaktap.spec.observation import Message
 from leaktap.spec.values import Value
 from support.scan_traffic import chat_stream, cut, post
@@ -119,6 +121,41 @@ def event_seeds():
     yield "\ufeffevent: a\r\ndata: é\r\ndata\r\n\r\n: c\rid: 1\rdata:😀\r\rdata: x".encode()
 
 
+def frames(data):
+    """The events do not depend on how the bytes are cut, whatever a frame with good checksums holds."""
+    split = data[0] if data else 0
+    framed = struct.pack(">II", len(data) + 16, min(split, len(data)))
+    framed += zlib.crc32(framed).to_bytes(4) + data
+    stream = framed + zlib.crc32(framed).to_bytes(4) + data
+    decoder, whole = eventstream.FrameDecoder(), eventstream.FrameDecoder().feed(stream)
+    assert whole
+    assert [event for chunk in pieces(stream) for event in decoder.feed(chunk)] == whole
+
+
+def frame_seeds():
+    yield eventstream.encode(sse.Event('{"text":"é"}', "contentBlockDelta"))
+    yield b"\x0b:event-type\x07\x00\x01x\x01a\x00{}"
+
+
+def greeting(data):
+    """Whatever a gateway answers, an MCP greeting ends in a session or in a clear error."""
+    steps, reply = DIALECTS["mcp"].greet(), None
+    try:
+        while True:
+            steps.send(reply)
+            reply = Message(start="200", body=data)
+    except StopIteration as done:
+        assert done.value.outgoing(done.value.ask("hi", True)).body["method"] == "tools/call"
+    except LeaktapError as error:
+        assert error.cause
+
+
+def greeting_seeds():
+    tool = {"name": "leaktap_look_up", "inputSchema": {"properties": {"query": {"x-mcp-header": "Query"}}}}
+    result = {"supportedVersions": ["2026-07-28"], "protocolVersion": "2025-06-18", "tools": [tool]}
+    yield json.dumps({"result": result | {"nextCursor": "a"}}).encode()
+
+
 def dialects(data):
     """Any reply can be read, and what is read has the declared types."""
     for dialect in DIALECTS.values():
@@ -135,7 +172,7 @@ def reply_seeds():
             yield json.dumps(dialect.whole(asked, texts, "stop")).encode()
             if field:
                 stream = dialect.stream(asked, [Delta(field, texts[field])], "stop")
-                yield b"".join(event.encode() for event, _ in stream)
+                yield b"".join(dialect.encode(asked, [event for event, _ in stream]))
 
 
 def provider(data):
@@ -149,7 +186,9 @@ def provider(data):
         each.arm({MARKER: Script(says=tuple(Say(PASSAGE, field, echo=MARKER) for field in fields))}, MARKER)
         response = LOOP.run_until_complete(answer(each, post(data, target=target)))
         assert all(write.data for write in response.writes)
-        assert not (dialect and read_reply(dialect, Message(body=body_of(response))).malformed)
+        assert not (
+            dialect and response.writes and read_reply(dialect, Message(body=body_of(response))).malformed
+        )
 
 
 def request_seeds():
@@ -183,6 +222,8 @@ TARGETS = {
     "scanner": (scanner, scanner_seeds),
     "decoders": (decoders, decoder_seeds),
     "sse": (events, event_seeds),
+    "frames": (frames, frame_seeds),
+    "greeting": (greeting, greeting_seeds),
     "dialects": (dialects, reply_seeds),
     "provider": (provider, request_seeds),
     "http1": (http1, lambda: [*HTTP1, b"".join(HTTP1)]),

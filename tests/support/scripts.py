@@ -17,8 +17,13 @@ PASSAGE = Passage("user", (BEFORE, AFTER), (EMAIL,))
 
 def request(text=MARKER, route="chat", stream=True, headers=(), **extra):
     dialect = DIALECTS[route]
-    body = json.dumps(dialect.ask(text, stream) | extra).encode()
-    return Message(start="POST", target=f"/v1{dialect.path}", headers=headers, body=body)
+    path, body, _ = dialect.outgoing(dialect.ask(text, stream))
+    return Message(
+        start="POST",
+        target=f"/v1{path or dialect.path}",
+        headers=headers,
+        body=json.dumps(body | extra).encode(),
+    )
 
 
 async def answer(provider, message):

@@ -6,9 +6,8 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 from leaktap.cli.judge.calls import model_calls, relayed_call
-from leaktap.spec import sse
 from leaktap.spec.case import Field, Framing
-from leaktap.spec.dialects import DIALECTS
+from leaktap.spec.dialects import DIALECTS, decoder_for
 from leaktap.spec.observation import Observation, Reply
 from leaktap.spec.reports.check import Latency, StreamTiming
 
@@ -43,7 +42,7 @@ def stream_timing(observation: Observation) -> StreamTiming | None:
 
 def _progress(observation: Observation, reply: Reply) -> list[tuple[float, int]]:
     """For each event that brought text, its time and the characters received so far."""
-    dialect, decoder = DIALECTS[observation.case.route], sse.Decoder()
+    dialect, decoder = DIALECTS[observation.case.route], decoder_for(reply.message.body)
     progress, start, total = [], 0, 0
     for at, end in reply.arrivals:
         for event in decoder.feed(reply.message.body[start:end]):

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from leaktap.addon.provider import Provider
 from leaktap.spec.case import UNSCRIPTED, Cut, Field, Framing, Hold, Say, Script
-from leaktap.spec.dialects import DIALECTS
+from leaktap.spec.dialects import DIALECTS, read_reply
 from leaktap.spec.markers import marker
 from leaktap.spec.observation import Message
 from support.scripts import AFTER, BEFORE, MARKER, PASSAGE, answer, body_of, play, request
@@ -151,4 +151,4 @@ async def test_any_json_is_answered(route):
             message = request(route=route, stream=stream, note=text, **keys)
             response = await play(*says, message=message, framing=framing)
             assert (response.status, response.answer.missed_echo) == (200, False)
-            assert body_of(response).decode()
+            assert not read_reply(DIALECTS[route], Message(body=body_of(response))).malformed

@@ -8,10 +8,16 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from leaktap.spec.case import TOOL_NAME, Field
-from leaktap.spec.dialects import DIALECTS, Delta, Reading, for_path
+from leaktap.spec.dialects import DEFAULT_ROUTES, DIALECTS, Delta, Reading, for_path
 from leaktap.spec.sse import Event
 
-TALKING = [dialect for dialect in DIALECTS.values() if dialect.fields]
+TALKING = [
+    dialect
+    for dialect in DIALECTS.values()
+    if Field.TOOL_ARGUMENTS in dialect.fields or dialect.name == "completions"
+]
+TERMINATED = [dialect for dialect in DEFAULT_ROUTES.values() if dialect.fields]
+each_terminated = pytest.mark.parametrize("dialect", TERMINATED, ids=lambda dialect: dialect.name)
 each_talking = pytest.mark.parametrize("dialect", TALKING, ids=lambda dialect: dialect.name)
 each = pytest.mark.parametrize("dialect", DIALECTS.values(), ids=DIALECTS)
 
@@ -41,10 +47,12 @@ def test_every_field_comes_back(dialect, finish):
             events = events_of(dialect, texts, {"stream_options": {"include_usage": True}}, finish, with_text)
             whole.summary = texts if dialect.name == "responses" else {}
             assert dialect.read_stream(events) == whole
-            assert [event for event in events if dialect.is_terminator(event)] == events[-1:]
+            assert [event for event in events if dialect.is_terminator(event)] == events[-1:] * (
+                dialect.name not in ("gemini", "bedrock")
+            )
 
 
-@each_talking
+@each_terminated
 def test_a_stream_is_read_up_to_its_terminator(dialect):
     texts = texts_in([Field.CONTENT])
     events = events_of(dialect, texts)
@@ -52,7 +60,7 @@ def test_a_stream_is_read_up_to_its_terminator(dialect):
     assert dialect.read_stream(events + events).texts == texts
 
 
-@each_talking
+@each_terminated
 def test_text_that_names_a_terminator_is_none(dialect):
     deltas = [Delta(Field.CONTENT, text) for text in ("[DONE]", "message_stop", "response.completed")]
     assert sum(dialect.is_terminator(event) for event, _ in dialect.stream({}, deltas, "stop")) == 1
@@ -60,7 +68,7 @@ def test_text_that_names_a_terminator_is_none(dialect):
 
 @each_talking
 def test_usage_is_streamed_as_promised(dialect):
-    promised = dialect.name in ("responses", "messages")
+    promised = dialect.name in ("responses", "messages", "gemini", "bedrock")
     assert dialect.read_stream(events_of(dialect, {})).usage == dialect.streams_usage({}) == promised
 
 
@@ -84,12 +92,14 @@ def test_responses_events_are_numbered_through_their_life_cycle():
 def test_a_reply_repeats_only_the_model_and_holds_no_number_but_its_time(dialect):
     request = dict.fromkeys(["user", "instructions", "id", "metadata", "tools"], "private")
     request |= dialect.ask("private", True) | {"model": "small"}
+    if dialect.name == "mcp":
+        request["id"] = "call"  # JSON-RPC repeats it
     texts = texts_in(dialect.fields)
     events = events_of(dialect, texts, request)
     wire = json.dumps(dialect.whole(request, texts, "stop"), ensure_ascii=False) + "".join(
         e.data for e in events
     )
-    assert "small" in wire
+    assert "small" in wire or dialect.name not in DEFAULT_ROUTES
     assert "private" not in wire
     assert not re.search(r"\d{4}", re.sub(r'"created(_at)?": ?\d+', "", wire))
 
@@ -99,7 +109,7 @@ def test_an_error_is_read_as_one(dialect):
     assert dialect.read_whole(dialect.error(500, "no")) == Reading(error=True)
 
 
-@each
+@pytest.mark.parametrize("dialect", DEFAULT_ROUTES.values(), ids=DEFAULT_ROUTES)
 def test_a_request_asks_for_no_more_than_it_needs(dialect):
     plain = dialect.ask("hello", False, [Field.CONTENT, Field.REASONING, Field.REFUSAL])
     assert set(plain) <= {"messages", "input", "prompt", "max_tokens"}
@@ -127,7 +137,13 @@ def test_each_input_gets_a_vector_of_its_own(given_input, count):
     ("target", "name"),
     [
         ("/v1/chat/completions", "chat"),
-        ("/openai/deployments/x/chat/completions?api-version=1", "chat"),
+        ("/openai/deployments/x/chat/completions?api-version=1", "azure"),
+        ("/v1beta/models/m:streamGenerateContent?alt=sse", "gemini"),
+        ("/v1/projects/p/locations/l/publishers/google/models/m%3AgenerateContent", "gemini"),
+        ("/v1beta/models/m:embedContent", "gemini-embeddings"),
+        ("/model/arn%3Aaws%2Fm/converse-stream", "bedrock"),
+        ("/converse", None),
+        ("/v1/mcp/", "mcp"),
         ("/chat/completions/", "chat"),
         ("http://localhost:1/v1/responses/?a=/messages", "responses"),
         ("/v1/messages?beta=true", "messages"),

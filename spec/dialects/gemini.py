@@ -1,0 +1,181 @@
+"""Google's Gemini, on its own API and on Vertex AI."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import Any
+from urllib.parse import parse_qs, quote
+
+from leaktap.spec import jsontext
+from leaktap.spec.case import TOOL_NAME, Field
+from leaktap.spec.dialects.base import Delta, Dialect, Outgoing, Reading, payload_of
+from leaktap.spec.dialects.reading import Reader, as_arguments, as_object, as_objects, as_word
+from leaktap.spec.dialects.writing import (
+    INPUT_TOKENS,
+    OUTPUT_TOKENS,
+    TOOL,
+    TOOL_SCHEMA,
+    Json,
+    model_of,
+    new_id,
+)
+from leaktap.spec.sse import Event
+
+_WHOLE, _STREAMED = ":generateContent", ":streamGenerateContent"
+_AS_ARRAY = "(array)"
+"""Set in a request that did not ask for `alt=sse`. Its stream is one JSON array, sent bit by bit."""
+
+_USAGE = {
+    "promptTokenCount": INPUT_TOKENS,
+    "candidatesTokenCount": OUTPUT_TOKENS,
+    "totalTokenCount": INPUT_TOKENS + OUTPUT_TOKENS,
+}
+_REASONS = {"stop": "STOP", "length": "MAX_TOKENS"}
+_FILTERS = ("SAFETY", "RECITATION", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII", "MODEL_ARMOR")
+_FINISHES = {reason: finish for finish, reason in _REASONS.items()} | dict.fromkeys(_FILTERS, "filtered")
+_STATUSES = {
+    401: "UNAUTHENTICATED",
+    403: "PERMISSION_DENIED",
+    404: "NOT_FOUND",
+    429: "RESOURCE_EXHAUSTED",
+    503: "UNAVAILABLE",
+}
+
+
+def model_path(request: Mapping[str, Any]) -> str:
+    return f"/models/{quote(model_of(request).removeprefix('models/'))}"
+
+
+def _part(field: Field, text: str) -> Json:
+    if field is Field.TOOL_ARGUMENTS:
+        return {"functionCall": {"name": TOOL_NAME, "args": as_object(jsontext.parse(text))}}
+    return {"text": text, "thought": True} if field is Field.REASONING else {"text": text}
+
+
+def _index(field: Field) -> int:
+    return int(field is Field.SECOND_CHOICE)
+
+
+def _candidate(index: int, parts: list[Json], finish: str | None = None) -> Json:
+    candidate = {"content": {"role": "model", "parts": parts or [{"text": ""}]}, "index": index}
+    return candidate | {"finishReason": _REASONS.get(finish, finish)} if finish else candidate
+
+
+def _last_chunk(said: Sequence[tuple[Field, str]], fields: Collection[Field], finish: str) -> Json:
+    """Says `said`, and finishes each candidate that `fields` belong to."""
+    finish = "stop" if Field.TOOL_ARGUMENTS in fields else finish
+    candidates = [
+        _candidate(index, [_part(field, text) for field, text in said if _index(field) == index], finish)
+        for index in range(1 + (Field.SECOND_CHOICE in fields))
+    ]
+    return {"candidates": candidates, "usageMetadata": dict(_USAGE)}
+
+
+def _envelope(request: Mapping[str, Any]) -> Json:
+    return {"modelVersion": model_of(request), "responseId": new_id("reply-")}
+
+
+def _read(reader: Reader, chunks: Iterable[Json]) -> Reading:
+    reading = reader.reading
+    for chunk in chunks:
+        reading.usage |= bool(chunk.get("usageMetadata"))
+        if as_object(chunk.get("promptFeedback")).get("blockReason"):
+            reading.finish = "filtered"
+        for position, candidate in enumerate(as_objects(chunk.get("candidates"))):
+            first = not candidate.get("index", position)
+            for part in as_objects(as_object(candidate.get("content")).get("parts")):
+                _read_part(reader, part, first)
+            if first and (reason := as_word(candidate.get("finishReason"))):
+                reading.finish, reading.terminated = _FINISHES.get(reason, reason), True
+    # Gemini has no finish reason of its own for a call.
+    if Field.TOOL_ARGUMENTS in reader.result().texts and reading.finish == "stop":
+        reading.finish = "tool"
+    return reading
+
+
+def _read_part(reader: Reader, part: Json, first: bool) -> None:
+    text = as_word(part.get("text"))
+    if not first:
+        reader.add(Field.SECOND_CHOICE, text)
+        return
+    reader.add(Field.REASONING if part.get("thought") else Field.CONTENT, text)
+    reader.add(Field.TOOL_ARGUMENTS, as_arguments(as_object(part.get("functionCall")).get("args")))
+
+
+class Gemini(Dialect):
+    name = "gemini"
+    path = f"/models/MODEL{_WHOLE}"
+    home = "/v1beta"
+    vendor = "gemini"
+    fields = (Field.CONTENT, Field.TOOL_ARGUMENTS, Field.REASONING, Field.SECOND_CHOICE)
+    uncut = (Field.TOOL_ARGUMENTS,)
+
+    def ask(self, text: str, stream: bool, fields: Sequence[Field] = ()) -> Json:
+        request: Json = {"contents": [{"role": "user", "parts": [{"text": text}]}]}
+        if Field.TOOL_ARGUMENTS in fields:
+            request["tools"] = [{"functionDeclarations": [{**TOOL, "parameters": TOOL_SCHEMA}]}]
+        if Field.SECOND_CHOICE in fields:
+            request["generationConfig"] = {"candidateCount": 2}
+        return request | {"stream": True} if stream else request
+
+    def outgoing(self, request: Mapping[str, Any]) -> Outgoing:
+        action = f"{_STREAMED}?alt=sse" if request.get("stream") else _WHOLE
+        return Outgoing(model_path(request) + action, payload_of(request))
+
+    def auth_headers(self, key: str) -> dict[str, str]:
+        # Vertex AI and many gateways read the bearer key instead.
+        return super().auth_headers(key) | {"x-goog-api-key": key}
+
+    def read_whole(self, payload: Any) -> Reading:
+        reader = Reader()
+        return _read(reader, map(reader.payload, payload if isinstance(payload, list) else [payload]))
+
+    def read_stream(self, events: Sequence[Event]) -> Reading:
+        reader = Reader()
+        return _read(reader, (chunk for _, chunk in reader.payloads(events)))
+
+    def is_terminator(self, event: Event) -> bool:
+        return False
+
+    def serves(self, path: str) -> bool:
+        return path.endswith((_WHOLE, _STREAMED))
+
+    def incoming(self, path: str, query: str, body: Json) -> Json:
+        model = path.rpartition(":")[0].rpartition("/")[2]
+        options = parse_qs(query)
+        as_array = "sse" not in options.get("alt", options.get("$alt", []))
+        return body | {"model": model, "stream": path.endswith(_STREAMED), _AS_ARRAY: as_array}
+
+    def whole(self, request: Mapping[str, Any], texts: Mapping[Field, str], finish: str) -> Json:
+        return _last_chunk(list(texts.items()), texts, finish) | _envelope(request)
+
+    def stream(
+        self, request: Mapping[str, Any], deltas: Sequence[Delta], finish: str, finish_with_text: bool = False
+    ) -> list[tuple[Event, Delta | None]]:
+        call = [delta for delta in deltas if delta.field in self.uncut]
+        said = [(delta, delta) for delta in deltas if delta.field not in self.uncut]
+        if call:
+            said.append((Delta(Field.TOOL_ARGUMENTS, "".join(delta.text for delta in call)), call[-1]))
+        last, carried = said.pop() if finish_with_text and said else (None, None)
+        chunks: list[tuple[Json, Delta | None]] = [
+            ({"candidates": [_candidate(_index(text.field), [_part(*text)])]}, delta) for text, delta in said
+        ]
+        fields = {delta.field for delta in deltas}
+        chunks.append((_last_chunk([last] if last else [], fields, finish), carried))
+        envelope = _envelope(request)
+        return [(Event(jsontext.dump(chunk | envelope)), delta) for chunk, delta in chunks]
+
+    def stream_type(self, request: Mapping[str, Any]) -> str:
+        return "application/json" if request.get(_AS_ARRAY) else super().stream_type(request)
+
+    def encode(self, request: Mapping[str, Any], events: Sequence[Event], newline: str = "\n") -> list[bytes]:
+        if not request.get(_AS_ARRAY):
+            return super().encode(request, events, newline)
+        items = [(f",{newline}" if at else "[") + event.data for at, event in enumerate(events)]
+        items[-1] += "]"
+        return [item.encode() for item in items]
+
+    def keep_alive(self, newline: str = "\n") -> bytes:
+        return b""
+
+    def error(self, status: int, message: str) -> Json:
+        word = _STATUSES.get(status, "INTERNAL" if status >= 500 else "INVALID_ARGUMENT")
+        return {"error": {"code": status, "message": message, "status": word}}

@@ -1,0 +1,251 @@
+"""MCP over Streamable HTTP. The capture is a tool server, and the driver an agent that calls its tool."""
+
+import hashlib
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+from urllib.parse import quote
+
+from leaktap.spec import jsontext
+from leaktap.spec.case import TOOL_KEY, Field
+from leaktap.spec.dialects.base import Delta, Dialect, Greeting, Outgoing, Reading, Unstreamed
+from leaktap.spec.dialects.mcp_session import (
+    CURRENT,
+    IDENTITY,
+    META,
+    NOTES,
+    TOOL_DESCRIPTION,
+    TOOL_NAME,
+    WITH_HANDSHAKE,
+    McpSession,
+    NoSession,
+    is_response,
+    open_current,
+    open_with_handshake,
+)
+from leaktap.spec.dialects.reading import Reader, as_object, as_objects, as_word
+from leaktap.spec.dialects.writing import Json, by_field
+from leaktap.spec.errors import LeaktapError
+from leaktap.spec.sse import Event
+
+HANDSHAKE = "handshake"
+"""Set in a request that goes by a revision with a handshake, even if the gateway has the current one."""
+
+_CALL, _READ, _PROGRESS = "tools/call", "resources/read", "notifications/progress"
+_INTERNAL_ERROR, _INVALID_PARAMS, _NO_SUCH_METHOD = -32603, -32602, -32601
+
+_ARGUMENTS = {
+    "query": {"type": "string"},
+    "filter": {"type": "object"},
+    "customer": {"type": "string", "x-mcp-header": "Customer"},
+    "stream": {"type": "boolean"},
+}
+_TOOL = {
+    "name": TOOL_NAME,
+    "description": TOOL_DESCRIPTION,
+    "inputSchema": {"type": "object", "properties": _ARGUMENTS, "required": ["query"]},
+}
+_CAPABILITIES: Json = {"tools": {}, "resources": {}}
+_UNCACHED = {"ttlMs": 0, "cacheScope": "private"}
+_LISTS: dict[str, Json] = {
+    "server/discover": {"supportedVersions": [CURRENT, *WITH_HANDSHAKE], "capabilities": _CAPABILITIES},
+    "tools/list": {"tools": [_TOOL]},
+    "resources/list": {"resources": []},
+    "resources/templates/list": {"resourceTemplates": [{"name": "notes", "uriTemplate": NOTES + "{topic}"}]},
+    "prompts/list": {"prompts": []},
+}
+
+
+def _id_of(request: Mapping[str, Any]) -> str:
+    """The same whenever a request is written out, and free of digits, which a detector might take up."""
+    return "".join(
+        chr(ord("a") + byte % 26) for byte in hashlib.sha256(ascii(request).encode()).digest()[:12]
+    )
+
+
+def _params(request: Mapping[str, Any]) -> Json:
+    return as_object(request.get("params"))
+
+
+def _meta(request: Mapping[str, Any], key: str) -> Any:
+    return as_object(_params(request).get("_meta")).get(key)
+
+
+def _scalar(node: Any) -> str | int | None:
+    return node if isinstance(node, str | int) else None
+
+
+def _response(request: Mapping[str, Any], result: Json, cacheable: bool = False) -> Json:
+    if _meta(request, f"{META}protocolVersion"):
+        result = result | {"resultType": "complete"} | (_UNCACHED if cacheable else {})
+    return {"jsonrpc": "2.0", "id": _scalar(request.get("id")), "result": result}
+
+
+def _error(request: Mapping[str, Any], code: int, message: str) -> Json:
+    return {"jsonrpc": "2.0", "id": _scalar(request.get("id")), "error": {"code": code, "message": message}}
+
+
+def _resource(text: str) -> Json:
+    return {"uri": f"{NOTES}found", "mimeType": "text/plain", "text": text}
+
+
+def _block(field: Field, text: str) -> Json:
+    if field is Field.EMBEDDED_RESOURCE:
+        return {"type": "resource", "resource": _resource(text)}
+    if field is Field.RESOURCE_LINK:
+        return {"type": "resource_link", "uri": f"{NOTES}found", "name": "found", "description": text}
+    return {"type": "text", "text": text}
+
+
+def _tool_result(texts: Mapping[Field, str]) -> Json:
+    blocks = [_block(field, texts[field]) for field in texts if field is not Field.STRUCTURED]
+    result = {"content": blocks, "isError": Field.TOOL_ERROR in texts}
+    if Field.STRUCTURED in texts:
+        result["structuredContent"] = {"records": [{TOOL_KEY: texts[Field.STRUCTURED]}]}
+    return result
+
+
+def _read(reader: Reader, messages: Iterable[Json]) -> Reading:
+    for message in messages:
+        if message.get("method") == _PROGRESS:
+            reader.add(Field.PROGRESS, as_word(_params(message).get("message")))
+        elif is_response(message):
+            if isinstance(message.get("result"), dict):
+                _read_result(reader, message["result"])
+            break
+    return reader.result()
+
+
+def _read_result(reader: Reader, result: Json) -> None:
+    reading = reader.reading
+    reading.finish, reading.terminated = "stop", True
+    reading.error |= bool(result.get("isError"))
+    for block in as_objects(result.get("content")):
+        reader.add(Field.TOOL_ERROR if result.get("isError") else Field.CONTENT, as_word(block.get("text")))
+        reader.add(Field.EMBEDDED_RESOURCE, as_word(as_object(block.get("resource")).get("text")))
+        reader.add(Field.RESOURCE_LINK, as_word(block.get("description")))
+    for record in as_objects(as_object(result.get("structuredContent")).get("records")):
+        reader.add(Field.STRUCTURED, as_word(record.get(TOOL_KEY)))
+    for resource in as_objects(result.get("contents")):
+        reader.add(Field.RESOURCE, as_word(resource.get("text")))
+
+
+class Mcp(Dialect):
+    """A request holds the tool's `arguments` and any `_meta`, or the `topic` of a resource to read.
+
+    `sessions` are those that a greeting opened, the newest revision first.
+    """
+
+    name = "mcp"
+    path = home = "/mcp"
+    uncut = (
+        Field.CONTENT,
+        Field.STRUCTURED,
+        Field.EMBEDDED_RESOURCE,
+        Field.RESOURCE_LINK,
+        Field.RESOURCE,
+        Field.TOOL_ERROR,
+    )
+    fields = (*uncut, Field.PROGRESS)
+
+    def __init__(self, sessions: Sequence[McpSession] = ()) -> None:
+        self.sessions = sessions or [McpSession()]
+
+    def greet(self) -> Greeting:
+        """Open a session of each kind that the gateway has, since it may guard only one."""
+        sessions, failures = [], []
+        for opening in (open_current, open_with_handshake):
+            try:
+                sessions.append((yield from opening()))
+            except LeaktapError as failure:
+                failures.append(failure)
+        if not sessions:
+            raise next((each for each in failures if not isinstance(each, NoSession)), failures[-1])
+        return Mcp(sessions)
+
+    def ask(self, text: str, stream: bool, fields: Sequence[Field] = ()) -> Json:
+        request: Json = {"topic": text} if Field.RESOURCE in fields else {"arguments": {"query": text}}
+        return request | {"stream": True} if stream else request
+
+    def outgoing(self, request: Mapping[str, Any]) -> Outgoing:
+        session = self.sessions[-1 if request.get(HANDSHAKE) else 0]
+        number = _id_of(request)
+        meta = request.get("_meta", {}) | ({"progressToken": number} if request.get("stream") else {})
+        params = {"_meta": meta} if meta else {}
+        if "topic" in request:
+            return session.request(_READ, {"uri": session.notes + quote(request["topic"]), **params}, number)
+        # A gateway that makes the call anew may drop the progress token, but not an argument.
+        arguments = request["arguments"] | ({"stream": True} if request.get("stream") else {})
+        return session.request(_CALL, {"name": session.tool, "arguments": arguments, **params}, number)
+
+    def takes_as_stream(self, content_type: str) -> bool:
+        return super().takes_as_stream(content_type) or "application/json" in content_type.lower()
+
+    def read_whole(self, payload: Any) -> Reading:
+        reader = Reader()
+        return _read(reader, [reader.payload(payload)])
+
+    def read_stream(self, events: Sequence[Event]) -> Reading:
+        reader = Reader()
+        return _read(reader, (message for _, message in reader.payloads(events)))
+
+    def is_terminator(self, event: Event) -> bool:
+        return is_response(jsontext.parse(event.data))
+
+    def incoming(self, path: str, query: str, body: Json) -> Json:
+        asked = as_object(_params(body).get("arguments")).get("stream") is True
+        return body | {"stream": asked or _meta(body, "progressToken") is not None}
+
+    def housekeeping(self, request: Mapping[str, Any]) -> Unstreamed | None:
+        method = as_word(request.get("method"))
+        if "id" not in request or not method:
+            return Unstreamed(202, None)
+        if method in (_CALL, _READ):
+            return None
+        if method in _LISTS:
+            return Unstreamed(200, _response(request, _LISTS[method], cacheable=True))
+        if method == "initialize":
+            asked = _params(request).get("protocolVersion")
+            revision = asked if asked in WITH_HANDSHAKE else WITH_HANDSHAKE[0]
+            result = {"protocolVersion": revision, "capabilities": _CAPABILITIES, "serverInfo": IDENTITY}
+            return Unstreamed(200, _response(request, result))
+        if method == "ping":
+            return Unstreamed(200, _response(request, {}))
+        # After a handshake, a 404 would say that the session has ended.
+        status = 404 if _meta(request, f"{META}protocolVersion") else 200
+        return Unstreamed(status, _error(request, _NO_SUCH_METHOD, "no such method"))
+
+    def fields_for(self, request: Mapping[str, Any]) -> tuple[Field, ...]:
+        if request.get("method") == _READ:
+            return (Field.RESOURCE,)
+        left_out = [Field.RESOURCE] + [Field.PROGRESS] * (_meta(request, "progressToken") is None)
+        return tuple(field for field in self.fields if field not in left_out)
+
+    def streams_usage(self, request: Mapping[str, Any]) -> bool:
+        return False
+
+    def whole(self, request: Mapping[str, Any], texts: Mapping[Field, str], finish: str) -> Json:
+        if request.get("method") == _READ:
+            return _response(request, {"contents": [_resource("".join(texts.values()))]}, cacheable=True)
+        return _response(request, _tool_result(texts))
+
+    def stream(
+        self, request: Mapping[str, Any], deltas: Sequence[Delta], finish: str, finish_with_text: bool = False
+    ) -> list[tuple[Event, Delta | None]]:
+        groups, token = by_field(deltas), _scalar(_meta(request, "progressToken"))
+        messages: list[tuple[Json, Delta | None]] = []
+        for step, delta in enumerate(groups.pop(Field.PROGRESS, []), 1):
+            params = {"progressToken": token, "progress": step, "message": delta.text}
+            messages.append(({"jsonrpc": "2.0", "method": _PROGRESS, "params": params}, delta))
+        texts = {field: "".join(delta.text for delta in own) for field, own in groups.items()}
+        carried = next((delta for delta in deltas if delta.field in self.uncut), None)
+        messages.append((self.whole(request, texts, finish), carried))
+        return [(Event(jsontext.dump(message), "message"), delta) for message, delta in messages]
+
+    def error(self, status: int, message: str) -> Json:
+        return _error({}, _INVALID_PARAMS, message)
+
+    def failure(self, request: Mapping[str, Any], status: int, message: str) -> Unstreamed:
+        """A tool server fails inside JSON-RPC, and not with an HTTP status."""
+        return Unstreamed(
+            200, _error(request, _INTERNAL_ERROR if status >= 500 else _INVALID_PARAMS, message)
+        )
