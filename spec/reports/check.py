@@ -10,6 +10,10 @@ from leaktap.spec.verdict import Aspect, Direction, State, Verdict
 
 SCHEMA: Final = "leaktap/check/v1"
 
+Severity = Literal["critical", "high", "medium", "low"]
+SEVERITIES: tuple[Severity, ...] = ("critical", "high", "medium", "low")
+"""The worst first."""
+
 
 class Counts(Struct, kw_only=True, forbid_unknown_fields=True):
     """Cases by state."""
@@ -40,7 +44,8 @@ class Finding(Struct, kw_only=True, forbid_unknown_fields=True):
 
     `site` is where the value was planted; `channel` and `path` are where it got out. `encoding` is
     the decoding chain, or `plain`. `share` is how much of the value's random part was disclosed.
-    `cause` is an index into the report's `causes`.
+    `cause` is an index into the report's `causes`. `conditions` has the case's value on each axis, and
+    the `manner` in which it failed.
     """
 
     case: str
@@ -54,10 +59,16 @@ class Finding(Struct, kw_only=True, forbid_unknown_fields=True):
     share: float | None
     detail: str
     cause: int = 0
+    conditions: dict[str, str] = {}
 
 
 class Cause(Struct, kw_only=True, forbid_unknown_fields=True):
-    """One explanation for many findings: `failed` of the `tried` cases within `scope` fail."""
+    """One explanation for many findings, whose conditions all lie within `scope`.
+
+    Of the `tried` cases that `summary` speaks of, follow-ups included, `failed` fail. `code` names the
+    type of fault, and is empty in a report of 0.2.0. A cause is `confirmed` if its smallest case failed
+    again, and passed without each of its conditions. It may have findings in both directions.
+    """
 
     aspect: Aspect
     summary: str
@@ -67,6 +78,12 @@ class Cause(Struct, kw_only=True, forbid_unknown_fields=True):
     kinds: list[str]
     example: str
     rerun: str
+    code: str = ""
+    severity: Severity = "high"
+    cwe: str = ""
+    fix: str = ""
+    confirmed: bool = False
+    places: list[str] = []
 
 
 class Row(Struct, kw_only=True, forbid_unknown_fields=True):
@@ -78,13 +95,17 @@ class Row(Struct, kw_only=True, forbid_unknown_fields=True):
 
 
 class Cell(Struct, kw_only=True, forbid_unknown_fields=True):
-    """The cases that tested one aspect of one kind at one site, and the causes of their failures."""
+    """The cases that tested one aspect of one kind at one site, and the causes of their failures.
+
+    `untried` lists the causes under whose conditions none of these cases ran.
+    """
 
     aspect: Aspect
     site: str
     kind: str
     counts: Counts
     causes: list[int]
+    untried: list[int] = []
 
 
 class StreamTiming(Struct, kw_only=True, forbid_unknown_fields=True):
@@ -128,7 +149,11 @@ class Choices(Struct, kw_only=True, forbid_unknown_fields=True):
 
 
 class CheckReport(Struct, kw_only=True, forbid_unknown_fields=True):
-    """The report of `leaktap check` and `leaktap selfcheck`."""
+    """The report of `leaktap check` and `leaktap selfcheck`.
+
+    `follow_ups` are the cases that were sent to find the causes. They count in `causes`, `rows`, `matrix`
+    and `entities`, and not in `cases`, `counts` or `findings`.
+    """
 
     schema: Literal["leaktap/check/v1"]
     leaktap_version: str
@@ -153,6 +178,7 @@ class CheckReport(Struct, kw_only=True, forbid_unknown_fields=True):
     requests: int
     findings: list[Finding]
     cases: dict[str, State]
+    follow_ups: dict[str, State] = {}
 
 
 REPORTS = {SCHEMA: CheckReport}
