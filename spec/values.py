@@ -2,14 +2,21 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Iterable
 from typing import NamedTuple
 
 from msgspec import Struct
 
 FIXED = "."
-SHAPE_BITS = {FIXED: 0.0, "d": math.log2(10), "a": math.log2(26), "x": 5.0}
+PART, WORD = "W", "w"
+"""The first and the other characters of a telling part, such as a surname, that was picked from a list."""
+
+SHAPE_BITS = {FIXED: 0.0, "d": math.log2(10), "a": math.log2(26), "x": 5.0, PART: 0.0, WORD: 0.0}
 """What one character of a value gives away, ignoring case: fixed, a random digit, letter, or either."""
+
+LISTED = "listed"
+"""The format of an entry of a user's own list. It may be a real secret, so nothing may print it."""
 
 
 class Value(Struct, frozen=True, cache_hash=True):
@@ -17,17 +24,34 @@ class Value(Struct, frozen=True, cache_hash=True):
 
     `shape` is as long as `text` and says which characters were drawn at random (see `SHAPE_BITS`).
     Only those identify the value: anyone's stand-in may share `@example.com` or `555-01`.
+    Names and dates are few enough to recur, so `place` tells two such values with one text apart.
     """
 
     kind: str
     text: str
     shape: str
     format: str = "plain"
+    place: str = ""
+
+    @property
+    def worded(self) -> bool:
+        """Whether it is made of words, as a name or a date is, and not of random characters."""
+        return PART in self.shape or WORD in self.shape
+
+    @property
+    def parts(self) -> list[str]:
+        """What gives a worded value away by itself, such as a given name and a surname."""
+        return [self.text[slice(*part.span())] for part in re.finditer(f"{PART}{WORD}*", self.shape)]
 
     @property
     def bits(self) -> float:
         """How hard the value is to hit by chance, for someone who knows its format."""
         return sum(self.shape.count(letter) * bits for letter, bits in SHAPE_BITS.items())
+
+
+def letters(text: str) -> str:
+    """The letters and digits alone, in any script, without case, accents or compatibility forms."""
+    return _NO_LETTER.sub("", unicodedata.normalize("NFKD", text).casefold())
 
 
 class Seen(NamedTuple):
@@ -112,4 +136,5 @@ def _find_carrier(words: str, text: str, at: int) -> int:
     return text.find(words, at)
 
 
+_NO_LETTER = re.compile(r"[\W_]+")
 _TRIMMED = re.compile(r"\S(?:.*\S)?", re.DOTALL)

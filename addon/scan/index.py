@@ -9,6 +9,7 @@ from ahocorasick_rs import BytesAhoCorasick, Implementation
 
 from leaktap.addon.scan.digests import Digests
 from leaktap.addon.scan.text import fold, skeleton
+from leaktap.addon.scan.words import WordIndex, has_words
 from leaktap.spec.values import FIXED, Value
 
 _KEY_LENGTH = 12
@@ -83,10 +84,11 @@ class Index:
         self.values = dict.fromkeys(values)
         by_key: dict[bytes, list[Value]] = {}
         for value in self.values:
-            for key in _keys(value):
+            for key in () if value.worded else _keys(value):
                 by_key.setdefault(key, []).append(value)
         self._keys = list(by_key.items())
         self._finder = BytesAhoCorasick(list(by_key), implementation=Implementation.ContiguousNFA)
+        self.words = WordIndex(filter(has_words, self.values))
         self.texts = {value.text.encode("utf-8", "replace") for value in self.values}
         self.digests = Digests(self.values)
         self.longest = _MOST_STRETCH * max([len(value.text) for value in self.values], default=0)
@@ -99,5 +101,5 @@ class Index:
     @cached_property
     def lengths(self) -> Counter[int]:
         """How many values of nothing but digits there are, by length."""
-        skeletons = (skeleton_of(value.text) for value in self.values)
+        skeletons = (skeleton_of(value.text) for value in self.values if not value.worded)
         return Counter(len(digits) for digits in skeletons if digits.isdigit())

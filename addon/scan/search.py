@@ -12,8 +12,9 @@ from leaktap.addon.scan.haystack import Haystack, Match
 from leaktap.addon.scan.index import Index
 from leaktap.addon.scan.text import Chain, Searchable
 from leaktap.addon.scan.whole import find_whole, weigh_foreign
+from leaktap.addon.scan.words import is_unmistakable
 from leaktap.spec.hits import Channel, Tier
-from leaktap.spec.values import Value
+from leaktap.spec.values import Value, letters
 
 # Parts of shorter values, which are numbers, would be everywhere among thousands of them.
 _FOREIGN_PART_BITS = 50
@@ -29,6 +30,7 @@ class Search:
         self.tainted: set[bytes] = set()
         self._haystack = haystack
         self._own = [value for value in own if value not in ignore]
+        self._ignore = ignore
         self._ignored = [profile(value).skeleton for value in ignore]
         self._matches: list[Match] = []
         self._sources: dict[bytes, list[Source]] = {}
@@ -40,6 +42,8 @@ class Search:
         for index in indexes:
             if keys := index.find(self._haystack.skeleton):
                 self._whole_values(index, keys)
+            if index.words:
+                self._words(index)
         if self._haystack.digests:
             self._digests()
         if (runs := self._own_runs()) or self._foreign:
@@ -83,6 +87,17 @@ class Search:
                 if anchor >= 0 and (run := partials.grow(each, anchor, source, text, at)):
                     self._foreign.append((run, len(index.values)))
 
+    def _words(self, index: Index) -> None:
+        found = list(index.words.find(self._haystack.texts))
+        self._trace({text.origin for text, _ in found})
+        for text, sighting in found:
+            value, start, end, steps = sighting
+            for source in () if self._is_explained(value) else self._sources[text.origin]:
+                if not (source.fallback and text.chain):
+                    match = Match(value=value, source=source, text=text, start=start, end=end, steps=steps)
+                    match.conclusive = value in self._own or is_unmistakable(sighting)
+                    self._matches.append(match)
+
     def _digests(self) -> None:
         self._trace({origin for origin, _ in self._haystack.digests})
         for origin, digests in self._haystack.digests:
@@ -93,7 +108,7 @@ class Search:
 
     def _own_runs(self) -> list[partials.Fragment]:
         """Every run of an own value that holds an anchor, where the value was not found whole."""
-        unsettled = [profile(value) for value in self._own if not self._is_settled(value)]
+        unsettled = [profile(value) for value in self._own if not (value.worded or self._is_settled(value))]
         anchors = find_anchors(self._haystack.skeleton, unsettled)
         if not anchors:
             return []
@@ -149,6 +164,9 @@ class Search:
 
     def _is_explained(self, value: Value) -> bool:
         """Whether the value is ignored, or is merely a slice of one that belongs here."""
+        if value.worded:
+            here = self._ignore if value in self._own else (*self._ignore, *self._own)
+            return any(letters(value.text) in letters(other.text) for other in here)
         needle = profile(value).skeleton
         if value in self._own:
             return needle in self._ignored

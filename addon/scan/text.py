@@ -8,6 +8,8 @@ from collections.abc import Iterator
 from functools import cached_property
 from itertools import accumulate, compress
 
+from leaktap.spec.values import letters
+
 ALNUM = (string.ascii_letters + string.digits).encode()
 
 Chain = tuple[str, ...]
@@ -17,6 +19,9 @@ _LOWER = bytes(range(256)).lower()
 _SEPARATORS = bytes(set(range(256)) - set(ALNUM))
 _BLOCK = 128
 _NON_ASCII = re.compile(rb"[\x80-\xff]+")
+# A character of UTF-8, with the combining accents (U+0300 to U+036F) that follow it.
+_CHARACTER = re.compile(rb"(?s).[\x80-\xbf]*(?:\xcc[\x80-\xbf]|\xcd[\x80-\xaf])*")
+_STRETCH = re.compile(rb"(?s).{0,%d}%s" % (_BLOCK, _CHARACTER.pattern.removeprefix(b"(?s)")))
 _OTHER_MASKS = tuple(mask.encode() for mask in ("#", "...", "__", "??", "•", "●", "…"))
 _NOT_STAR = _SEPARATORS.replace(b"*", b"")
 
@@ -80,6 +85,10 @@ def fold(data: bytes) -> bytes:
     return _NON_ASCII.sub(lambda run: run[0].decode(errors="replace").translate(_FOLDING).encode(), data)
 
 
+def _letter_bytes(data: bytes) -> int:
+    return len(letters(data.decode(errors="ignore")).encode())
+
+
 class Searchable:
     """Bytes to search, with the field or join that they came from and the steps that uncovered them."""
 
@@ -92,6 +101,33 @@ class Searchable:
     def span(self, start: int, end: int) -> tuple[int, int]:
         """Where a slice of the skeleton stands in the data."""
         return self._offset(start), self._offset(end - 1) + 1
+
+    @cached_property
+    def letters(self) -> bytes:
+        """As the skeleton, but with the letters of every script."""
+        return self.skeleton if self.data.isascii() else letters(self.data.decode(errors="ignore")).encode()
+
+    def span_of_letters(self, start: int, end: int) -> tuple[int, int]:
+        """Where a slice of `letters` stands in the data, with any accents on its last letter."""
+        if self.data.isascii():
+            return self.span(start, end)
+        return self._character(start)[0], self._character(end - 1)[1]
+
+    @cached_property
+    def _stretches(self) -> tuple[list[re.Match[bytes]], list[int]]:
+        """The data in short stretches, and how many bytes of `letters` come before each."""
+        stretches = list(_STRETCH.finditer(self.data))
+        return stretches, list(accumulate((_letter_bytes(each[0]) for each in stretches), initial=0))
+
+    def _character(self, index: int) -> tuple[int, int]:
+        stretches, before = self._stretches
+        n = bisect_right(before, index) - 1
+        count, (start, end) = before[n], stretches[n].span()
+        for character in _CHARACTER.finditer(self.data, start, end):
+            count += _letter_bytes(character[0])
+            if count > index:
+                return character.span()
+        return start, end
 
     @cached_property
     def masks(self) -> list[int]:
