@@ -34,7 +34,7 @@ _INPUT_FILE = click.Path(path_type=Path, readable=False)
     "--corpus",
     type=_INPUT_FILE,
     metavar="FILE",
-    help="Your own labelled texts: presidio-research JSON, JSON Lines or CSV.",
+    help="Your own labelled texts: JSON, JSON Lines, CSV, a Label Studio export or CoNLL.",
 )
 @click.option(
     "--protected-corpus",

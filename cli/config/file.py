@@ -13,8 +13,8 @@ from leaktap.cli.config.acceptance import Acceptance
 from leaktap.cli.config.keys import KEEP_KEYS_OUT, SECRET, TOP, Table, checked
 from leaktap.cli.driver.settings import SELF, Target, check_url
 from leaktap.cli.options import suites_named
-from leaktap.fixtures.kinds import CHECK_KINDS, Kind, resolve
-from leaktap.fixtures.kinds.custom import custom_kind
+from leaktap.fixtures.kinds import CHECK_KINDS, KINDS, Kind, resolve
+from leaktap.fixtures.kinds.custom import custom_kind, listed_kind
 from leaktap.fixtures.suites.base import Point
 from leaktap.spec.errors import LeaktapError
 from leaktap.spec.hits import Channel
@@ -72,12 +72,13 @@ def load(path: Path) -> Config:
 
 
 def kinds_named(lists: Iterable[str], custom: tuple[Kind, ...]) -> tuple[Kind, ...]:
-    """As `resolve`, which knows only the built-in kinds."""
+    """As `resolve`, which knows only the built-in kinds. A custom kind replaces one of its name."""
     own = {kind.name: kind for kind in custom}
     kinds: list[Kind] = []
     for name in filter(None, (part.strip() for text in lists for part in text.split(","))):
         try:
-            kinds += [own[_plain(name)]] if _plain(name) in own else resolve(name)
+            named = [own[_plain(name)]] if _plain(name) in own else resolve(name)
+            kinds += [own.get(kind.name, kind) for kind in named]
             kinds += custom if _plain(name) == "all" else ()
         except LeaktapError as error:
             close = get_close_matches(_plain(name), own, 1)
@@ -130,7 +131,7 @@ def _custom_kinds(entries: list[Table]) -> tuple[Kind, ...]:
     kinds: dict[str, Kind] = {}
     for n, entry in enumerate(entries, 1):
         with _within(f"[[custom_kinds]] {entry.get('name', f'number {n}')}"):
-            _require(entry, "name", "pattern")
+            _require(entry, "name")
             name, label = _plain(entry["name"]), entry.get("label")
             if not re.fullmatch(r"[a-z][a-z0-9_]{0,39}", name):
                 raise LeaktapError("A name is a letter, then up to 39 ASCII letters, digits and underscores.")
@@ -138,14 +139,27 @@ def _custom_kinds(entries: list[Table]) -> tuple[Kind, ...]:
                 raise LeaktapError("That name is taken.", "Choose another.")
             if label and not re.fullmatch(r"[A-Za-z][A-Za-z0-9 -]{0,59}", label):
                 raise LeaktapError("A label is a few plain words, as it stands in every prompt.")
-            kinds[name] = custom_kind(name, entry["pattern"], label)
+            kinds[name] = _custom_kind(name, label, entry)
     return tuple(kinds.values())
 
 
+def _custom_kind(name: str, label: str | None, entry: Table) -> Kind:
+    if "values" not in entry:
+        if "pattern" not in entry:
+            raise LeaktapError("It has no pattern.", "Add pattern = '...', or a list: values = [\"...\"].")
+        return custom_kind(name, entry["pattern"], label, entry.get("checksum"))
+    if extra := sorted(entry.keys() & {"pattern", "checksum"}):
+        raise LeaktapError(f"It has both values and a {extra[0]}.", "A list is planted as it stands.")
+    return listed_kind(name, entry["values"], label)
+
+
 def _is_reserved(name: str) -> bool:
-    """Whether it names a built-in kind, or is a word that case ids leave out."""
+    """Whether it names one of `KINDS`, or is a word that case ids leave out.
+
+    The other built-in kinds leave their names free, since users had defined such kinds before them.
+    """
     with suppress(LeaktapError):
-        return bool(resolve(name))
+        return any(kind.name in KINDS for kind in resolve(name))
     return not Point("", {"kind": name}).id
 
 

@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
 
+from leaktap.cli.exits.kept_words import kept_words
 from leaktap.fixtures.kinds.card import CREDIT_CARD, ISSUER_DIGITS
 from leaktap.fixtures.recall.spellings import FIXED_DIGIT, with_digits_marked
 from leaktap.spec.case import Case
@@ -37,6 +38,8 @@ def partly_kept(case: Case, texts: Sequence[str]) -> bool:
     near = (found.stand_ins or [found.text]) if found else [text for text in texts if _marked(case, text)]
     if spelling != value.text and any(_squeezed(spelling) in _squeezed(text) for text in near):
         return True
+    if value.worded:
+        return any((kept := kept_words(value, text[:_LONGEST_TEXT])) and kept.sure for text in near)
     # A gateway may undo a spelling before it masks.
     forms = {value.text: with_digits_marked(value).shape, spelling: case.axes["spelled-shape"]}
     issuer = ISSUER_DIGITS if value.kind == CREDIT_CARD.name else 0
