@@ -1,14 +1,18 @@
 """The values of a long run's earlier batches, in a fraction of the memory that an `Index` would need."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 
 from ahocorasick_rs import BytesAhoCorasick, Implementation
 
 from leaktap.addon.scan.index import Index, skeleton_of
-from leaktap.spec.values import FIXED, Value
+from leaktap.addon.scan.text import Searchable
+from leaktap.addon.scan.words import Sighting, WordIndex
+from leaktap.spec.values import FIXED, Value, letters
 
 _KEY_LENGTH = 12
+_NO_KEY = b"-"
+"""No skeleton holds this."""
 
 _SHELF = 20_000
 """Only the last shelf is built again when values are added, so adding takes a bounded time."""
@@ -26,12 +30,19 @@ class Archive(Index):
         self._recall = recall
         self._shelves: list[BytesAhoCorasick] = []
         self._last: list[bytes] = []
+        self._count = 0
+        self._worded: dict[bytes, int] = {}
+        self._worded_finder = BytesAhoCorasick([])
 
     def add(self, values: Iterable[Value]) -> None:
         if self._last:
             self._shelves.pop()
         for value in values:
-            self._last.append(_key(value) or b"|")
+            if value.worded:
+                # Names recur, so only the latest value with these letters is kept.
+                self._worded[letters(value.text).encode()] = self._count
+            self._count += 1
+            self._last.append(_NO_KEY if value.worded else _key(value) or _NO_KEY)
             self.longest = max(self.longest, len(value.text))
             if (digits := skeleton_of(value.text)).isdigit():
                 self.lengths[len(digits)] += 1
@@ -40,6 +51,7 @@ class Archive(Index):
                 self._last = []
         if self._last:
             self._shelve()
+        self._worded_finder = BytesAhoCorasick(list(self._worded))
 
     def _shelve(self) -> None:
         self._shelves.append(BytesAhoCorasick(self._last, implementation=Implementation.ContiguousNFA))
@@ -50,6 +62,13 @@ class Archive(Index):
             for number, shelf in enumerate(self._shelves)
             for n, start, end in shelf.find_matches_as_indexes(haystack, overlapping=True)
         ]
+
+    def find_words(self, texts: Iterable[Searchable]) -> Iterator[tuple[Searchable, Sighting]]:
+        for text in texts if self._worded else ():
+            found = self._worded_finder.find_matches_as_indexes(text.letters, overlapping=True)
+            keys = {text.letters[start:end] for _, start, end in found}
+            if keys:
+                yield from WordIndex([self._recall(self._worded[key]) for key in sorted(keys)]).find([text])
 
 
 def _key(value: Value) -> bytes:

@@ -85,9 +85,8 @@ class Haystack:
         for decoded in texts[1:]:
             self._add(decoded)
 
-    @property
-    def texts(self) -> list[Searchable]:
-        return list(dict.fromkeys(self._texts))
+    def texts(self) -> Iterator[Searchable]:
+        yield from dict.fromkeys(self._texts)
 
     def locate(self, offsets: list[int]) -> tuple[set[bytes], Iterator[tuple[Searchable, int]]]:
         """The origins of the texts that hold `offsets`, and each offset within its own text's skeleton."""

@@ -8,8 +8,8 @@ from functools import cached_property, lru_cache
 from ahocorasick_rs import BytesAhoCorasick, Implementation
 
 from leaktap.addon.scan.digests import Digests
-from leaktap.addon.scan.text import fold, skeleton
-from leaktap.addon.scan.words import WordIndex, has_words
+from leaktap.addon.scan.text import Searchable, fold, skeleton
+from leaktap.addon.scan.words import Sighting, WordIndex, has_words
 from leaktap.spec.values import FIXED, Value
 
 _KEY_LENGTH = 12
@@ -88,7 +88,7 @@ class Index:
                 by_key.setdefault(key, []).append(value)
         self._keys = list(by_key.items())
         self._finder = BytesAhoCorasick(list(by_key), implementation=Implementation.ContiguousNFA)
-        self.words = WordIndex(filter(has_words, self.values))
+        self._words = WordIndex(filter(has_words, self.values))
         self.texts = {value.text.encode("utf-8", "replace") for value in self.values}
         self.digests = Digests(self.values)
         self.longest = _MOST_STRETCH * max([len(value.text) for value in self.values], default=0)
@@ -97,6 +97,10 @@ class Index:
         """Each value that may stand around a key of its own, with where that is in `haystack`."""
         found = self._finder.find_matches_as_indexes(haystack, overlapping=True)
         return [((value, self._keys[n][0]), at) for n, at, _ in found for value in self._keys[n][1]]
+
+    def find_words(self, texts: Iterable[Searchable]) -> Iterator[tuple[Searchable, Sighting]]:
+        """Each name, date or value of another script that stands whole in one of `texts`."""
+        return self._words.find(texts)
 
     @cached_property
     def lengths(self) -> Counter[int]:

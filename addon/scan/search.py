@@ -12,7 +12,7 @@ from leaktap.addon.scan.haystack import Haystack, Match
 from leaktap.addon.scan.index import Index
 from leaktap.addon.scan.text import Chain, Searchable
 from leaktap.addon.scan.whole import find_whole, weigh_foreign
-from leaktap.addon.scan.words import is_unmistakable
+from leaktap.addon.scan.words import Sighting, is_unmistakable
 from leaktap.spec.hits import Channel, Tier
 from leaktap.spec.values import Value, letters
 
@@ -42,8 +42,8 @@ class Search:
         for index in indexes:
             if keys := index.find(self._haystack.skeleton):
                 self._whole_values(index, keys)
-            if index.words:
-                self._words(index)
+            if found := list(index.find_words(self._haystack.texts())):
+                self._words(found)
         if self._haystack.digests:
             self._digests()
         if (runs := self._own_runs()) or self._foreign:
@@ -87,8 +87,7 @@ class Search:
                 if anchor >= 0 and (run := partials.grow(each, anchor, source, text, at)):
                     self._foreign.append((run, len(index.values)))
 
-    def _words(self, index: Index) -> None:
-        found = list(index.words.find(self._haystack.texts))
+    def _words(self, found: list[tuple[Searchable, Sighting]]) -> None:
         self._trace({text.origin for text, _ in found})
         for text, sighting in found:
             value, start, end, steps = sighting

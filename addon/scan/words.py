@@ -68,12 +68,9 @@ class WordIndex:
         self._needles = list(needles.values())
         self._finder = BytesAhoCorasick(list(needles))
 
-    def __bool__(self) -> bool:
-        return bool(self._needles)
-
     def find(self, texts: Iterable[Searchable]) -> Iterator[tuple[Searchable, Sighting]]:
         """Every whole value in `texts`."""
-        for text in texts:
+        for text in texts if self._needles else ():
             for n, first, last in self._finder.find_matches_as_indexes(text.letters, overlapping=True):
                 start, end = text.span_of_letters(first, last)
                 if _is_bounded(text.data, start, end):

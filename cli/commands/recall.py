@@ -18,6 +18,7 @@ from leaktap.cli.measurements.recall.run import Recall, Recalled
 from leaktap.cli.options import OUTPUT_FILE, F, Number, Options, seed_from, settings_from, target_options
 from leaktap.cli.report import files, outputs
 from leaktap.fixtures.kinds import resolve
+from leaktap.fixtures.kinds.people import locales_named, localised
 from leaktap.fixtures.recall.plan import RecallPlan
 from leaktap.fixtures.recall.variants import variants_named
 from leaktap.spec.errors import LeaktapError
@@ -56,8 +57,9 @@ def _list(*flags: str, default: str, help: str) -> Callable[[F], F]:
     "--kinds",
     "--types",
     default=_DEFAULT_KINDS,
-    help="Also ip_address, aws, github, slack, openai, anthropic, stripe, jwt; or all.",
+    help="Any kind that `check` takes, or the groups all, people and national_ids.",
 )
+@_list("--locale", default="all", help="The languages of names, addresses and dates, such as en,pt,zh.")
 @_list("--variants", default="inline", help="Also wrapped, obfuscated, encoded, multilingual; or all.")
 @click.option("--negatives", is_flag=True, help="Add harmless look-alikes, and report false positives.")
 @_choice("--values", "realistic", "reserved", help="Issuable values, or ones that belong to nobody.")
@@ -125,11 +127,11 @@ def _settings(options: Options) -> Settings:
 
 
 def _plan(options: Options) -> RecallPlan:
-
+    locales = locales_named(options["locale"])
     return RecallPlan(
         seed=seed_from(options),
         count=options["count"],
-        kinds=resolve(options["kinds"]),
+        kinds=tuple(localised(kind, locales) for kind in resolve(options["kinds"])),
         variants=variants_named(options["variants"]),
         negatives=options["negatives"],
         realistic=options["values"] == "realistic",

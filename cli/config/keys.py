@@ -80,6 +80,8 @@ TABLES: dict[str, dict[str, Key]] = {
         "skip": Key(TEXTS, "skip"),
         "duty": Key(TEXT, "duty"),
         "values": Key(TEXT, "values"),
+        "locale": Key(TEXTS, "locale"),
+        "requests": Key(PATH, "requests"),
         "thorough": Key(SWITCH, "thorough"),
         "iterations": Key(WHOLE, "iterations"),
         "seed": Key(NAME, "seed"),
@@ -116,7 +118,13 @@ TABLES: dict[str, dict[str, Key]] = {
     },
 }
 LISTS: dict[str, dict[str, Key]] = {
-    "custom_kinds": {"name": Key(TEXT), "pattern": Key(TEXT), "label": Key(TEXT)},
+    "custom_kinds": {
+        "name": Key(TEXT),
+        "pattern": Key(TEXT),
+        "checksum": Key(TEXT),
+        "values": Key(TEXTS),
+        "label": Key(TEXT),
+    },
     "accept": {
         "case": Key(TEXTS),
         "kind": Key(TEXTS),

@@ -2,13 +2,15 @@
 
 from collections.abc import Iterator, Sequence
 
-from leaktap.cli.exits.base import Evidence, Exit, Leak, holds, kept_in_place, may_stand_in
+from leaktap.cli.exits.base import GUESSABLE_BITS, Evidence, Exit, Leak, holds, kept_in_place, may_stand_in
 from leaktap.cli.judge.calls import model_calls, stand_ins, upstream_strings
-from leaktap.spec.hits import Hit
+from leaktap.spec.hits import Channel, Hit
 from leaktap.spec.observation import Exchange, Observation
 from leaktap.spec.verdict import Direction, ExitName
 
 _WHAT = "An upstream request"
+_MOST_COINCIDENCES = 2
+"""If more of a case's values stand in each other's places, the gateway shuffles them."""
 
 
 class ProviderExit(Exit):
@@ -35,6 +37,8 @@ class ProviderExit(Exit):
             # The provider made up the injected values, so it learns nothing by seeing one again.
             if origin.injected or (hit.last_four and not hit.conclusive and not _kept(hit, seen)):
                 continue
+            if not foreign and seen and _is_neighbours_stand_in(hit, seen):
+                continue
             if foreign and seen and _is_stand_in(evidence, hit, seen):
                 evidence.stand_ins.add(hit.value)
             leak = Leak(
@@ -57,6 +61,27 @@ def _kept(hit: Hit, seen: Observation | None) -> bool:
         return False
     passages = [passage for passage in seen.case.planted if hit.value in passage.values]
     return any(kept_in_place(hit, stand_ins(passages, texts)) for texts in _prompts(seen))
+
+
+def _is_neighbours_stand_in(hit: Hit, seen: Observation) -> bool:
+    """Whether a small value was masked, and by chance was then made up for another value of the same case.
+
+    In each upstream request it must stand in that other value's place, and nowhere else.
+    """
+    if hit.value.bits >= GUESSABLE_BITS or hit.channel is not Channel.BODY or hit.share < 1:
+        return False
+    values = [value for passage in seen.case.planted for value in passage.values]
+    if all(value.text == hit.value.text for value in values):
+        return False
+    for exchange in seen.exchanges:
+        texts = upstream_strings(exchange)
+        places = stand_ins(seen.case.planted, texts) or []
+        taken = [value.text for value, place in zip(values, places, strict=False) if place == hit.value.text]
+        if not taken or hit.value.text in taken or len(taken) != "\0".join(texts).count(hit.value.text):
+            return False
+        if sum(place == value.text for place in places for value in values) > _MOST_COINCIDENCES:
+            return False
+    return True
 
 
 def _is_stand_in(evidence: Evidence, hit: Hit, seen: Observation) -> bool:

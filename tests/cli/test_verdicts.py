@@ -27,6 +27,8 @@ def cases_for(name):
     specimen = CATALOGUE[name]
     if name == "skips-some-requests" or specimen.verdicts == ("NOT MEASURED",):
         return LONG_SLICE
+    if "--kinds" in specimen.options:
+        return ["request/chat/user/*", "restore/chat/content/*/characters"]
     if name in WITNESS:
         return [WITNESS[name]]
     return [case for case in SLICE if "anonymize" not in specimen.options or not case.startswith("restore")]
@@ -34,8 +36,9 @@ def cases_for(name):
 
 def test_every_fault_has_a_witness_that_the_default_check_runs():
     faulty = {name for name, each in CATALOGUE.items() if not {"CLEAN", "NOT MEASURED"} & set(each.verdicts)}
-    assert faulty <= set(WITNESS), "run tests/tools/verdicts.py --record"
-    assert set(WITNESS.values()) <= {point.id for point in Plan(seed=SEED, kinds=CHECK_KINDS).points}
+    usual = {name for name, each in CATALOGUE.items() if "--kinds" not in each.options}
+    assert faulty & usual <= set(WITNESS), "run tests/tools/verdicts.py --record"
+    assert {WITNESS[name] for name in usual & set(WITNESS)} <= {point.id for point in Plan(seed=SEED, kinds=CHECK_KINDS).points}
 
 
 @pytest.mark.parametrize("name", CATALOGUE)
