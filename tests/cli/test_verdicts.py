@@ -38,7 +38,9 @@ def test_every_fault_has_a_witness_that_the_default_check_runs():
     faulty = {name for name, each in CATALOGUE.items() if not {"CLEAN", "NOT MEASURED"} & set(each.verdicts)}
     usual = {name for name, each in CATALOGUE.items() if "--kinds" not in each.options}
     assert faulty & usual <= set(WITNESS), "run tests/tools/verdicts.py --record"
-    assert {WITNESS[name] for name in usual & set(WITNESS)} <= {point.id for point in Plan(seed=SEED, kinds=CHECK_KINDS).points}
+    assert {WITNESS[name] for name in usual & set(WITNESS)} <= {
+        point.id for point in Plan(seed=SEED, kinds=CHECK_KINDS).points
+    }
 
 
 @pytest.mark.parametrize("name", CATALOGUE)

@@ -5,7 +5,11 @@ import json
 URL = "https://gateway.test/v1/chat/completions?key=secret"
 
 _ARGUMENTS = json.dumps({"who": "Secret Person", "phone": 4155550123})
-_CALL = {"id": "call_secret", "type": "function", "function": {"name": "find_secret", "arguments": _ARGUMENTS}}
+_CALL = {
+    "id": "call_secret",
+    "type": "function",
+    "function": {"name": "find_secret", "arguments": _ARGUMENTS},
+}
 _SCHEMA = {"type": "object", "properties": {"who": {"enum": ["secret"]}}, "required": ["who", "secret"]}
 _IMAGE = {"type": "image_url", "image_url": {"url": "https://files.test/secret.png"}}
 
@@ -22,7 +26,10 @@ CHAT = {
         {"role": "user", "name": "secret", "content": "the last secret"},
     ],
     "tools": [
-        {"type": "function", "function": {"name": "find_secret", "description": "a secret", "parameters": _SCHEMA}}
+        {
+            "type": "function",
+            "function": {"name": "find_secret", "description": "a secret", "parameters": _SCHEMA},
+        }
     ],
     "metadata": {"secret@corp.test": "secret"},
     "ticket": {"type": "secret", "note": "a secret note", "customer": {"name": "Secret", "id": 4155550123}},
@@ -34,7 +41,10 @@ MESSAGES = {
     "system": [{"type": "text", "text": "secret", "cache_control": {"type": "ephemeral"}}],
     "messages": [
         {"role": "user", "content": [{"type": "image", "source": {"type": "base64", "data": "secret"}}]},
-        {"role": "assistant", "content": [{"type": "tool_use", "id": "secret", "name": "secret", "input": {}}]},
+        {
+            "role": "assistant",
+            "content": [{"type": "tool_use", "id": "secret", "name": "secret", "input": {}}],
+        },
         {"role": "user", "content": [{"type": "tool_result", "tool_use_id": "secret", "content": "secret"}]},
     ],
 }

@@ -9,10 +9,11 @@ from pathlib import Path
 import pytest
 
 from leaktap.cli.commands.ci import command as ci
-from leaktap.cli.config.file import load
+from leaktap.cli.config.file import kinds_named, load
 from leaktap.cli.config.keys import LISTS, TABLES
 from leaktap.fixtures.gateways import SOUND
 from leaktap.fixtures.gateways.catalogue import CATALOGUE
+from leaktap.fixtures.kinds.custom import custom_kind
 from support.ci import SMALL, current
 from support.cli import gateway, leaktap
 
@@ -142,7 +143,9 @@ def test_the_file_reads_alike_however_it_was_saved(encoding, newline):
         ("suites = []", "suites is empty"),
         ("duty = restore", "not valid TOML. Invalid value (at line 1"),
         ('[[custom_kinds]]\npattern = "\\d"', "in single quotes"),
-        (EMPLOYEE.replace("6", "4"), "employee_id: The pattern's values are too few"),
+        (EMPLOYEE.replace("6", "2"), "employee_id: The pattern's values are too few"),
+        (EMPLOYEE + 'values = ["Falcon"]\n', "both values and a pattern"),
+        (EMPLOYEE + 'checksum = "lun"\n', "no checksum called 'lun'"),
         (EMPLOYEE * 2, "That name is taken"),
         (EMPLOYEE.replace("employee_id", "emails"), "That name is taken"),
         (EMPLOYEE.replace("employee_id", "plain"), "That name is taken"),
@@ -177,6 +180,12 @@ def test_every_key_is_an_option_of_ci_and_is_in_the_runbook():
 def test_the_example_file_is_valid():
     config = ci.make_context("ci", ["--config", str(RUNBOOKS / "examples/leaktap.toml")]).params["config"]
     assert config.custom_kinds and config.acceptances
+
+
+def test_a_custom_kind_replaces_an_opt_in_kind_of_its_name():
+    own = custom_kind("passport", r"P\d{9}")
+    kinds = kinds_named(["people,passport"], (own,))
+    assert [kind for kind in kinds if kind.name == "passport"] == [own]
 
 
 def test_all_kinds_are_the_custom_ones_too():
