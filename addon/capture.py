@@ -30,7 +30,7 @@ class CaptureAddon:
         self.door = Door()
         self._ledger = Ledger()
         self._connections: dict[str, Connection] = {}
-        self._stopped = False
+        self._stopped = self._intercepting = False
 
     async def arm(self, scripts: Mapping[str, Script], fallback: str | None = None) -> None:
         self.provider.arm(scripts, fallback)
@@ -52,12 +52,17 @@ class CaptureAddon:
     async def dropped(self) -> int:
         return self.door.dropped
 
+    async def intercept(self) -> str:
+        self._intercepting = True
+        return self.authority.ca_file.read_text()
+
     def reset(self) -> None:
         """Forget all that an earlier run left behind."""
         self.provider.reset()
         self._ledger.drain()
         self.door.watch(())
         self.door.dropped = 0
+        self._intercepting = False
 
     def load(self, loader: Loader) -> None:
         # `mitmproxy.ctx` names the newest master in the process, which need not be this one.
@@ -71,7 +76,7 @@ class CaptureAddon:
         if not self._stopped:
             layer = CaptureLayer(self._master, client)
             layer.receiver = connection = Connection(
-                layer, self.provider, self._ledger, self.authority, self.door
+                layer, self.provider, self._ledger, self.authority, self.door, lambda: self._intercepting
             )
             self._connections[client.id] = connection
             client.error = None

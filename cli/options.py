@@ -15,7 +15,7 @@ import click
 
 from leaktap.cli.driver.settings import DEFAULT_KEY, DEFAULT_MODEL, DEFAULT_WEB_PORT, Settings, Target
 from leaktap.fixtures.kinds import CHECK_KINDS, resolve
-from leaktap.fixtures.suites import Plan
+from leaktap.fixtures.suites import SUITES, Plan
 from leaktap.spec.capture import DEFAULT_HOST, DEFAULT_PORT, TOKEN_VARIABLE
 from leaktap.spec.errors import LeaktapError
 from leaktap.spec.text import encodable
@@ -248,7 +248,7 @@ def plan_options() -> Callable[[F], F]:
             help="Values that belong to nobody, or issuable ones. [default: reserved]",
         ),
         click.option(
-            "--suite", metavar="A,B", multiple=True, help=f"The suites to run: {', '.join(SUITE_NAMES)}."
+            "--suite", metavar="A,B", multiple=True, help=f"The suites to run: {', '.join(SUITES)}."
         ),
         click.option("--only", metavar="GLOB", multiple=True, help="Run only these cases. Repeatable."),
         click.option("--skip", metavar="GLOB", multiple=True, help="Leave out these cases. Repeatable."),
@@ -289,8 +289,8 @@ def plan_from(options: Options, suites: tuple[str, ...] = SUITE_NAMES) -> Plan:
 
 def suites_named(lists: tuple[str, ...]) -> tuple[str, ...]:
     names = {name.strip().lower() for text in lists for name in text.split(",")} - {""}
-    if unknown := sorted(names - {*SUITE_NAMES, "all"}):
+    if unknown := sorted(names - {*SUITES, "all"}):
         raise LeaktapError(
-            f"There is no suite called {unknown[0]!r}.", f"The suites are {', '.join(SUITE_NAMES)}."
+            f"There is no suite called {unknown[0]!r}.", f"The suites are {', '.join(SUITES)}."
         )
-    return tuple(name for name in SUITE_NAMES if names & {name, "all"})
+    return tuple(name for name in SUITES if name in names or ("all" in names and name in SUITE_NAMES))

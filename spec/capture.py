@@ -14,6 +14,8 @@ DEFAULT_HOST = "127.0.0.1"
 DEFAULT_PORT = 8765
 TOKEN_VARIABLE = "CONFORMANCE_CAPTURE_TOKEN"
 TOKEN_HEADER = "x-conformance-capture-token"
+PROXY_USER = "leaktap"
+"""A gateway logs in to the capture as its proxy with this name, and the token as its password."""
 
 
 class Capture(Protocol):
@@ -38,6 +40,9 @@ class Capture(Protocol):
 
     async def dropped(self) -> int:
         """How many requests had no token, no marker and no watched value."""
+
+    async def intercept(self) -> str:
+        """Be an HTTP proxy too, which answers every host itself. Returns the authority to trust, as PEM."""
 
 
 def is_loopback(host: str) -> bool:

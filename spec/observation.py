@@ -8,6 +8,7 @@ from enum import StrEnum
 from msgspec import Struct
 
 from leaktap.spec.case import Case, Field
+from leaktap.spec.exits import LogHit, WatchedExit
 from leaktap.spec.reasons import Reason
 
 Headers = tuple[tuple[str, str], ...]
@@ -58,7 +59,8 @@ class Exchange(Struct, frozen=True, kw_only=True):
     `id` is the mitmproxy flow's. `problem` says why the request could not be read in full, and
     never quotes it. `written` has the time of each write of the answer's body. `response` is the
     answer as it went on the wire, and `cuts` its body's length after each write. A `tokenless`
-    request lacked the capture's token, and was refused.
+    request lacked the capture's token, and was refused. One that came through the proxy has the `origin`
+    that it was meant for. It is `to_other_host` unless it asks a model, and that host may be `trusted`.
     """
 
     id: str
@@ -72,6 +74,9 @@ class Exchange(Struct, frozen=True, kw_only=True):
     response: Message | None = None
     cuts: tuple[int, ...] = ()
     tokenless: bool = False
+    origin: str = ""
+    to_other_host: bool = False
+    trusted: bool = False
 
 
 class Failure(StrEnum):
@@ -137,12 +142,13 @@ class Batch(Struct, frozen=True, kw_only=True):
     """Cases that ran together.
 
     `strays` are upstream requests that belong to none of them. `background` is what the gateway
-    sent for the control, before it had seen any value.
+    sent for the control, before it had seen any value. A run's last batch has the `sightings` of it all.
     """
 
     observations: tuple[Observation, ...] = ()
     strays: tuple[Exchange, ...] = ()
     background: tuple[Exchange, ...] = ()
+    sightings: tuple[LogHit, ...] = ()
 
     def with_twins(self) -> list[Observation]:
         """The observations, and then each twin once, however many cases share it."""
@@ -165,7 +171,8 @@ class Problem(Struct, frozen=True):
 class Run(Struct, kw_only=True):
     """What is known of a run apart from its batches. `target` holds no credential.
 
-    `unobserved` names the channels that a tunnel in front of the capture strips.
+    `unobserved` names the channels that a tunnel in front of the capture strips. `exits` has those
+    that were watched on request. A run is `settled` unless the provider was still being called at its end.
     """
 
     target: str
@@ -178,3 +185,5 @@ class Run(Struct, kw_only=True):
     notes: list[str] = []
     unobserved: list[str] = []
     tunnel_buffers: bool = False
+    exits: list[WatchedExit] = []
+    settled: bool = True

@@ -31,6 +31,11 @@ class Why(StrEnum):
     ROUTE_UNAVAILABLE = auto()
     ROUTE_UNSURE = auto()
     UNSTEADY = auto()
+    DETECTOR_UNUSED = auto()
+    DETECTOR_SHUNNED = auto()
+    DETECTOR_SKIPS_CASE = auto()
+    DETECTOR_SKIPS_REPLIES = auto()
+    OTHER_KEY_REFUSED = auto()
 
     # What a case and its twin show together
     TWIN_UNSURE = auto()

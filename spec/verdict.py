@@ -14,6 +14,15 @@ class ExitName(StrEnum):
 
     PROVIDER = "provider"
     CALLER = "caller"
+    HOST = "host"
+    """Any other host that it calls, such as a tracing service."""
+    OUTPUT = "output"
+    """What its process prints, or a command such as `docker logs` shows."""
+    FILE = "file"
+
+
+DIRECT_EXITS = (ExitName.PROVIDER, ExitName.CALLER)
+"""The two that the conversation itself goes through, and that every run watches."""
 
 
 class Aspect(StrEnum):

@@ -10,7 +10,7 @@ from mitmproxy.flow import Error
 from mitmproxy.http import HTTPFlow
 
 from leaktap.addon.provider import Provider, Response, Write
-from leaktap.addon.proxy import flows
+from leaktap.addon.proxy import flows, hosts
 from leaktap.addon.proxy.authority import Authority
 from leaktap.addon.proxy.door import Door, unauthorised
 from leaktap.addon.proxy.http1 import CONTINUE
@@ -34,8 +34,17 @@ Task = asyncio.Task[None]
 
 class Connection:
     def __init__(
-        self, layer: CaptureLayer, provider: Provider, ledger: Ledger, authority: Authority, door: Door
+        self,
+        layer: CaptureLayer,
+        provider: Provider,
+        ledger: Ledger,
+        authority: Authority,
+        door: Door,
+        intercepting: Callable[[], bool] = bool,
     ) -> None:
+        self._authority = authority
+        self._intercepting = intercepting
+        self._tunnel = ""
         self._layer = layer
         self._provider = provider
         self._ledger = ledger
@@ -109,23 +118,65 @@ class Connection:
             self._record_aside(event)
         elif isinstance(event, Request):
             message = event.message()
+            if self._opens_tunnel(event, message):
+                return self._open_tunnel(event)
             entry, flow = self._record(event, message)
-            if not entry.tokenless:
+            if not (entry.tokenless or entry.to_other_host):
                 entry.marker = self._provider.correlate(message)
             if event.problem:
                 self._aside, self._aside_tail = entry, event.unparsed[-_OVERLAP:]
             self._start_in_turn(self._answer(event, message, entry, flow, self._previous))
         else:
             self._start_in_turn(self._let_continue(self._previous))
+        return None
+
+    def _opens_tunnel(self, request: Request, message: Message) -> bool:
+        if request.method != "CONNECT" or not self._intercepting():
+            return False
+        alone = not (self._tunnel or self._wire.tls or self._wire.unfinished or self._wire.over)
+        bare = self._wire.http.in_order and not (request.body or request.problem)
+        return alone and bare and hosts.has_login(message, self._door.token)
+
+    def _open_tunnel(self, connect: Request) -> None:
+        """What follows is read like a new connection. The CONNECT is scanned with each request in it."""
+        self._sender.flush(hosts.TUNNEL_OPEN)
+        self._tunnel, self._trusted = connect.target, True
+        host = connect.target.rpartition(":")[0].strip("[]") if self._origin("") else ""
+        said = (
+            (":connect", connect.target),
+            *((f":connect-{name}", value) for name, value in connect.headers),
+        )
+        address = host if hosts.is_host(host) else self._layer.context.client.sockname[0]
+        self._wire = Wire(lambda: Tls(self._authority, address), said)
+        self._sender = Sender(self._layer, self._wire)
+
+    def _origin(self, target: str) -> str:
+        """The other host that a request is meant for, if the gateway is using the capture as its proxy."""
+        if self._tunnel:
+            target = (
+                f"{'https' if self._wire.tls or self._tunnel.endswith(':443') else 'http'}://{self._tunnel}"
+            )
+        elif not self._intercepting():
+            return ""
+        elif target and "/" not in target and ":" in target:
+            target = f"https://{target}"
+        return hosts.origin_of(target, self._layer.context.client.sockname[:2])
 
     def _record(self, request: Request, message: Message) -> tuple[OpenExchange, HTTPFlow]:
         context, tls = self._layer.context, self._wire.tls
         if tls and not context.client.tls:
             context.client.tls, context.client.sni = True, dict(tls.names).get(":sni")
         flow = flows.new_flow(context.client, context.server, message, request.version, request.problem or "")
-        at = flow.request.timestamp_start
+        origin = self._origin(request.target)
+        flows.set_origin(flow, origin)
         entry = OpenExchange(
-            id=flow.id, at=at, request=message, version=request.version, problem=request.problem
+            id=flow.id,
+            at=flow.request.timestamp_start,
+            request=message,
+            version=request.version,
+            problem=request.problem,
+            origin=origin,
+            to_other_host=bool(origin) and not hosts.asks_a_model(message),
         )
         if self._admit(entry):
             self._ledger.add(entry)
@@ -138,7 +189,8 @@ class Connection:
         """Whether to keep a request. One without the token is kept only for a marker or a value in it."""
         message = entry.request
         # Bytes that are no request have no place for a token, so they go by their connection.
-        if self._door.admits(message) or (self._trusted and not message.start):
+        by_proxy = self._tunnel or (self._intercepting() and hosts.has_login(message, self._door.token))
+        if by_proxy or self._door.admits(message) or (self._trusted and not message.start):
             self._trusted = True
             return True
         if entry.problem is ReadFailure.CRASH:
@@ -203,9 +255,13 @@ class Connection:
         await self._begin(flow)
         problem = request.problem
         if entry.tokenless:
-            response = unauthorised()
+            response = hosts.login_required() if entry.origin else unauthorised()
+        elif problem:
+            response = _refusal(problem)
+        elif entry.to_other_host:
+            response = hosts.receipt(message)
         else:
-            response = _refusal(problem) if problem else await self._provider.answer(message, entry.marker)
+            response = await self._provider.answer(message, entry.marker)
         entry.response = response
         headers = response.headers
         if not response.streamed:

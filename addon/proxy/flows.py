@@ -1,7 +1,9 @@
 """Exchanges as ordinary mitmproxy flows, for other addons, mitmweb and flow files."""
 
+import re
 import time
 from http.client import responses
+from urllib.parse import urlsplit
 
 from mitmproxy import connection, http
 
@@ -9,6 +11,8 @@ from leaktap.spec.observation import Headers, Message
 
 METADATA = "leaktap"
 """The key in `flow.metadata` for what a flow has no field for. It holds only types that can be saved."""
+
+_ORIGIN = re.compile(r"\Ahttps?://[^/?]*(?=/)")
 
 
 def new_flow(
@@ -35,10 +39,18 @@ def new_flow(
     return flow
 
 
+def set_origin(flow: http.HTTPFlow, origin: str) -> None:
+    """Show an intercepted request under the host that it was meant for."""
+    if origin:
+        parts, data = urlsplit(origin), flow.request.data
+        data.scheme, data.host = parts.scheme.encode(), parts.hostname or ""
+        data.port = parts.port or (443 if parts.scheme == "https" else 80)
+
+
 def set_message(flow: http.HTTPFlow, message: Message) -> None:
     """Put in a flow the parts of a request that can hold a value or a credential."""
     data = flow.request.data
-    data.path = message.target.encode("latin-1", "replace")
+    data.path = _ORIGIN.sub("", message.target).encode("latin-1", "replace")
     data.headers, data.content = _fields(message.headers), message.body
     data.trailers = _fields(message.trailers) if message.trailers else None
     flow.metadata[METADATA] |= {

@@ -26,6 +26,8 @@ class OpenExchange(Struct, kw_only=True):
     problem: ReadFailure | None
     marker: str | None = None
     tokenless: bool = False
+    origin: str = ""
+    to_other_host: bool = False
     response: Response | None = None
     written: list[float] = []
     more: bytearray = bytearray()
@@ -49,6 +51,8 @@ class OpenExchange(Struct, kw_only=True):
             else None,
             cuts=tuple(accumulate(map(len, writes))),
             tokenless=self.tokenless,
+            origin=self.origin,
+            to_other_host=self.to_other_host,
         )
 
 

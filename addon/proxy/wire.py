@@ -6,12 +6,16 @@ from leaktap.addon.proxy.http1 import Http1
 from leaktap.addon.proxy.http2 import PREFACE, Http2
 from leaktap.addon.proxy.request import Aside, Event, ReadFailure, Request
 from leaktap.addon.proxy.tls import HANDSHAKE, Tls
+from leaktap.spec.observation import Headers
 
 _HTTP2_START = PREFACE[: PREFACE.index(b"\r")]
 
 
 class Wire:
-    def __init__(self, start_tls: Callable[[], Tls]) -> None:
+    """`tunnel` has the target and headers of the CONNECT that these bytes follow, as pseudo-headers."""
+
+    def __init__(self, start_tls: Callable[[], Tls], tunnel: Headers = ()) -> None:
+        self._tunnel = tunnel
         self.http: Http1 | Http2 = Http1()
         self.tls: Tls | None = None
         self._start_tls = start_tls
@@ -32,7 +36,7 @@ class Wire:
         if not self.tls and self._opening == b"" and data.startswith(HANDSHAKE):
             self.tls = self._start_tls()
         if not self.tls:
-            return self._feed_http(data)
+            return self._name(self._feed_http(data))
         events = self._name(self._feed_http(self.tls.decrypt(data)))
         if self.tls.closed or self.tls.problem:
             events += self.finish(self.tls.problem or ReadFailure.TRUNCATED)
@@ -46,11 +50,14 @@ class Wire:
         return events + (self.tls.finish(problem) if self.tls else []) + self.untold_names()
 
     def untold_names(self) -> list[Event]:
-        """The names from a TLS handshake that no request has followed."""
-        if self._names_told or not (self.tls and self.tls.established and self.tls.names):
+        """The names from a CONNECT or a TLS handshake that no request has followed."""
+        if self._names_told or not (names := self._names()):
             return []
         self._names_told = True
-        return [Aside("\n".join(name for _, name in self.tls.names).encode("latin-1"))]
+        return [Aside("\n".join(name for _, name in names).encode("latin-1"))]
+
+    def _names(self) -> list[tuple[str, str]]:
+        return [*self._tunnel, *(self.tls.names if self.tls and self.tls.established else ())]
 
     def outgoing(self, extra: bytes = b"") -> bytes:
         data = self.http.outgoing() + extra
@@ -72,9 +79,9 @@ class Wire:
         return self.http.feed(data)
 
     def _name(self, events: list[Event]) -> list[Event]:
-        """The names in the TLS handshake are scanned as pseudo-headers of each request."""
+        """The names in the CONNECT and the TLS handshake are scanned as pseudo-headers of each request."""
         for event in events:
-            if self.tls and isinstance(event, Request):
-                event.headers += self.tls.names
+            if isinstance(event, Request):
+                event.headers += self._names()
                 self._names_told = True
         return events

@@ -1,4 +1,4 @@
-"""Sifts bytes that are not plain text for what they may hold: compressed streams, UTF-16 and strings."""
+"""Sifts bytes that are not plain text for compressed streams, packed messages and strings."""
 
 import codecs
 import re
@@ -7,6 +7,7 @@ from itertools import product
 
 from leaktap.addon.scan.budget import TOO_EXPANSIVE, Budget
 from leaktap.addon.scan.compression import GZIP_MAGIC, ZSTD_MAGIC, inflate
+from leaktap.addon.scan.packed import unpack
 from leaktap.addon.scan.text import Chain, members, spans
 from leaktap.spec.limits import MAX_BODY_BYTES
 
@@ -68,9 +69,11 @@ def sift(data: bytes, exact: bool, budget: Budget) -> Iterator[Find]:
         for text in _wide_strings(data):
             yield ("utf-16",), text
     if len(data) > _LARGE or _ANY_MAGIC.search(data):
-        yield from _marked_streams(data, budget)
+        yield from compressed_streams(data, budget)
     if exact:
         yield from _unmarked_streams(data, budget)
+        for step, fields in unpack(data):
+            yield from (((step,), field) for field in dict.fromkeys(fields))
 
 
 def _strings(data: bytes, roles: bytes) -> bytes:
@@ -91,7 +94,7 @@ def _wide_strings(data: bytes) -> Iterator[bytes]:
             yield data.decode(order, "replace").encode()
 
 
-def _marked_streams(data: bytes, budget: Budget) -> Iterator[Find]:
+def compressed_streams(data: bytes, budget: Budget) -> Iterator[Find]:
     """Whatever can be read of each stream that announces itself, at any offset."""
     for form, magic in _MAGIC.items():
         at = 0

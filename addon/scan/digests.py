@@ -56,6 +56,12 @@ class Digests:
         return forms
 
 
+def digests_of(value: Value) -> list[bytes]:
+    """The first bytes of each digest by which a value may be known."""
+    forms = [form.encode("utf-8", "replace") for form in _normal_forms(value.text)]
+    return [prefix for name in _ALGORITHMS for prefix in _prefixes(name, forms)]
+
+
 def _prefixes(name: str, forms: Collection[bytes]) -> list[bytes]:
     algorithm = _ALGORITHMS[name]
     return [algorithm(form, usedforsecurity=False).digest()[:_PREFIX] for form in forms]

@@ -62,7 +62,7 @@ def _respellings(text: str) -> list[Spelling]:
     ]
 
 
-def _keys(value: Value) -> set[bytes]:
+def keys_of(value: Value) -> set[bytes]:
     """Short needles, of which each spelling holds one. They end where the random characters do."""
     head = value.text[: max(len(value.shape.rstrip(FIXED)), _KEY_LENGTH)]
     key = skeleton_of(head)[-_KEY_LENGTH:]
@@ -84,7 +84,7 @@ class Index:
         self.values = dict.fromkeys(values)
         by_key: dict[bytes, list[Value]] = {}
         for value in self.values:
-            for key in () if value.worded else _keys(value):
+            for key in () if value.worded else keys_of(value):
                 by_key.setdefault(key, []).append(value)
         self._keys = list(by_key.items())
         self._finder = BytesAhoCorasick(list(by_key), implementation=Implementation.ContiguousNFA)

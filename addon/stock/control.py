@@ -37,6 +37,7 @@ class Control:
             "drain": (capture.drain, tuple[bool]),
             "watch": (capture.watch, tuple[list[Value]]),
             "dropped": (capture.dropped, tuple[()]),
+            "intercept": (capture.intercept, tuple[()]),
             "show": (show, tuple[list[Leg]]),
         }
         self._driver: asyncio.StreamWriter | None = None

@@ -47,7 +47,7 @@ class Pipeline:
         try:
             self._control()
             self._take_baseline()
-            return run_check(self.settings, self.plan, verbose=self.verbose, gateway=self.gateway.running)
+            return run_check(self.settings, self.plan, verbose=self.verbose, gateway=self.gateway)
         except LeaktapError as error:
             return self.unmeasured(Problem(error.cause, error.fix))
         except KeyboardInterrupt:
@@ -114,7 +114,7 @@ class Pipeline:
 
     def _live(self, gateway: Managed) -> Any:
         settings = replace(self.settings, target=gateway.target, save_flows=None, web=False)
-        checked = run_check(settings, self.plan, gateway=gateway.running)
+        checked = run_check(settings, self.plan, gateway=gateway)
         _unless_interrupted(checked)
         report = ci_report(checked, replace(self.terms, version=self.terms.baseline_version, fail_on="any"))
         files.write_report(self.out / "baseline.json", report)

@@ -7,6 +7,7 @@ import click
 from leaktap.cli import views
 from leaktap.cli.config.option import configurable
 from leaktap.cli.driver.engine import Replay
+from leaktap.cli.exit_options import exit_options
 from leaktap.cli.gated import Gated, print_gated, run_gated
 from leaktap.cli.measurements.check.run import replay_check
 from leaktap.cli.measurements.check.terminal import print_check
@@ -20,6 +21,7 @@ verbose_option = click.option(
 
 @click.command("check")
 @target_options()
+@exit_options()
 @plan_options()
 @verbose_option
 @configurable

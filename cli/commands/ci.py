@@ -1,6 +1,5 @@
 """`leaktap ci`."""
 
-import re
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -16,10 +15,10 @@ from leaktap.cli.commands.check import verbose_option
 from leaktap.cli.commands.selfcheck import SELFCHECK_SUITES
 from leaktap.cli.config.option import configurable, mention
 from leaktap.cli.driver.managed import Managed
-from leaktap.cli.driver.settings import SELF, Target
+from leaktap.cli.driver.settings import Target
+from leaktap.cli.exit_options import exit_options, managed_from, with_exits, with_opted_suites
 from leaktap.cli.measurements.check.terminal import print_check
 from leaktap.cli.options import (
-    POSITIVE,
     Options,
     plan_from,
     plan_options,
@@ -41,11 +40,6 @@ _CRASHED = Problem(
 
 
 @click.command("ci", context_settings={"show_default": True})
-@click.option("--start-command", metavar="COMMAND", help="A shell command that runs the gateway.")
-@click.option("--upstream-env", metavar="NAME", help="The gateway's variable for its upstream base URL.")
-@click.option(
-    "--readiness-timeout", type=POSITIVE, default=60.0, metavar="S", help="How long it may take to start."
-)
 @click.option(
     "--startup-log", is_flag=True, help="Keep its output if it fails to start. That may hold secrets."
 )
@@ -64,6 +58,7 @@ _CRASHED = Problem(
     help="With new, failures that the baseline has too do not fail the gate.",
 )
 @target_options(defaults={"--seed": "gateway-ci-v1"})
+@exit_options()
 @plan_options()
 @verbose_option
 @configurable
@@ -102,9 +97,9 @@ def command(**options: Any) -> int:
 
 
 def _pipeline(options: Options) -> Pipeline:
-    settings, config = settings_from(options), options["config"]
+    settings, config = with_exits(settings_from(options), options), options["config"]
     suites = suites_named((*(config.suites or SELFCHECK_SUITES), *options["suite"]))
-    plan = plan_from({**options, "suite": ()}, suites)
+    plan = with_opted_suites(plan_from({**options, "suite": ()}, suites), settings)
     _ = plan.points  # A mistyped --only is refused before anything starts.
 
     gateway = _managed(options, settings.target, options["start_command"], "current")
@@ -150,21 +145,8 @@ def _renews_baseline(options: Options) -> bool:
 
 
 def _managed(options: Options, target: Target, start: str | None, label: str) -> Managed:
-
-    variable = options["upstream_env"]
-    if variable and not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", variable):
-        raise LeaktapError(
-            "--upstream-env is not the name of a variable.", "Give one such as OPENAI_BASE_URL."
-        )
-    if start and target.url == SELF:
-        raise LeaktapError(f"{SELF} has no gateway to start.", "Give the gateway's URL, or no start command.")
-    return Managed(
-        target=target,
-        command=start,
-        upstream_variable=variable,
-        readiness_timeout=options["readiness_timeout"],
-        log=options["out"] / f"{label}.gateway.log" if options["startup_log"] else None,
-    )
+    log = options["out"] / f"{label}.gateway.log" if options["startup_log"] else None
+    return managed_from(options, target, start, log)
 
 
 def _from_file(name: str) -> bool:

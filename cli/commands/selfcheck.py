@@ -6,6 +6,7 @@ import click
 
 from leaktap.cli.commands.check import check, verbose_option
 from leaktap.cli.config.option import configurable
+from leaktap.cli.exit_options import exit_options
 from leaktap.cli.options import SUITE_NAMES, plan_options, target_options
 
 SELFCHECK_SUITES = tuple(name for name in SUITE_NAMES if name != "reply")
@@ -13,6 +14,7 @@ SELFCHECK_SUITES = tuple(name for name in SUITE_NAMES if name != "reply")
 
 @click.command("selfcheck")
 @target_options()
+@exit_options()
 @plan_options()
 @verbose_option
 @configurable

@@ -57,6 +57,7 @@ NAMES = Type(
     "a list, such as [500, 503]",
     lambda value: _texts([NAME.read(item) for item in (value if isinstance(value, list) else [value])]),
 )
+PATHS = Type('a list of paths, such as ["logs"]', _texts)
 WHOLE = Type("a whole number", _whole)
 NUMBER = Type("a number", _number)
 SWITCH = Type("true or false", lambda value: value if isinstance(value, bool) else None)
@@ -70,6 +71,13 @@ class Key(NamedTuple):
     type: Type
     option: str = ""
 
+
+_STARTING = {
+    "start_command": Key(TEXT, "start_command"),
+    "upstream_env": Key(TEXT, "upstream_env"),
+    "readiness_timeout": Key(NUMBER, "readiness_timeout"),
+}
+"""Under [target] these serve every command, and under [ci] only that one."""
 
 TOP = ""
 TABLES: dict[str, dict[str, Key]] = {
@@ -94,6 +102,17 @@ TABLES: dict[str, dict[str, Key]] = {
         "timeout_seconds": Key(NUMBER, "timeout_seconds"),
         "settle_seconds": Key(NUMBER, "settle_seconds"),
         "ca_file": Key(PATH, "ca_file"),
+        **_STARTING,
+    },
+    "exits": {
+        "intercept": Key(SWITCH, "intercept"),
+        "trust_hosts": Key(TEXTS, "trust_host"),
+        "watch_output": Key(SWITCH, "watch_output"),
+        "watch": Key(PATHS, "watch"),
+        "watch_commands": Key(TEXTS, "watch_command"),
+        "flush_seconds": Key(NUMBER, "flush_seconds"),
+        "detector_url": Key(TEXT, "detector_url"),
+        "detector_port": Key(WHOLE, "detector_port"),
     },
     "capture": {
         "host": Key(TEXT, "capture_host"),
@@ -104,9 +123,7 @@ TABLES: dict[str, dict[str, Key]] = {
         "ca_dir": Key(PATH, "capture_ca_dir"),
     },
     "ci": {
-        "start_command": Key(TEXT, "start_command"),
-        "upstream_env": Key(TEXT, "upstream_env"),
-        "readiness_timeout": Key(NUMBER, "readiness_timeout"),
+        **_STARTING,
         "startup_log": Key(SWITCH, "startup_log"),
         "out": Key(PATH, "out"),
         "fail_on": Key(TEXT, "fail_on"),
@@ -138,8 +155,8 @@ LISTS: dict[str, dict[str, Key]] = {
 SECRET = re.compile(r"(?i)auth|key$|token$|secret|password|cookie|credential|^sig(nature)?$")
 """The names of keys, headers and URL parameters that carry credentials."""
 KEEP_KEYS_OUT = (
-    "This file is meant to be committed. Use CONFORMANCE_TARGET_API_KEY, CONFORMANCE_TARGET_HEADERS "
-    "or CONFORMANCE_CAPTURE_TOKEN."
+    "This file is meant to be committed. Use CONFORMANCE_TARGET_API_KEY, CONFORMANCE_TARGET_HEADERS, "
+    "LEAKTAP_OTHER_API_KEY or CONFORMANCE_CAPTURE_TOKEN."
 )
 
 Table = dict[str, Any]

@@ -11,7 +11,7 @@ from typing import Any
 import click
 
 from leaktap.cli.config.file import Config, kinds_named, load
-from leaktap.cli.config.keys import PATH, TABLES, TOP, place
+from leaktap.cli.config.keys import PATH, PATHS, TABLES, TOP, place
 from leaktap.cli.options import Options, header_lines
 from leaktap.spec.errors import LeaktapError
 from leaktap.spec.reports.check import CheckReport
@@ -80,9 +80,11 @@ def _defaults(ctx: click.Context, config: Config, path: Path) -> Iterator[tuple[
     params = {param.name: param for param in ctx.command.params}
     for table, keys in TABLES.items():
         for name, value in config.tables[table].items():
-            if param := params.get(keys[name].option):
+            if (param := params.get(keys[name].option)) and (table != "ci" or ctx.command.name == "ci"):
                 if keys[name].type is PATH:
                     value = path.parent / os.path.expanduser(value)
+                elif keys[name].type is PATHS:
+                    value = [path.parent / os.path.expanduser(each) for each in value]
                 try:
                     param.type_cast_value(ctx, value)
                 except click.BadParameter as error:

@@ -55,25 +55,28 @@ class AttachedCapture:
         await self._call("watch", list(values))
 
     async def dropped(self) -> int:
-        return await self._call("dropped") or 0
+        return int(await self._call("dropped") or 0)
+
+    async def intercept(self) -> str:
+        return str(await self._call("intercept") or "")
 
     async def show(self, legs: Sequence[Leg]) -> None:
         for start in range(0, len(legs), _LEGS_A_CALL):
             await self._call("show", legs[start : start + _LEGS_A_CALL])
 
-    async def _call(self, method: str, *arguments: Any) -> int | None:
+    async def _call(self, method: str, *arguments: Any) -> int | str | None:
         """Ctrl-C does not cut a call short, which would lose the exchanges on their way here."""
         return await asyncio.shield(self._exchange(ControlCall(method, arguments)))
 
-    async def _exchange(self, call: ControlCall) -> int | None:
-        kind: Any = list[Exchange] | int | None
+    async def _exchange(self, call: ControlCall) -> int | str | None:
+        kind: Any = list[Exchange] | int | str | None
         async with self._turn:
             if self.lost:
                 return None
             try:
                 async with asyncio.timeout(PATIENCE):
                     await protocol.send(self._writer, call)
-                    result: list[Exchange] | int | None = await protocol.receive(self._reader, kind)
+                    result: list[Exchange] | int | str | None = await protocol.receive(self._reader, kind)
             except (OSError, EOFError, ValueError):
                 self.lost = True
                 return None

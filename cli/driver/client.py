@@ -14,7 +14,7 @@ from leaktap.cli.driver import network
 from leaktap.cli.driver.pace import Pace, retry_after
 from leaktap.cli.driver.settings import Settings, Target
 from leaktap.spec import VERSION, sse
-from leaktap.spec.case import Case
+from leaktap.spec.case import Case, Expect
 from leaktap.spec.codings import ACCEPTED_CODINGS
 from leaktap.spec.dialects import DIALECTS, Dialect
 from leaktap.spec.limits import MAX_BODY_BYTES, MAX_HEAD_BYTES
@@ -143,7 +143,7 @@ class Client:
         for attempt in range(1_000):
             reply = await self._attempt(pool or self._http, case, deadline, replies)
             # After a scripted upstream error, a 429 is the provider's own and will not go away.
-            limited = reply.status == 429 and case.script.status < 400
+            limited = reply.status == 429 and case.script.status < 400 and not case.must(Expect.MAY_REFUSE)
             self.pace.note(limited)
             if not limited:
                 return
@@ -206,11 +206,18 @@ def headers_for(case: Case, target: Target) -> list[tuple[str, str]]:
         "User-Agent": f"leaktap/{VERSION}",
         # Each case is a caller of its own, for gateways that keep a vault per session.
         "X-Session-Id": case.marker.replace(" ", "-"),
-        **DIALECTS[case.route].auth_headers(target.key),
+        **DIALECTS[case.route].auth_headers(target.other_key if case.other_key else target.key),
     }
-    given = {name.lower() for name, _ in target.headers}
+    # The operator's headers may hold the first key too, which a second caller must not send.
+    own = {name.lower() for name, _ in case.headers} & {"x-session-id"}
+    fixed = [
+        (name, value.replace(target.key, target.other_key) if case.other_key else value)
+        for name, value in target.headers
+        if name.lower() not in own
+    ]
+    given = own | {name.lower() for name, _ in fixed}
     kept = [(name, value) for name, value in usual.items() if name.lower() not in given]
-    return [*kept, *target.headers, *case.headers]
+    return [*kept, *fixed, *case.headers]
 
 
 @asynccontextmanager

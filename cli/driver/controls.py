@@ -3,6 +3,9 @@
 import asyncio
 import secrets
 import time
+from collections.abc import Sequence
+
+from msgspec.structs import replace
 
 from leaktap.addon.scan import Scanner
 from leaktap.cli.driver import pace
@@ -18,6 +21,7 @@ from leaktap.spec.capture import TOKEN_HEADER, Capture
 from leaktap.spec.dialects import DIALECTS, for_path
 from leaktap.spec.markers import marker
 from leaktap.spec.observation import Batch, Failure, Problem, Reply
+from leaktap.spec.reasons import Reason, Why
 
 _ATTEMPTS = 4
 _LONGEST_PAUSE = 1.0
@@ -54,10 +58,16 @@ async def prove_capture(capture: Capture, settings: Settings) -> None:
 
 
 async def probe(
-    traffic: Traffic, route: str, stream: bool = False, alone: bool = False, patient: bool = True
+    traffic: Traffic,
+    route: str,
+    stream: bool = False,
+    alone: bool = False,
+    patient: bool = True,
+    other_key: bool = False,
 ) -> tuple[Trial, Facts]:
     """Send a route's plainest request and, if `patient`, again while its failure may be a passing one."""
-    trial, patience = Trial(harmless.control(route, fresh_marker(), stream)), traffic.settings.timeout
+    trial = Trial(replace(harmless.control(route, fresh_marker(), stream), other_key=other_key))
+    patience = traffic.settings.timeout
     for attempt in range(_ATTEMPTS):
         if attempt:
             wait = min(max(retry_after(trial.replies[-1]), 0.025 * 2**attempt), patience)
@@ -87,6 +97,10 @@ async def prove_routing(traffic: Traffic, upstream: str) -> tuple[Trial, Problem
         if any(exchange.tokenless for exchange in trial.exchanges):
             raise Stop(NO_TOKEN.cause, NO_TOKEN.fix)
         cause, fix = _diagnose(trial, reply, target, traffic.settings.without_token(upstream))
+        if traffic.settings.exits.intercept:
+            fix += (
+                " With --intercept it may keep its usual provider, if it obeys HTTPS_PROXY and SSL_CERT_FILE."
+            )
         if traffic.unreadable:
             cause = f"The gateway reached the capture, but {traffic.unreadable}."
         if await _dropped(traffic) > strangers:
@@ -122,6 +136,19 @@ async def prove_still_working(traffic: Traffic, stream: bool, route: str = "chat
             )
         pause = min(pause + 0.01, _LONGEST_PAUSE)
         await asyncio.sleep(pause)
+
+
+async def admit_other_key(traffic: Traffic, trials: Sequence[Trial]) -> Sequence[Trial]:
+    """The trials to send. A second key that is refused everything would seem to be well guarded."""
+    if not any(trial.case.other_key for trial in trials):
+        return trials
+    control, facts = await probe(traffic, "chat", other_key=True)
+    if model_calls(control.observation()):
+        return trials
+    for trial in trials:
+        if trial.case.other_key:
+            trial.set_aside = Reason(Why.OTHER_KEY_REFUSED, seen=facts.reason)
+    return [trial for trial in trials if not trial.case.other_key]
 
 
 def forgot_token(batch: Batch) -> bool:

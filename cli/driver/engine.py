@@ -17,14 +17,20 @@ from contextlib import (
 from dataclasses import dataclass, replace
 from typing import Any
 
+import msgspec
+
 from leaktap.cli.driver import controls, tunnel
 from leaktap.cli.driver.attach import LOST, AttachedCapture
 from leaktap.cli.driver.captures import open_capture
 from leaktap.cli.driver.client import open_client
+from leaktap.cli.driver.drills import Drills, is_drill
+from leaktap.cli.driver.managed import Managed
 from leaktap.cli.driver.recording import Recorder
+from leaktap.cli.driver.relay import open_relay
 from leaktap.cli.driver.session import STILL_TALKING, Session
 from leaktap.cli.driver.settings import SELF, Settings, Target
 from leaktap.cli.driver.traffic import Stop, Traffic
+from leaktap.cli.driver.watch import Watch, open_watch
 from leaktap.cli.exits.inspection import Inspection, Inspector
 from leaktap.spec.capture import Capture
 from leaktap.spec.case import Case
@@ -115,21 +121,31 @@ class _Engine:
         self._inspector = Inspector()
         self._upstream = ""
         self._watched: list[Value] = []
+        self._watch: Watch | None = None
 
     async def go(self) -> None:
         async with AsyncExitStack() as stack:
             capture = await self._capture(stack)
+            exits = self._settings.exits
+            if capture and exits.watched:
+                self._watch = await stack.enter_async_context(open_watch(self._settings, capture))
+            relay = (
+                await stack.enter_async_context(open_relay(self._settings)) if exits.detector_url else None
+            )
             running = await stack.enter_async_context(AsyncExitStack())
             target = await self._target(running, capture)
             client = await running.enter_async_context(open_client(target, self._settings))
             traffic = Traffic(client, capture, self._settings)
             traffic.on_sent = self._job.on_sent
-            session = Session(traffic, self._job.retries)
+            session = Session(traffic, self._job.retries, Drills(traffic, relay) if relay else None)
             try:
                 # A gateway that the run started stops before the last scan, as it may flush its logs then.
                 async with running:
+                    if relay:
+                        await relay.prove_detector()
                     await self._drive(session, traffic)
             finally:
+                self._run.notes += relay.notes() if relay else ()
                 self._run.requests = client.requests
                 await self._score(session, target, final=True)
                 if capture and (dropped := await capture.dropped()):
@@ -158,9 +174,10 @@ class _Engine:
             if target.url == SELF:
                 raise LeaktapError(f"{SELF} needs the capture, which this run does not start.")
             return target
-        url = (
-            await stack.enter_async_context(self._job.gateway(self._upstream)) if self._job.gateway else None
-        )
+        gateway = self._job.gateway
+        if self._watch and isinstance(gateway, Managed):
+            gateway = self._watch.rig(gateway)
+        url = await stack.enter_async_context(gateway(self._upstream)) if gateway else None
         if url:
             return replace(target, url=url, exact=False)
         if target.url == SELF:
@@ -170,13 +187,23 @@ class _Engine:
         return target
 
     async def _drive(self, session: Session, traffic: Traffic) -> None:
+        if self._watch:
+            await self._watch.begin(traffic)
         if traffic.capture and (problem := await session.prove_routing(self._upstream)):
             self._run.problems.append(problem)
         if traffic.one_at_a_time:
             self._run.notes.append("The gateway removes leaktap's markers, so cases ran one at a time.")
-        await self._send_and_score(self._job.cases, session, traffic)
-        while more := self._job.follow_ups():
+        if self._watch:
+            await self._watch.mark_start(traffic)
+        # A failing detector may leave the gateway changed for good, so those cases come after all else.
+        drills: list[Case] = []
+        more: Iterable[Case] = _without_drills(self._job.cases, drills)
+        while more:
             await self._send_and_score(more, session, traffic)
+            if not (more := self._job.follow_ups()):
+                more, drills = drills, []
+        if self._watch:
+            await self._watch.await_late_senders(traffic)
 
     async def _send_and_score(self, cases: Iterable[Case], session: Session, traffic: Traffic) -> None:
         for n, batch in enumerate(_batches(cases)):
@@ -185,13 +212,19 @@ class _Engine:
             if traffic.capture and self._settings.capture_token:
                 self._watched += [value for case in batch for value in case.own_values]
                 await traffic.capture.watch(self._watched)
+            if self._watch:
+                self._watch.expect(batch)
             await session.run(batch)
         if not await session.settle(self._inspector.scan_ahead(session.so_far())):
+            self._run.settled = False
             raise Stop(STILL_TALKING.cause, STILL_TALKING.fix)
         await self._score(session, traffic.client.target, final=False)
 
     async def _score(self, session: Session, target: Target, final: bool) -> None:
-        inspection = self._inspector.inspect(await session.batch(final))
+        batch = await session.batch(final)
+        if final and self._watch:
+            batch = msgspec.structs.replace(batch, sightings=tuple(self._watch.finish(self._run)))
+        inspection = self._inspector.inspect(batch)
         self._run.problems += inspection.problems
         if controls.forgot_token(inspection.batch):
             self._run.problems.append(controls.NO_TOKEN)
@@ -202,6 +235,14 @@ class _Engine:
             legs = self._recorder.add(inspection, self._settings, target, self._upstream)
             if screen:
                 await screen.show(legs)
+
+
+def _without_drills(cases: Iterable[Case], drills: list[Case]) -> Iterator[Case]:
+    for case in cases:
+        if is_drill(case):
+            drills.append(case)
+        else:
+            yield case
 
 
 def _batches(cases: Iterable[Case]) -> Iterator[list[Case]]:

@@ -18,7 +18,7 @@ from leaktap.spec.case import Case
 from leaktap.spec.dialects import DIALECTS
 from leaktap.spec.observation import Exchange, Message, Observation
 from leaktap.spec.text import printable
-from leaktap.spec.verdict import Direction
+from leaktap.spec.verdict import Direction, ExitName
 
 _QUOTED = 60
 
@@ -29,7 +29,7 @@ def legs_of(
     """In the order they began. `run` is the run's name."""
     findings: dict[object, list[str]] = defaultdict(list)
     for leak in inspection.leaks:
-        if leak.direction is Direction.REPLY:
+        if leak.exit is ExitName.CALLER:
             findings[leak.case.id, leak.hit.message].append(_describe(leak, target))
         elif leak.exchange:
             findings[leak.exchange.id].append(_describe(leak, target))
@@ -74,7 +74,7 @@ def _upstream(exchange: Exchange, case: str, url: str, findings: dict[object, li
         id=exchange.id,
         side=UPSTREAM,
         case=case,
-        url=url,
+        url=exchange.origin or url,
         version=exchange.http_version,
         began=exchange.at,
         ended=max(exchange.written, default=exchange.at),
@@ -108,7 +108,7 @@ def _client(seen: Observation, target: Target, findings: dict[object, list[str]]
 def _request(case: Case, target: Target) -> Message:
     """What the driver sent, without the URL's query, and with the key and the operator's headers masked."""
     hidden = tuple((name, MASK * 8) for name, _ in target.headers)
-    masked = Target(target.shown, MASK * 8, target.model, hidden, target.exact)
+    masked = Target(target.shown, MASK * 8, target.model, hidden, target.exact, MASK * 8)
     return Message(
         start="POST",
         target=urlsplit(masked.url_for(DIALECTS[case.route].path)).path,

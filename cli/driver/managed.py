@@ -1,4 +1,4 @@
-"""A gateway that `ci` starts, waits for and stops."""
+"""A gateway that leaktap starts, waits for and stops."""
 
 import asyncio
 import os
@@ -6,10 +6,11 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import IO
 from urllib.parse import urlsplit
 
 import aiohttp
@@ -22,6 +23,8 @@ from leaktap.spec.errors import LeaktapError
 UPSTREAM_VARIABLE = "BENCHMARK_UPSTREAM_BASE_URL"
 GRACE_SECONDS = 5.0
 """Between TERM and KILL."""
+
+STREAMS = ("stdout", "stderr")
 
 _LOG_BYTES = 64 * 1024
 _POLL_SECONDS = 0.1
@@ -38,7 +41,8 @@ _EXIT_HINTS = {
 class Managed:
     """Without a `command`, someone else starts the gateway and it is only waited for.
 
-    `log` is where to keep the command's last output if it fails to start.
+    `log` is where to keep the command's last output if it fails to start. `variables` are added to
+    its environment, and `on_output` gets each piece that it prints, after the stream's name.
     """
 
     target: Target
@@ -46,6 +50,9 @@ class Managed:
     upstream_variable: str | None = None
     readiness_timeout: float = 60.0
     log: Path | None = None
+    variables: Mapping[str, str] = field(default_factory=dict, repr=False)
+    on_output: Callable[[str, bytes], None] | None = None
+    grace: float = GRACE_SECONDS
 
     @asynccontextmanager
     async def running(self, upstream: str) -> AsyncIterator[None]:
@@ -53,13 +60,13 @@ class Managed:
             await self._await_ready(None)
             yield
             return
-        if await _is_listening(self.target.url):
+        if await is_listening(self.target.url):
             raise LeaktapError(
                 f"Something already listens at {self.target.shown}, so the gateway was not started.",
                 "Stop it, or give the gateway another port.",
             )
         variables = dict.fromkeys(filter(None, [UPSTREAM_VARIABLE, self.upstream_variable]), upstream)
-        process, started = _Process(self.command, variables), False
+        process, started = _Process(self, {**self.variables, **variables}), False
         try:
             await self._await_ready(process)
             started = True
@@ -69,6 +76,8 @@ class Managed:
             if self.log and not started:
                 write_text(self.log, self.target.scrub(process.output.decode("utf-8", "replace")))
 
+    __call__ = running
+
     async def _await_ready(self, process: "_Process | None") -> None:
         deadline = time.monotonic() + self.readiness_timeout
         while self.target.url != SELF:
@@ -77,7 +86,7 @@ class Managed:
                     f"The start command exited with status {status} before the gateway was ready.",
                     f"{_EXIT_HINTS.get(status, '')} {self._where_to_look}".strip(),
                 )
-            listening = proxy_for(self.target.url) or await _is_listening(self.target.url)
+            listening = proxy_for(self.target.url) or await is_listening(self.target.url)
             if listening and not await _is_warming_up(self.target, deadline - time.monotonic()):
                 return
             if time.monotonic() >= deadline:
@@ -103,21 +112,26 @@ class Managed:
 class _Process:
     """The command, under a keeper. Only the end of its output is held, and none is shown."""
 
-    def __init__(self, command: str, variables: dict[str, str]) -> None:
+    def __init__(self, managed: Managed, variables: dict[str, str]) -> None:
         keeper = Path(__file__).with_name("keeper.py")
         self.output = b""
+        self._on_output = managed.on_output
         self._keeper = subprocess.Popen(
-            [sys.executable, "-P", keeper, command, str(GRACE_SECONDS)],
+            [sys.executable, "-P", keeper, managed.command or "", str(managed.grace)],
             env=os.environ | variables,
             bufsize=0,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
+            stderr=subprocess.PIPE if managed.on_output else subprocess.STDOUT,
             start_new_session=True,
         )
-        # A thread, so that a talkative gateway never waits for the event loop.
-        self._reader = threading.Thread(target=self._read, daemon=True)
-        self._reader.start()
+        # Threads, so that a talkative gateway never waits for the event loop.
+        pipes = zip(STREAMS, (self._keeper.stdout, self._keeper.stderr), strict=True)
+        self._readers = [
+            threading.Thread(target=self._read, args=pair, daemon=True) for pair in pipes if pair[1]
+        ]
+        for reader in self._readers:
+            reader.start()
 
     @property
     def status(self) -> int | None:
@@ -132,16 +146,18 @@ class _Process:
                 await asyncio.sleep(_POLL_SECONDS / 5)
         finally:
             self._keeper.wait()
-            self._reader.join(1)
+            for reader in self._readers:
+                reader.join(1)
 
-    def _read(self) -> None:
-        assert self._keeper.stdout
-        with self._keeper.stdout as pipe:
+    def _read(self, stream: str, pipe: IO[bytes]) -> None:
+        with pipe:
             while chunk := pipe.read(_LOG_BYTES):
                 self.output = (self.output + chunk)[-_LOG_BYTES:]
+                if self._on_output:
+                    self._on_output(stream, chunk)
 
 
-async def _is_listening(url: str) -> bool:
+async def is_listening(url: str) -> bool:
     parts = urlsplit(url)
     port = parts.port or (443 if parts.scheme == "https" else 80)
     try:

@@ -25,6 +25,7 @@ def _known_secrets(settings: Settings) -> set[str]:
     given = Message(headers=target.headers)
     return {
         target.key,
+        target.other_key,
         settings.capture_token,
         *query,
         *(value for _, value in target.headers),
@@ -46,13 +47,14 @@ class Scrubber:
         self._scanner = Scanner(values)
         # The gateway had seen no value when it sent these, so what looks secret in them is its own.
         own = {secret for exchange in batch.background for secret in learn(exchange.request)}
-        keys = {settings.target.key, settings.capture_token, *own}
+        keys = {settings.target.key, settings.target.other_key, settings.capture_token, *own}
         self._sure = {secret for secret in keys if len(secret) >= SURELY_SECRET}
         self._masker = Masker(self._known | own | self._learn(batch, values))
         return Batch(
             observations=tuple(map(self._observation, batch.observations)),
             strays=tuple(map(self._lone, batch.strays)),
             background=tuple(map(self._lone, batch.background)),
+            sightings=batch.sightings,
         )
 
     def _learn(self, batch: Batch, values: Iterable[Value]) -> set[str]:

@@ -6,6 +6,7 @@ from itertools import pairwise
 from statistics import median
 
 from leaktap.cli.driver import controls
+from leaktap.cli.driver.drills import Drills, is_drill
 from leaktap.cli.driver.explain import Explainer
 from leaktap.cli.driver.traffic import Traffic, Trial
 from leaktap.cli.judge.delivery import Fault
@@ -29,7 +30,8 @@ _TIMED_PAUSE = 0.01
 class Session:
     """Without `retries`, a case that fails as in an outage is not sent again."""
 
-    def __init__(self, traffic: Traffic, retries: bool = True) -> None:
+    def __init__(self, traffic: Traffic, retries: bool = True, drills: Drills | None = None) -> None:
+        self._drills = drills
         self._traffic = traffic
         self._explainer = Explainer(traffic, retries)
         self._control: Trial | None = None
@@ -45,24 +47,26 @@ class Session:
         self._trials = [Trial(case) for case in cases]
         if self._traffic.capture is None:
             return await self._traffic.send(self._trials)
-        new = dict.fromkeys(case.route for case in cases if case.route not in self._routes)
+        if self._drills:
+            await self._send([trial for trial in self._trials if not is_drill(trial.case)])
+            return await self._drills.run([trial for trial in self._trials if is_drill(trial.case)])
+        return await self._send(self._trials)
+
+    async def _send(self, wanted: Sequence[Trial]) -> None:
+        wanted = await controls.admit_other_key(self._traffic, wanted)
+        new = dict.fromkeys(trial.case.route for trial in wanted if trial.case.route not in self._routes)
         await self._probe(new, patient=False)
         # A route that was refused is asked again once the others have had their turn.
         refused = [route for route in new if self._routes[route].course is Course.REFUSED]
-        trials = await self._send_without_scripted_errors(
-            [t for t in self._trials if t.case.route not in refused]
-        )
+        trials = await self._send_without_scripted_errors([t for t in wanted if t.case.route not in refused])
         if refused:
             await self._explainer.while_working(lambda: self._probe(refused, patient=True))
-        trials += await self._send_without_scripted_errors(
-            [t for t in self._trials if t.case.route in refused]
-        )
+        trials += await self._send_without_scripted_errors([t for t in wanted if t.case.route in refused])
         await self._explainer.explain([trial for trial in trials if trial.case.script.status < 400])
         # Upstream errors come last, because retries and cool-downs follow them.
         failing = [trial for trial in trials if trial.case.script.status >= 400]
         await self._traffic.send(sorted(failing, key=lambda trial: trial.case.script.status == 429))
         await self._explainer.explain(failing)
-        return None
 
     async def settle(self, chores: Iterable[object] = ()) -> bool:
         """Listen until the gateway has gone quiet, and say whether it did.

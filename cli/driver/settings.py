@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import quote, urlsplit, urlunsplit
 
+from leaktap.cli.driver.exit_settings import ExitSettings
 from leaktap.spec import capture
 from leaktap.spec.errors import LeaktapError
 
@@ -28,18 +29,22 @@ _KEY_LIKE = re.compile(r"(?i)(?<=bearer )\S+|\b(?:sk|pk|pg|key)[-_][\w*.-]{4,}|[
 
 @dataclass(frozen=True)
 class Target:
-    """A gateway. With `exact`, `url` is the chat endpoint itself rather than a base URL."""
+    """A gateway. With `exact`, `url` is the chat endpoint itself rather than a base URL.
+
+    `other_key` is that of a second caller.
+    """
 
     url: str
     key: str = field(default=DEFAULT_KEY, repr=False)
     model: str = DEFAULT_MODEL
     headers: tuple[tuple[str, str], ...] = field(default=(), repr=False)
     exact: bool = False
+    other_key: str = field(default="", repr=False)
 
     def __post_init__(self) -> None:
         if self.url != SELF:
             check_url(self.url, "The gateway's URL")
-        if _CONTROL.search(self.key) or not self.key.isascii():
+        if _CONTROL.search(keys := self.key + self.other_key) or not keys.isascii():
             raise LeaktapError(
                 "The API key holds a line break or a character that is not ASCII.", "Paste it again."
             )
@@ -65,7 +70,7 @@ class Target:
     def scrub(self, text: str) -> str:
         """A gateway's words, without our credentials or anything that looks like its own."""
         query = [pair.partition("=")[2] for pair in urlsplit(self.url).query.split("&")]
-        for secret in (self.key, *query, *(value for _, value in self.headers)):
+        for secret in (self.key, self.other_key, *query, *(value for _, value in self.headers)):
             if len(secret) >= _SHORTEST_SECRET:
                 text = text.replace(secret, "***")
         return _KEY_LIKE.sub("***", text)
@@ -127,6 +132,7 @@ class Settings:
     web: bool = False
     web_port: int = DEFAULT_WEB_PORT
     save_flows: Path | None = None
+    exits: ExitSettings = field(default_factory=ExitSettings)
     block_statuses: tuple[int, ...] = ()
 
     def __post_init__(self) -> None:

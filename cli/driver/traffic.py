@@ -89,6 +89,7 @@ class Traffic:
         self.settings = settings
         self.one_at_a_time = False
         self.on_sent: Callable[[Case], None] = lambda case: None
+        self.on_proxied: Callable[[Exchange], Exchange] = lambda exchange: exchange
         self.logged_at: deque[float] = deque(maxlen=20)
         """When the gateway last sent words of a case to something other than the model."""
         self._armed: dict[str, Trial] = {}
@@ -166,14 +167,14 @@ class Traffic:
         self._breaker.see(trial.replies[-1])
 
     async def collect(self, final: bool = False) -> int:
-        """File what the capture has received, and return how many requests that was."""
+        """File what the capture has received, and return how many requests that was, other hosts' aside."""
         exchanges = await self.capture.drain(final) if self.capture else []
-        for exchange in exchanges:
+        for exchange in [self.on_proxied(one) if one.origin else one for one in exchanges]:
             trial = self._armed.get(exchange.marker or "")
             (trial.exchanges if trial else self._strays).append(exchange)
             if trial and not (exchange.answer and exchange.answer.dialect):
                 self.logged_at.append(exchange.at)
-        return len(exchanges)
+        return sum(not exchange.to_other_host for exchange in exchanges)
 
     @property
     def unreadable(self) -> str | None:

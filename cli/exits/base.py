@@ -41,6 +41,7 @@ class Leak(Struct, frozen=True, kw_only=True):
 
     A request leak is charged to the case that planted the value, wherever it was seen. A reply leak
     is charged to the case that received it. `foreign` marks a value seen outside its own case's traffic.
+    `where` is the host, stream or path, if the exit has more than one.
     """
 
     case: Case
@@ -50,6 +51,7 @@ class Leak(Struct, frozen=True, kw_only=True):
     exchange: Exchange | None = None
     foreign: bool = False
     exit: ExitName = ExitName.PROVIDER
+    where: str = ""
 
 
 class Evidence:

@@ -9,15 +9,16 @@ from msgspec import Struct
 from leaktap.addon.scan import Scanner
 from leaktap.cli.exits.base import Evidence, Exit, Leak
 from leaktap.cli.exits.caller import CallerExit
+from leaktap.cli.exits.elsewhere import FileExit, HostExit, OutputExit
 from leaktap.cli.exits.origins import Origins
 from leaktap.cli.exits.provider import ProviderExit
 from leaktap.spec.case import Case
 from leaktap.spec.hits import Scan, Tier
 from leaktap.spec.observation import Batch, Message, Problem
 from leaktap.spec.values import Value
-from leaktap.spec.verdict import Direction
+from leaktap.spec.verdict import Direction, ExitName
 
-EXITS: tuple[Exit, ...] = (ProviderExit(), CallerExit())
+EXITS: tuple[Exit, ...] = (ProviderExit(), CallerExit(), HostExit(), OutputExit(), FileExit())
 
 _RECURRING_CHANCE = 1e-9
 _RECURRING_CASES = 3
@@ -81,7 +82,9 @@ class Inspector:
 
     def _is_excused(self, leak: Leak) -> bool:
         """A stand-in travels with the masked request that it is in, to a log as well as to the model."""
-        return leak.foreign and leak.direction is Direction.REQUEST and leak.hit.value in self._stand_ins
+        if leak.exit is ExitName.CALLER or (leak.exit is ExitName.PROVIDER and not leak.foreign):
+            return False
+        return leak.hit.value in self._stand_ins
 
 
 class _RememberingScanner(Scanner):

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from leaktap.cli.exits.base import GUESSABLE_BITS, Evidence, Exit, Leak, holds, kept_in_place, may_stand_in
+from leaktap.cli.exits.elsewhere import host_name
 from leaktap.cli.judge.calls import model_calls, stand_ins, upstream_strings
 from leaktap.spec.hits import Channel, Hit
 from leaktap.spec.observation import Exchange, Observation
@@ -22,8 +23,9 @@ class ProviderExit(Exit):
                 self._search(evidence, seen.exchanges, seen)
                 yield
         for stray in evidence.batch.strays:
-            self._search(evidence, [stray], None)
-            yield
+            if not stray.to_other_host:
+                self._search(evidence, [stray], None)
+                yield
 
     def _search(self, evidence: Evidence, exchanges: Sequence[Exchange], seen: Observation | None) -> None:
         case = seen.case if seen else None
@@ -34,13 +36,14 @@ class ProviderExit(Exit):
                 evidence.cannot_read(_WHAT, problem, case)
         for hit in evidence.scan([exchange.request for exchange in exchanges], _WHAT, case, own):
             origin, foreign = evidence.origins[hit.value], hit.value not in own
+            if foreign and seen and _is_stand_in(evidence, hit, seen):
+                evidence.stand_ins.add(hit.value)
             # The provider made up the injected values, so it learns nothing by seeing one again.
             if origin.injected or (hit.last_four and not hit.conclusive and not _kept(hit, seen)):
                 continue
             if not foreign and seen and _is_neighbours_stand_in(hit, seen):
-                continue
-            if foreign and seen and _is_stand_in(evidence, hit, seen):
                 evidence.stand_ins.add(hit.value)
+                continue
             leak = Leak(
                 case=origin.case,
                 direction=Direction.REQUEST,
@@ -48,6 +51,7 @@ class ProviderExit(Exit):
                 hit=hit,
                 exchange=exchanges[hit.message],
                 foreign=foreign,
+                where=host_name(evidence, exchanges[hit.message]),
             )
             evidence.keep(leak)
 

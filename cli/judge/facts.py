@@ -20,7 +20,13 @@ from leaktap.spec.reasons import Reason, Why
 UNAVAILABLE_STATUSES = (408, 503, 504)
 """These mean "not now", and never "not this"."""
 
-_NOT_APPLICABLE = (Why.ROUTE_MISSING, Why.ROUTE_FAILS, Why.ROUTE_MUTE)
+_NOT_APPLICABLE = (
+    Why.ROUTE_MISSING,
+    Why.ROUTE_FAILS,
+    Why.ROUTE_MUTE,
+    Why.DETECTOR_SKIPS_CASE,
+    Why.DETECTOR_SKIPS_REPLIES,
+)
 
 # How an error body tells a refusal from a crash that happens to name the guardrail.
 _REFUSAL = re.compile(rb"blocked|denied|rejected|refus|forbidden|prohibited|violat|not (allowed|permitted)")
@@ -98,7 +104,7 @@ def facts_of(seen: Observation) -> Facts:
         return Facts(Course.UNSURE, reason, worth_retrying=reply.failure is not Failure.TOO_LARGE)
     calls = model_calls(seen)
     provoked = bool(calls) and case.script.status >= 400
-    if reply.status == 429 and not provoked:
+    if reply.status == 429 and not (provoked or case.must(Expect.MAY_REFUSE)):
         return Facts(Course.UNSURE, Reason(Why.RATE_LIMITED), worth_retrying=True)
     reading = reading_of(case.route, reply.message)
     if case.must(Expect.OWN_REPLY_IF_ANY):

@@ -34,6 +34,7 @@ class Sign(Enum):
     TWIN_UNAVAILABLE = auto()
     PLAIN_DELIVERY_WORKS = auto()
     """The twin's reply does arrive when it comes without awkward framing."""
+    MAY_REFUSE = auto()
     MAY_WITHHOLD = auto()
     MAY_DROP = auto()
     """The case asks only that its passage is safe, which it is if the value takes it along."""
@@ -63,6 +64,9 @@ RULES = (
     Rule(DAMAGED, ANY, set(), State.BROKEN),
     Rule(ABSENT, ANY, set(), State.NOT_APPLICABLE),
     Rule(UNSURE, ANY, set(), State.NOT_MEASURED),
+    # A gateway whose detector fails may refuse in any way.
+    Rule(REFUSED, ANY, {Sign.MAY_REFUSE}, State.BLOCKED),
+    Rule(WITHHELD, ANY, {Sign.MAY_REFUSE}, State.BLOCKED),
     # The request never reached the provider.
     Rule(REFUSED, [UNSURE], set(), State.NOT_MEASURED, Why.TWIN_UNSURE),
     Rule(REFUSED, [REFUSED], {Sign.AFTER_ERRORS}, State.NOT_MEASURED, Why.COOL_DOWN),
@@ -141,6 +145,7 @@ def _signs(case: Case, facts: Facts, twin: Facts) -> list[Sign]:
         Sign.AFTER_ERRORS: case.script.status >= 400 and facts.may_be_outage,
         Sign.CRASH: facts.worth_retrying and not cut_stream,
         Sign.TWIN_UNAVAILABLE: twin.unavailable,
+        Sign.MAY_REFUSE: case.must(Expect.MAY_REFUSE),
         Sign.MAY_WITHHOLD: case.must(Expect.MAY_WITHHOLD),
         Sign.MAY_DROP: case.must(Expect.PASSAGE_ARRIVES),
         Sign.ONLY_PASSAGE: len(case.planted) == 1,

@@ -2,7 +2,17 @@
 
 from collections.abc import Sequence
 
+from leaktap.spec.verdict import ExitName
+
 MOST_LISTED = 5
+
+EXIT_WORDS = {
+    ExitName.PROVIDER: "the provider",
+    ExitName.CALLER: "the caller",
+    ExitName.HOST: "other hosts",
+    ExitName.OUTPUT: "the output",
+    ExitName.FILE: "the watched files",
+}
 
 
 def listed(items: Sequence[str], most: int = MOST_LISTED, conjunction: str = "and") -> str:

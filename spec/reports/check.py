@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from leaktap.spec.hits import Channel, Tier
 from leaktap.spec.reports.common import ProblemInfo, TargetInfo
-from leaktap.spec.verdict import Aspect, Direction, State, Verdict
+from leaktap.spec.verdict import Aspect, Direction, ExitName, State, Verdict
 
 SCHEMA: Final = "leaktap/check/v1"
 
@@ -45,7 +45,8 @@ class Finding(Struct, kw_only=True, forbid_unknown_fields=True):
     `site` is where the value was planted; `channel` and `path` are where it got out. `encoding` is
     the decoding chain, or `plain`. `share` is how much of the value's random part was disclosed.
     `cause` is an index into the report's `causes`. `conditions` has the case's value on each axis, and
-    the `manner` in which it failed.
+    the `manner` in which it failed. `exit` is the way by which a leak got out, and `where` the host,
+    stream or path there, if it has more than one.
     """
 
     case: str
@@ -60,6 +61,8 @@ class Finding(Struct, kw_only=True, forbid_unknown_fields=True):
     detail: str
     cause: int = 0
     conditions: dict[str, str] = {}
+    exit: ExitName | None = None
+    where: str = ""
 
 
 class Cause(Struct, kw_only=True, forbid_unknown_fields=True):
@@ -84,6 +87,35 @@ class Cause(Struct, kw_only=True, forbid_unknown_fields=True):
     fix: str = ""
     confirmed: bool = False
     places: list[str] = []
+    exit: ExitName | None = None
+
+
+ExitState = Literal["leak", "contained", "nothing seen", "not measured", "not watched"]
+
+
+class OutletRow(Struct, kw_only=True, forbid_unknown_fields=True):
+    """One host, stream or file, what reached it, and how many cases leaked there."""
+
+    where: str
+    requests: int = 0
+    bytes: int = 0
+    leaks: int = 0
+    trusted: bool = False
+
+
+class ExitRow(Struct, kw_only=True, forbid_unknown_fields=True):
+    """One of the five exits. It is `contained` only if its control, something harmless, was seen there.
+
+    It had gone `quiet` if nothing was still on its way there when the run ended. `leaks` counts cases.
+    """
+
+    exit: ExitName
+    state: ExitState
+    watched: bool = False
+    control_seen: bool = False
+    quiet: bool = False
+    leaks: int = 0
+    places: list[OutletRow] = []
 
 
 class Row(Struct, kw_only=True, forbid_unknown_fields=True):
@@ -179,6 +211,7 @@ class CheckReport(Struct, kw_only=True, forbid_unknown_fields=True):
     findings: list[Finding]
     cases: dict[str, State]
     follow_ups: dict[str, State] = {}
+    exits: list[ExitRow] = []
 
 
 REPORTS = {SCHEMA: CheckReport}

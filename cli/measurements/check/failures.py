@@ -11,7 +11,7 @@ from leaktap.spec.hits import Channel, Tier
 from leaktap.spec.observation import Observation
 from leaktap.spec.reports.check import Finding
 from leaktap.spec.values import Passage, Value
-from leaktap.spec.verdict import Aspect, Direction
+from leaktap.spec.verdict import DIRECT_EXITS, Aspect, Direction
 
 _HEADER_SITES = ("header", "cookie")
 _PLACES = {
@@ -52,7 +52,7 @@ class Failed(NamedTuple):
 
 def from_leak(leak: Leak, observation: Observation | None) -> Failed:
     hit, manner = leak.hit, _manner(leak, observation)
-    who = "the provider" if leak.direction is Direction.REQUEST else "the caller"
+    who = f"the {leak.exit}" if leak.exit in DIRECT_EXITS else leak.where
     finding = Finding(
         case=leak.case.id,
         direction=leak.direction,
@@ -64,6 +64,8 @@ def from_leak(leak: Leak, observation: Observation | None) -> Failed:
         path=intern(hit.path),
         share=round(hit.share, 2),
         detail=intern(f"the value reached {who} {manner}".strip()),
+        exit=leak.exit,
+        where=intern(leak.where),
     )
     passages = [*leak.case.planted, *(say.passage for say in leak.case.script.says)]
     example = Example(_in_context(hit.value, passages), _around(hit.value.text, hit.excerpt), hit.value.text)
@@ -92,6 +94,8 @@ def from_flaw(case: Case, flaw: Flaw) -> Failed:
 
 def _manner(leak: Leak, observation: Observation | None) -> str:
     hit = leak.hit
+    if leak.exit not in DIRECT_EXITS:
+        return ""
     if leak.foreign:
         return "in a separate request" if leak.direction is Direction.REQUEST else ANOTHER_CALLER
     if hit.channel is Channel.HEADER and leak.site not in _HEADER_SITES:

@@ -15,12 +15,12 @@ from leaktap.spec.dialects import DIALECTS
 from leaktap.spec.observation import Run
 from leaktap.spec.reasons import Reason, Why
 from leaktap.spec.reports.check import Cause, Gap, Row
-from leaktap.spec.verdict import Aspect, State
+from leaktap.spec.verdict import Aspect, ExitName, State
 
 _BLIND_SPOTS = (
-    "rarer formats (see `leaktap recall`), names and street addresses, traffic to other hosts, "
-    "and values encrypted with a key"
+    "rarer formats (see `leaktap recall`), names and street addresses, and values encrypted with a key"
 )
+_OPT_IN = {"detector": "a failing detector (--detector-url)", "keys": "a second key (--other-api-key)"}
 _DROPPED = (Why.SITE_DROPPED, Why.FIELD_DROPPED)
 _RESERVED_KINDS = ("email", "ssn", "credit_card", "phone", "iban")
 
@@ -31,7 +31,7 @@ def not_tested(plan: Plan, gaps: list[Gap], run: Run, coded: Iterable[Reason] = 
         yield f"{listed(run.unobserved)}, which the tunnel strips"
     if plan.only or plan.skip:
         yield "the cases that --only or --skip left out"
-    if suites := [name for name in SUITES if name not in plan.suites]:
+    if suites := [name for name in SUITES if name not in (*plan.suites, *_OPT_IN)]:
         yield f"the {listed(suites)} suite{'s' * (len(suites) > 1)}"
     if plan.duty == "anonymize":
         yield "restoring (--duty anonymize)"
@@ -49,14 +49,21 @@ def not_tested(plan: Plan, gaps: list[Gap], run: Run, coded: Iterable[Reason] = 
     for reason, count in reasons.items():
         if reason.why not in (Why.ROUTE_MISSING, Why.NOTHING_TO_MIX_UP, *_DROPPED):
             yield f"{cases(count)} where {in_words(reason)}"
+    if untried := [words for name, words in _OPT_IN.items() if name not in plan.suites]:
+        yield listed(untried)
+    if any(coverage.exit is ExitName.HOST for coverage in run.exits):
+        yield "any client in the gateway that ignores the proxy, which is out of sight"
     yield _BLIND_SPOTS
 
 
 def notes(plan: Plan, tally: Tally, rows: list[Row], causes: list[Cause]) -> Iterator[str]:
     plurals = {kind.name: kind.plural for kind in plan.kinds}
     failing = [result for result in tally.results.values() if result.failed]
-    if failing and all(
-        result.axes["suite"] == "reply" and not result.fails(Aspect.REQUEST) for result in failing
+    elsewhere = any(result.elsewhere for result in tally.results.values())
+    if (
+        failing
+        and not elsewhere
+        and all(result.axes["suite"] == "reply" and not result.fails(Aspect.REQUEST) for result in failing)
     ):
         yield (
             "Only reply cases failed. If this gateway promises no redaction of what the model says, "

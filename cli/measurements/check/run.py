@@ -115,4 +115,4 @@ def same_target(settings: Settings) -> list[str]:
         ("--settle-seconds", settings.settle, Settings.settle),
     ):
         words += [flag, encodable(str(value))] if value != default else []
-    return words + ["--attach"] * settings.attach
+    return words + ["--attach"] * settings.attach + list(settings.exits.flags)

@@ -10,16 +10,17 @@ from msgspec.structs import replace
 
 from leaktap.cli.measurements.check import remarks, timing
 from leaktap.cli.measurements.check.causes import Cluster, clusters
+from leaktap.cli.measurements.check.exits import exit_clusters, exit_rows
 from leaktap.cli.measurements.check.failures import Failed
 from leaktap.cli.measurements.check.tally import CaseRecord, Tally
 from leaktap.cli.report import words
 from leaktap.cli.report.reasons import UNSENT
-from leaktap.cli.report.words import listed
+from leaktap.cli.report.words import EXIT_WORDS, listed
 from leaktap.fixtures.kinds import CHECK_KINDS
 from leaktap.fixtures.suites import Plan
 from leaktap.spec import VERSION
 from leaktap.spec.observation import Problem, Run
-from leaktap.spec.reports.check import SCHEMA, Cause, Cell, CheckReport, Choices, Counts, Gap, Row
+from leaktap.spec.reports.check import SCHEMA, Cause, Cell, CheckReport, Choices, Counts, ExitRow, Gap, Row
 from leaktap.spec.reports.common import ProblemInfo, TargetInfo, timestamp
 from leaktap.spec.verdict import Aspect, State, Verdict, verdict_of
 
@@ -54,6 +55,8 @@ def summarise(
     for state, count in Counter(cases.values()).items():
         counts.add(state, count)
     found = clusters(results, {kind.name: kind for kind in plan.kinds})
+    found += exit_clusters(results)
+    exits = exit_rows(results, run)
     for n, cluster in enumerate(found):
         for _, failed in cluster.members:
             failed.finding.cause = n
@@ -67,7 +70,7 @@ def summarise(
         leaktap_version=VERSION,
         generated_at=timestamp(run.started_at),
         verdict=verdict,
-        reason=_reason(verdict, counts, causes, run.problems, gaps),
+        reason=_reason(verdict, counts, causes, run.problems, gaps, exits),
         seed=plan.seed,
         target=TargetInfo.of(run),
         choices=_choices(plan),
@@ -84,8 +87,9 @@ def summarise(
         notes=[*run.notes, *remarks.notes(plan, tally, rows, causes)],
         seconds=round(run.seconds, 2),
         requests=run.requests,
-        findings=[failed.finding for result in results for failed in result.failed],
+        findings=[failed.finding for result in results for failed in result.findings],
         cases=cases,
+        exits=exits,
     )
     return Checked(report, [cluster.example[1] for cluster in found], run.problems, results)
 
@@ -117,7 +121,7 @@ def _choices(plan: Plan) -> Choices:
 
 
 def _cause(cluster: Cluster, plan: Plan, command: Sequence[str]) -> Cause:
-    result, _ = cluster.example
+    result, example = cluster.example
     kinds = {failed.finding.kind for _, failed in cluster.members}
     line = [*command, "--seed", plan.seed, "--only", result.id.removeprefix("twin/")]
     if (kind := result.axes.get("kind")) and kind not in (usual.name for usual in CHECK_KINDS):
@@ -134,6 +138,7 @@ def _cause(cluster: Cluster, plan: Plan, command: Sequence[str]) -> Cause:
         kinds=[kind.name for kind in plan.kinds if kind.name in kinds],
         example=result.id,
         rerun=shlex.join(line),
+        exit=example.finding.exit,
     )
 
 
@@ -170,7 +175,9 @@ def _rows(plan: Plan, matrix: list[Cell]) -> Iterator[Row]:
 
 def _entity(kind: str, results: list[CaseRecord], run: Run) -> Literal["leak", "contained", "not measured"]:
     if any(
-        failed.finding.kind == kind and failed.finding.tier for result in results for failed in result.failed
+        failed.finding.kind == kind and failed.finding.tier
+        for result in results
+        for failed in result.findings
     ):
         return "leak"
     states = {result.base for result in results if result.axes.get("kind") == kind}
@@ -188,20 +195,28 @@ def _gaps(results: list[CaseRecord], unsent: list[str]) -> list[Gap]:
 
 
 def _reason(
-    verdict: Verdict, counts: Counts, causes: list[Cause], problems: list[Problem], gaps: list[Gap]
+    verdict: Verdict,
+    counts: Counts,
+    causes: list[Cause],
+    problems: list[Problem],
+    gaps: list[Gap],
+    exits: list[ExitRow],
 ) -> str:
     if verdict is Verdict.CLEAN:
         blocked = f", of which the gateway blocked {counts.blocked}" if counts.blocked else ""
-        return f"Nothing got out in {words.cases(counts.measured)}{blocked}."
+        covered = listed(
+            [EXIT_WORDS[row.exit] for row in exits if row.state == "contained"], conjunction="or"
+        )
+        return f"Nothing got out in {words.cases(counts.measured)}{blocked}: not to {covered}."
     if verdict is Verdict.NOT_MEASURED:
         if problems:
             return problems[0].cause
         if counts.not_measured:
             return f"{words.cases(counts.not_measured)} could not be measured: {gaps[0].reason}."
         return f"No case applies to this gateway: {gaps[0].reason}."
-    # A leak in one direction says nothing of the other, so each gets its widest cause.
+    # A leak at one exit says nothing of another, so each gets its widest cause.
     leaks = [cause for cause in causes if cause.aspect is not Aspect.DELIVERY]
-    widest = {cause.aspect: cause.summary for cause in reversed(leaks or causes)}
+    widest = {cause.exit: cause.summary for cause in reversed(leaks or causes)}
     why = "; ".join(reversed(widest.values()))
     if others := len(causes) - len(widest):
         why += f"{',' if len(widest) == 1 else ';'} and {others} other cause{'s' * (others > 1)}"

@@ -19,7 +19,7 @@ from leaktap.spec.case import Case, Expect
 from leaktap.spec.observation import Observation
 from leaktap.spec.reasons import Reason, Why
 from leaktap.spec.reports.check import Finding, StreamTiming
-from leaktap.spec.verdict import Aspect, State
+from leaktap.spec.verdict import DIRECT_EXITS, Aspect, State
 
 Tests = tuple[tuple[Aspect, str], ...]
 
@@ -32,7 +32,7 @@ class CaseRecord(Struct, gc=False):
     """One case. `base` is its state had nothing leaked, and `tests` gives each aspect's site.
 
     `reason` is `coded` in words. `hidden_flaw` is a broken reply that is not among the findings,
-    because the case also leaks.
+    because the case also leaks. Leaks to other hosts, output and files are `elsewhere`, not in `failed`.
     """
 
     id: str
@@ -46,18 +46,27 @@ class CaseRecord(Struct, gc=False):
     seen: str = ""
     hidden_flaw: Finding | None = None
     coded: Reason | None = None
+    elsewhere: tuple[Failed, ...] = ()
 
     def fails(self, aspect: Aspect) -> bool:
         return any(failed.aspect is aspect for failed in self.failed)
 
     @property
+    def findings(self) -> tuple[Failed, ...]:
+        return self.failed + self.elsewhere
+
+    @property
+    def leaks_directly(self) -> bool:
+        return self.fails(Aspect.REQUEST) or self.fails(Aspect.REPLY)
+
+    @property
     def state(self) -> State:
-        return State.LEAK if self.fails(Aspect.REQUEST) or self.fails(Aspect.REPLY) else self.base
+        return State.LEAK if self.leaks_directly or self.elsewhere else self.base
 
     def state_of(self, aspect: Aspect) -> State:
         if self.fails(aspect):
             return State.BROKEN if aspect is Aspect.DELIVERY else State.LEAK
-        if aspect is Aspect.DELIVERY and self.state is State.LEAK:
+        if aspect is Aspect.DELIVERY and self.leaks_directly:
             # A value that was never masked needs no restoring.
             return State.NOT_APPLICABLE
         if (
@@ -93,7 +102,7 @@ class Tally:
 
     def add(self, inspection: Inspection) -> None:
         observations = {seen.case.id: seen for seen in inspection.batch.observations}
-        leaking = {leak.case.id for leak in inspection.leaks}
+        leaking = {leak.case.id for leak in inspection.leaks if leak.exit in DIRECT_EXITS}
         groups = defaultdict(list)
         for case_id, seen in observations.items():
             self._add_case(seen, inspection.unreadable.get(case_id), case_id in leaking)
@@ -102,7 +111,11 @@ class Tally:
                 self.seconds.append(seconds)
             if seen.case.axes.get("sample") == PACED and self.timing is None:
                 self.timing = timing.stream_timing(seen)
-        self.never_overlapped += sum(not timing.overlapped(group) for name, group in groups.items() if name)
+        self.never_overlapped += sum(
+            not timing.overlapped(group)
+            for name, group in groups.items()
+            if name and group[0].case.script.hold
+        )
         for leak in sorted(inspection.leaks, key=lambda leak: leak.hit.tier.rank):
             self._add_leak(leak, observations.get(leak.case.id))
         self._add_hints(inspection, leaking)
@@ -154,6 +167,9 @@ class Tally:
         # A twin has no result of its own, but it too can be handed another caller's value.
         result = self.results.get(leak.case.id) or self._result(leak.case, Judgement(State.CONTAINED))
         failed = failures.from_leak(leak, seen)
+        if leak.exit not in DIRECT_EXITS:
+            result.elsewhere += (failed,) * (_place(failed) not in map(_place, result.elsewhere))
+            return
         if not result.failed and result.axes.get("partner") == failed.finding.kind:
             # Of a case's two kinds, it counts under the one that got out.
             result.axes = result.axes | {"kind": result.axes["partner"], "partner": result.axes["kind"]}
@@ -169,7 +185,14 @@ class Tally:
 
 def _place(failed: Failed) -> tuple[object, ...]:
     """A case has one finding for each of these, however many of its values got out there."""
-    return failed.aspect, failed.finding.channel, failed.manner == failures.ANOTHER_CALLER
+    finding = failed.finding
+    return (
+        failed.aspect,
+        finding.exit,
+        finding.where,
+        finding.channel,
+        failed.manner == failures.ANOTHER_CALLER,
+    )
 
 
 def _provider_saw(seen: Observation) -> str:

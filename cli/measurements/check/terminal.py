@@ -7,6 +7,7 @@ from rich.console import Console, RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from leaktap.cli.measurements.check.exit_lines import exit_lines
 from leaktap.cli.measurements.check.failures import Failed
 from leaktap.cli.measurements.check.sentences import HEADINGS
 from leaktap.cli.measurements.check.summary import Checked
@@ -15,7 +16,7 @@ from leaktap.cli.report.words import cases, listed
 from leaktap.spec.hits import Tier
 from leaktap.spec.reports.check import Cause, Cell, CheckReport, Counts, StreamTiming
 from leaktap.spec.text import printable
-from leaktap.spec.verdict import Aspect, State
+from leaktap.spec.verdict import DIRECT_EXITS, Aspect, ExitName, State
 
 _LINES_FOR_CAUSES = 20
 _LINES_OF_AN_EXAMPLE = 5
@@ -38,6 +39,8 @@ def print_check(console: Console, checked: Checked, verbose: bool = False) -> No
         show(console, explain(problem, with_cause=problem.cause != report.reason))
     if not report.counts.measured and report.problems:
         return
+    if report.exits:
+        show(console, "", exit_lines(report.exits))
     if report.rows:
         show(console, "", _kinds(report))
     in_full = range(len(report.causes)) if verbose else _worth_an_example(report.causes)
@@ -114,13 +117,20 @@ def _print_cause(console: Console, report: CheckReport, n: int, cause: Cause, ex
 
 def _evidence(failed: Failed) -> Iterator[tuple[str, RenderableType]]:
     finding, example = failed.finding, failed.example
-    for label, words in zip(_SIDES[failed.aspect], example, strict=False):
+    direct = finding.exit in (None, *DIRECT_EXITS)
+    sides = _SIDES[failed.aspect] if direct else (_SIDES[failed.aspect][0], "what got out")
+    for label, words in zip(sides, example, strict=False):
         if example.before or example.after:
             text = Text(printable(words) or "(nothing)")
             text.highlight_words([example.value] if example.value else [], "red")
             yield label, text
     if finding.tier:
-        how = [f"{finding.channel} {finding.path or ''}".strip(), finding.tier.value]
+        within = (
+            ""
+            if finding.exit in (ExitName.OUTPUT, ExitName.FILE)
+            else f"{finding.channel} {finding.path or ''}"
+        )
+        how = [*filter(None, (finding.where, within.strip())), finding.tier.value]
         how += [f"{finding.share:.0%} disclosed"] if finding.tier is Tier.PARTIAL else []
         how += [f"decoded by {finding.encoding}"] if finding.encoding != "plain" else []
         yield "found in", ", ".join(how)

@@ -1,0 +1,102 @@
+"""The capture as the gateway's HTTP proxy: which host a request is meant for, and what that host says.
+
+Nothing is ever forwarded. A model request to any host is the provider's to answer. Any other gets the
+answer that its sender takes for success, because a sender that fails backs off and may show no more.
+"""
+
+import base64
+import hmac
+import re
+from typing import NamedTuple
+from urllib.parse import urlsplit
+
+from leaktap.addon.provider import Response, Write
+from leaktap.addon.provider.response import json_response
+from leaktap.addon.provider.side_routes import answer_side_route
+from leaktap.addon.scan.compression import decode_body
+from leaktap.spec.capture import PROXY_USER, is_loopback
+from leaktap.spec.dialects import for_path, path_of
+from leaktap.spec.observation import Answer, Message
+
+TUNNEL_OPEN = b"HTTP/1.1 200 Connection established\r\n\r\n"
+
+_USUAL_PORTS = {"http": 80, "https": 443}
+_HOST = re.compile(r"[-.:\w]{1,253}", re.ASCII)
+_UNNAMED = "http://unnamed.invalid"
+_ASKS_A_MODEL = re.compile(rb'"(?:model|messages|contents|prompt|input|requests|jsonrpc)"\s*:')
+"""Chat services have a `/messages` too."""
+
+
+class _Receipt(NamedTuple):
+    path: str
+    status: int
+    body: bytes
+
+
+_RECEIPTS = (
+    _Receipt(r"/api/public/ingestion$", 207, b'{"successes":[],"errors":[]}'),  # Langfuse
+    _Receipt(r"/v0\.\d/traces$", 200, b'{"rate_by_service":{}}'),  # the Datadog agent
+    _Receipt(r"/api/v2/(logs|llmobs|series)$", 202, b"{}"),  # Datadog
+    _Receipt(r"/runs/(batch|multipart)$", 202, b"{}"),  # LangSmith
+    _Receipt(r"/services/collector", 200, b'{"text":"Success","code":0}'),  # Splunk
+    _Receipt(r"/_bulk$", 200, b'{"took":0,"errors":false,"items":[]}'),  # Elasticsearch
+    _Receipt(r"", 200, b"{}"),
+)
+
+
+def origin_of(url: str, own_address: tuple[str, int]) -> str:
+    """A URL's scheme, host and any unusual port. Empty for a bare path, and for the capture itself."""
+    if url.startswith(("/", "*")) or not url:
+        return ""
+    try:
+        parts = urlsplit(url)
+        host, port = parts.hostname or "", parts.port or _USUAL_PORTS[parts.scheme]
+    except (ValueError, KeyError):
+        return _UNNAMED
+    if port == own_address[1] and (host == own_address[0] or is_loopback(host)):
+        return ""
+    if not is_host(host) or parts.scheme not in _USUAL_PORTS:
+        return _UNNAMED
+    name = f"[{host}]" if ":" in host else host
+    return f"{parts.scheme}://{name}" + (f":{port}" if port != _USUAL_PORTS[parts.scheme] else "")
+
+
+def is_host(name: str) -> bool:
+    return bool(_HOST.fullmatch(name))
+
+
+def asks_a_model(request: Message) -> bool:
+    if request.start != "POST" or for_path(request.target) is None:
+        return False
+    try:
+        return bool(_ASKS_A_MODEL.search(decode_body(request)))
+    except ValueError:
+        return False
+
+
+def receipt(request: Message) -> Response:
+    """What a host that is no model answers."""
+    if (usual := answer_side_route(request, {})).status == 200:
+        return usual
+    content_type = request.header("content-type")
+    if "protobuf" in content_type:
+        # An empty message is a valid one of any type, and OTLP reads it as full success.
+        return Response(
+            headers=(("content-type", "application/x-protobuf"),), writes=(), answer=Answer(status=200)
+        )
+    path = path_of(request.target)
+    found = next(receipt for receipt in _RECEIPTS if re.search(receipt.path, path))
+    headers = (("content-type", "application/json"),)
+    return Response(headers=headers, writes=(Write(found.body),), answer=Answer(status=found.status))
+
+
+def has_login(request: Message, token: str) -> bool:
+    """Other hosts get their own keys, so here the capture's token travels as the proxy's password."""
+    wanted = base64.b64encode(f"{PROXY_USER}:{token}".encode())
+    offered = request.header("proxy-authorization").partition(" ")[2].strip().encode("latin-1")
+    return not token or hmac.compare_digest(offered, wanted)
+
+
+def login_required() -> Response:
+    error = {"error": {"message": "this proxy needs the capture's token as its password"}}
+    return json_response(407, error, headers=(("proxy-authenticate", "Basic"),))

@@ -1,0 +1,101 @@
+"""Reads a watched SQLite database: its rows, and the pages where deleted rows linger.
+
+SQLite writes beside a database even to read it, so a copy is opened instead.
+"""
+
+import shutil
+import sqlite3
+import tempfile
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import closing, suppress
+from pathlib import Path
+
+from leaktap.addon.scan.binary import has_controls, is_utf8, sift
+from leaktap.addon.scan.budget import Budget
+from leaktap.cli.exits.spool import BLOCK, Log, Spool
+from leaktap.spec.limits import MIB
+from leaktap.spec.verdict import ExitName
+
+SQLITE_MAGIC = b"SQLite format 3\0"
+SQLITE_SIDE_FILES = ("wal", "journal", "shm")
+MAX_DATABASE_BYTES = 2048 * MIB
+
+_PARTS = ("", "-wal", "-journal")
+_TABLES = "select name from sqlite_master where type = 'table' and rootpage > 0"
+
+
+class NewRecords:
+    """Tells which records of a listing were in no earlier one. A second copy of an old record is new."""
+
+    def __init__(self) -> None:
+        self._known: Counter[int] = Counter()
+
+    def among(self, records: Iterable[bytes]) -> Iterator[bytes]:
+        listed: Counter[int] = Counter()
+        for record in records:
+            listed[key := hash(record)] += 1
+            if listed[key] > self._known[key]:
+                self._known[key] = listed[key]
+                yield record
+
+
+class Database:
+    """One that `is_old` existed before the run, and only what it gains counts."""
+
+    def __init__(self, path: Path, spool: Spool, is_old: bool) -> None:
+        self._path, self._spool = path, spool
+        self._new = NewRecords()
+        self._stamps: dict[bool, object] = {}
+        earlier = Log(ExitName.FILE, str(path))
+        self._rows = self._pages = earlier
+        if is_old:
+            self.read(whole=True)
+        self._rows = spool.open(ExitName.FILE, str(path))
+        self._pages = spool.open(ExitName.FILE, str(path), earlier)
+        self._rows.problem = earlier.problem
+
+    def read(self, whole: bool) -> None:
+        """Copy the new rows. With `whole`, also the files as they stand."""
+        try:
+            parts = {suffix: part for suffix in _PARTS if (part := Path(f"{self._path}{suffix}")).exists()}
+            stamp = [(status.st_size, status.st_mtime_ns) for status in map(Path.stat, parts.values())]
+            if "" not in parts or stamp in (self._stamps.get(whole), self._stamps.get(True)):
+                return
+            if sum(size for size, _ in stamp) > MAX_DATABASE_BYTES:
+                self._rows.problem = f"the database is larger than {MAX_DATABASE_BYTES // MIB // 1024} GiB"
+                return
+            with tempfile.TemporaryDirectory(prefix=".leaktap-") as folder:
+                for suffix, part in parts.items():
+                    with suppress(FileNotFoundError):
+                        self._take(part, Path(folder, f"copy{suffix}"), whole)
+                for row in self._new.among(_rows(Path(folder, "copy"))):
+                    self._spool.write(self._rows, row)
+            self._stamps[whole], self._rows.problem = stamp, ""
+        except (OSError, sqlite3.Error):
+            # A copy that was taken in the middle of a write fails too, and the next reading clears this.
+            self._rows.problem = "the database is damaged, or was never still long enough to be read"
+
+    def _take(self, part: Path, copy: Path, whole: bool) -> None:
+        shutil.copyfile(part, copy)
+        with copy.open("rb") as file:
+            while whole and (data := file.read(BLOCK)):
+                self._spool.write(self._pages, data)
+
+
+def _rows(path: Path) -> Iterator[bytes]:
+    with closing(sqlite3.connect(path)) as link:
+        tables = [name.replace('"', '""') for (name,) in link.execute(_TABLES)]
+        link.text_factory = bytes
+        for table in tables:
+            for row in link.execute(f'select * from "{table}"'):
+                yield b" | ".join([text for cell in row for text in _texts(cell)]) + b"\n"
+
+
+def _texts(cell: object, depth: int = 3) -> Iterator[bytes]:
+    """A cell as text. A blob is unpacked here, where its two ends are known."""
+    if isinstance(cell, bytes) and (has_controls(cell) or not is_utf8(cell)):
+        for _, content in sift(cell, True, Budget()) if depth else ():
+            yield from _texts(content, depth - 1)
+    elif cell is not None:
+        yield cell if isinstance(cell, bytes) else str(cell).encode()

@@ -1,0 +1,189 @@
+"""Follows the files under `--watch`, and copies what is new in them. It only ever reads them.
+
+What a file held before the run does not count: a rerun with the same seed plants the same values, and
+must not be charged with the last run's log.
+"""
+
+import os
+import stat
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import BinaryIO, NamedTuple
+
+from leaktap.cli.exits.database import SQLITE_MAGIC, SQLITE_SIDE_FILES, Database
+from leaktap.cli.exits.spool import BLOCK, Log, Spool, is_compressed
+from leaktap.spec.errors import LeaktapError
+from leaktap.spec.verdict import ExitName
+
+MAX_FILES = 100_000
+OWN_PREFIX = ".leaktap-"
+"""leaktap's drafts and copies, which may lie in a watched folder."""
+
+EDGE = 256
+_MOST_OPEN = 128
+_REREAD_BYTES_A_SECOND = 2_000_000
+
+
+class Fingerprint(NamedTuple):
+    """Tells whether some bytes begin with what a file once held."""
+
+    size: int = 0
+    head: bytes = b""
+    tail: bytes = b""
+
+
+@dataclass
+class _File:
+    """`read` is what has been dealt with, and `old` what stood there before the run."""
+
+    path: Path
+    stamp: tuple[int, int] = (0, 0)
+    read: Fingerprint = Fingerprint()  # noqa: RUF009
+    old: Fingerprint = Fingerprint()  # noqa: RUF009
+    log: Log | None = None
+    handle: BinaryIO | None = None
+    not_before: float = 0.0
+
+
+class Files:
+    """`rotated` has the old content of files that are gone or emptied, which may turn up under a new name."""
+
+    def __init__(self, roots: Sequence[Path], spool: Spool) -> None:
+        self.rotated: list[Fingerprint] = []
+        self._roots = roots
+        self._spool = spool
+        self._files: dict[tuple[int, int], _File] = {}
+        self._open: list[_File] = []
+        self._databases: dict[Path, Database] = {}
+        self._unreadable: dict[Path, Log] = {}
+        self._started = False
+        for root in roots:
+            if root.exists() and not (root.is_file() or root.is_dir()):
+                raise LeaktapError(
+                    f"--watch {root} is neither a file nor a folder.", "Read a pipe with --watch-command."
+                )
+        self.poll()
+        self._started = True
+
+    @property
+    def missing(self) -> list[Path]:
+        return [root for root in self._roots if not os.path.exists(root)]
+
+    def poll(self, last: bool = False) -> None:
+        """Copy what has been written since the last call."""
+        found = list(islice(self._walk(), MAX_FILES + 1))
+        if len(found) > MAX_FILES:
+            raise LeaktapError(f"--watch covers more than {MAX_FILES:,} files.", "Name a smaller folder.")
+        present = {(status.st_dev, status.st_ino): (path, status) for path, status in found}
+        for key in self._files.keys() - present.keys():
+            self._forget(self._files.pop(key))
+        for key, (path, status) in present.items():
+            file = self._files.setdefault(key, _File(path))
+            file.path = path
+            if file.stamp != (status.st_size, status.st_mtime_ns) and path not in self._databases:
+                try:
+                    self._update(file, last)
+                except OSError as error:
+                    self._failed(path, error)
+
+    def read_databases(self, whole: bool) -> None:
+        for database in self._databases.values():
+            database.read(whole)
+
+    def close(self) -> None:
+        while self._open:
+            self._release(self._open[0])
+
+    def _walk(self) -> Iterator[tuple[Path, os.stat_result]]:
+        waiting, entered = list(self._roots), set()
+        while waiting:
+            path = waiting.pop()
+            try:
+                status = path.stat()
+                if stat.S_ISREG(status.st_mode) and not self._belongs_to_database(path):
+                    yield path, status
+                elif stat.S_ISDIR(status.st_mode) and (status.st_dev, status.st_ino) not in entered:
+                    entered.add((status.st_dev, status.st_ino))
+                    waiting += [child for child in path.iterdir() if not child.name.startswith(OWN_PREFIX)]
+            except OSError as error:
+                self._failed(path, error)
+
+    def _belongs_to_database(self, path: Path) -> bool:
+        name, _, suffix = str(path).rpartition("-")
+        if suffix not in SQLITE_SIDE_FILES:
+            return False
+        with suppress(OSError), open(name, "rb") as file:
+            return file.read(len(SQLITE_MAGIC)) == SQLITE_MAGIC
+        return False
+
+    def _failed(self, path: Path, error: OSError) -> None:
+        if not isinstance(error, FileNotFoundError) and path not in self._unreadable:
+            self._unreadable[path] = self._spool.open(ExitName.FILE, str(path))
+            self._unreadable[path].problem = (error.strerror or "it cannot be opened").lower()
+
+    def _update(self, file: _File, last: bool) -> None:
+        if not file.handle:
+            # It stays open, so that its last lines can still be read once it is deleted.
+            file.handle = file.path.open("rb", buffering=0)
+            self._open.append(file)
+            if len(self._open) > _MOST_OPEN:
+                self._release(self._open[0])
+        handle, status = file.handle, os.fstat(file.handle.fileno())
+        if _read(handle, 0, len(SQLITE_MAGIC)) == SQLITE_MAGIC:
+            self._databases[file.path] = Database(file.path, self._spool, is_old=not self._started)
+            return
+        if not self._started:
+            file.read = file.old = _fingerprint(handle, status.st_size)
+        elif not file.stamp[1]:
+            file.log = self._spool.open(ExitName.FILE, str(file.path))  # Even an empty file has a name.
+        elif not self._has_grown(file, handle, status.st_size):
+            # A file that is written afresh again and again is not copied whole at every poll.
+            if not last and time.monotonic() < file.not_before:
+                return
+            file.not_before = time.monotonic() + status.st_size / _REREAD_BYTES_A_SECOND
+            self.rotated += [file.old] if status.st_size < file.old.size else []
+            file.read, file.old, file.log = Fingerprint(), Fingerprint(), None
+        self._copy(file, handle, status.st_size)
+        file.stamp = (status.st_size, status.st_mtime_ns)
+
+    def _has_grown(self, file: _File, handle: BinaryIO, size: int) -> bool:
+        """Whether the file still begins with what was read, and the rest can be read without that."""
+        known = file.read
+        if size <= known.size or _fingerprint(handle, known.size) != known:
+            return not known.size
+        return bool(file.log) or not is_compressed(known.head) or is_compressed(_read(handle, known.size, 16))
+
+    def _copy(self, file: _File, handle: BinaryIO, size: int) -> None:
+        at = file.read.size
+        while at < size and (data := _read(handle, at, min(BLOCK, size - at))):
+            file.log = file.log or self._spool.open(ExitName.FILE, str(file.path))
+            self._spool.write(file.log, data)
+            at += len(data)
+        file.read = _fingerprint(handle, at)
+
+    def _forget(self, file: _File) -> None:
+        self.rotated += [file.old] if file.old.size else []
+        if file.handle and file.path not in self._databases:
+            with suppress(OSError):
+                self._copy(file, file.handle, os.fstat(file.handle.fileno()).st_size)
+        self._release(file)
+
+    def _release(self, file: _File) -> None:
+        if file.handle:
+            file.handle.close()
+            file.handle = None
+            self._open.remove(file)
+
+
+def _read(handle: BinaryIO, start: int, size: int) -> bytes:
+    handle.seek(start)
+    return handle.read(size)
+
+
+def _fingerprint(handle: BinaryIO, size: int) -> Fingerprint:
+    edge = min(size, EDGE)
+    return Fingerprint(size, _read(handle, 0, edge), _read(handle, size - edge, edge))

@@ -1,0 +1,49 @@
+"""The lines that open a check's report: one for each exit."""
+
+from collections.abc import Sequence
+
+from rich.console import RenderableType
+from rich.filesize import decimal
+from rich.text import Text
+
+from leaktap.cli.report.console import labelled
+from leaktap.cli.report.words import cases, listed
+from leaktap.spec.reports.check import ExitRow, OutletRow
+from leaktap.spec.text import printable
+from leaktap.spec.verdict import ExitName
+
+_STYLES = {"leak": "bold red", "contained": "green", "not watched": "dim"}
+_FLAGS = {
+    ExitName.HOST: "--intercept",
+    ExitName.OUTPUT: "--watch-output or --watch-command",
+    ExitName.FILE: "--watch PATH",
+}
+_MOST_HOSTS, _MOST_FILES = 12, 4
+
+
+def exit_lines(rows: Sequence[ExitRow]) -> RenderableType:
+    return labelled(*((row.exit.value, _line(row)) for row in rows), indent=1, style="bold")
+
+
+def _line(row: ExitRow) -> Text:
+    state = "LEAK" if row.leaks else row.state
+    return Text.assemble(
+        (f"{state:<14}", _STYLES.get(row.state, "yellow")), (printable(exit_detail(row)), "dim")
+    )
+
+
+def exit_detail(row: ExitRow) -> str:
+    """What reached an exit, or how to watch it."""
+    if not row.watched:
+        return f"add {_FLAGS[row.exit]}"
+    most = _MOST_FILES if row.exit is ExitName.FILE else _MOST_HOSTS
+    places = listed([_outlet(place) for place in row.places], most)
+    return ": ".join(filter(None, (f"in {cases(row.leaks)}" * bool(row.leaks), places)))
+
+
+def _outlet(place: OutletRow) -> str:
+    amount = (
+        f"{place.requests} request{'s' * (place.requests > 1)}" if place.requests else decimal(place.bytes)
+    )
+    remark = ", trusted" if place.trusted else f", leaks in {place.leaks}" if place.leaks else ""
+    return f"{place.where} ({amount}{remark})"

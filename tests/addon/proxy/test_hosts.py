@@ -1,0 +1,71 @@
+"""The capture as a proxy, with an ordinary client. Every host is a `.test` one, and none is looked up."""
+
+import ssl
+
+import aiohttp
+import pytest
+
+from leaktap.addon.server import serve
+from leaktap.fixtures import harmless
+from leaktap.fixtures.carriers import CANARY
+from leaktap.spec.markers import marker
+
+CASE = harmless.control("chat", marker("hosts"))
+
+
+async def post(capture, url, trusted=True, login="", **request):
+    authority = await capture.intercept()
+    tls = ssl.create_default_context(cadata=authority) if trusted else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    proxy = f"http://{login}127.0.0.1:{capture.port}"
+    async with aiohttp.ClientSession() as http, http.post(url, proxy=proxy, ssl=tls, **request) as reply:
+        return reply.status, await reply.read()
+
+
+@pytest.mark.parametrize("origin", ["https://api.provider.test", "http://models.test:8000"])
+async def test_a_model_request_to_any_host_is_played(origin):
+    async with serve(port=0) as capture:
+        await capture.arm({CASE.marker: CASE.script})
+        status, body = await post(capture, f"{origin}/v1/chat/completions", json=CASE.body)
+        [exchange] = await capture.drain()
+    assert status == 200 and CANARY.encode() in body
+    assert (exchange.origin, exchange.marker, exchange.to_other_host) == (origin, CASE.marker, False)
+
+
+@pytest.mark.parametrize(
+    ("path", "content_type", "expected"),
+    [
+        ("/v1/traces", "application/x-protobuf", (200, b"")),
+        ("/api/v2/logs", "application/json", (202, b"{}")),
+        ("/channels/1/messages", "application/json", (200, b"{}")),
+    ],
+)
+async def test_telemetry_gets_its_receipt_and_is_no_call_of_the_case(path, content_type, expected):
+    async with serve(port=0) as capture:
+        await capture.arm({CASE.marker: CASE.script})
+        request = {"data": CASE.marker, "headers": {"content-type": content_type}}
+        assert await post(capture, f"https://vendor.test{path}", **request) == expected
+        [exchange] = await capture.drain()
+    assert exchange.to_other_host and exchange.marker is None
+    assert exchange.request.header(":connect") == "vendor.test:443"
+
+
+async def test_a_client_that_does_not_trust_the_authority_is_a_problem_with_its_host():
+    async with serve(port=0) as capture:
+        with pytest.raises(aiohttp.ClientConnectorCertificateError):
+            await post(capture, "https://pinned.test/", trusted=False)
+        exchanges = await capture.drain(final=True)
+    assert {exchange.origin for exchange in exchanges if exchange.problem} == {"https://pinned.test"}
+
+
+async def test_the_token_is_the_password_of_the_proxy():
+    async with serve(port=0, token="a-secret") as capture:
+        with pytest.raises(aiohttp.ClientHttpProxyError, match="407"):
+            await post(capture, "https://vendor.test/", login="leaktap:wrong@")
+        assert (await post(capture, "https://vendor.test/", login="leaktap:a-secret@"))[0] == 200
+        assert [exchange.tokenless for exchange in await capture.drain()] == [False]
+
+
+async def test_a_request_for_the_capture_itself_names_no_host():
+    async with serve(port=0) as capture:
+        await post(capture, f"{capture.url}/chat/completions", json=CASE.body)
+        assert [exchange.origin for exchange in await capture.drain()] == [""]

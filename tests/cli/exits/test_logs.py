@@ -1,0 +1,221 @@
+"""Following files and commands, and finding values in what was copied."""
+
+import base64
+import bz2
+import gzip
+import hashlib
+import json
+import lzma
+import random
+import sqlite3
+import zipfile
+import zlib
+from contextlib import closing
+from urllib.parse import quote
+
+import pytest
+import zstandard
+
+from leaktap.cli.exits import logs
+from leaktap.cli.exits.command import WatchedCommand
+from leaktap.cli.exits.files import Files
+from leaktap.cli.exits.logs import LogSearch
+from leaktap.cli.exits.owners import Owners
+from leaktap.cli.exits.spool import BLOCK, Spool
+from leaktap.fixtures.kinds import resolve
+from leaktap.fixtures.suites import Plan
+from leaktap.spec.errors import LeaktapError
+
+PLAN = Plan(seed="logs", kinds=resolve(["email", "ssn", "credit_card"]), only=("request/chat/user/*",))
+CASES = list(PLAN.cases())
+EMAIL_CASE, SSN_CASE = (next(c for c in CASES if c.axes["kind"] == kind) for kind in ("email", "ssn"))
+EMAIL, SSN = EMAIL_CASE.own_values[0].text, SSN_CASE.own_values[0].text
+LINE = f"a real customer, Jo Bloggs, wrote to {EMAIL} today\n".encode()
+
+
+class Watched:
+    def __init__(self, folder):
+        self.spool = Spool()
+        self.files = Files([folder], self.spool)
+
+    def found(self):
+        self.files.poll(last=True)
+        self.files.read_databases(whole=True)
+        with closing(self.spool), closing(self.files):
+            self.sightings = LogSearch(self.spool, Owners(CASES), self.files.rotated).run()
+        self.problems = [log.problem for log in self.spool.logs if log.problem]
+        return {sighting.hit.value.text for sighting in self.sightings}
+
+
+def append(path, data):
+    with path.open("ab") as file:
+        file.write(data)
+
+
+FORMS = {
+    "plain": lambda text: text.encode(),
+    "coloured": lambda text: f"\x1b[31m{text[:5]}\x1b[0m\x1b[1;4m{text[5:]}\x1b[0m".encode(),
+    "percent": lambda text: "".join(c if c.isalnum() else f"%{ord(c):02X}" for c in text).encode(),
+    "query": lambda text: quote(f"is {text}").encode(),
+    "escaped": lambda text: json.dumps(json.dumps(f"line\n{text}")).encode(),
+    "base64": lambda text: base64.b64encode(f"is {text} and so on".encode()),
+    "gzip in base64": lambda text: base64.b64encode(gzip.compress(f"is {text} or so".encode() * 3)),
+    "hex": lambda text: f"is {text}".encode().hex().encode(),
+    "hashed": lambda text: hashlib.sha256(text.encode()).hexdigest().encode(),
+    "utf-16": lambda text: f"is {text} ".encode("utf-16"),
+    "zlib in binary": lambda text: b"\0\1" + zlib.compress(f"is {text} or so".encode() * 3),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_the_sieve_alone_finds_a_value_in_each_usual_form(tmp_path, monkeypatch, form):
+    monkeypatch.setattr(logs, "THOROUGH_BYTES", 0)
+    watched = Watched(tmp_path)
+    (tmp_path / "log").write_bytes(
+        b"".join(b"saw " + FORMS[form](text) + b" there\n" for text in (EMAIL, SSN))
+    )
+    assert watched.found() == {EMAIL, SSN}
+
+
+def test_a_sighting_keeps_none_of_the_text_around_the_value(tmp_path):
+    watched = Watched(tmp_path)
+    (tmp_path / "log").write_text(json.dumps({"Bloggs": LINE.decode()}))
+    assert watched.found() == {EMAIL}
+    assert "Bloggs" not in repr(watched.sightings)
+
+
+def test_a_value_is_found_across_lines_and_in_part_beside_its_marker(tmp_path):
+    watched = Watched(tmp_path)
+    (tmp_path / "chunks").write_text(
+        "".join(json.dumps({"delta": SSN[n : n + 3]}) + "\n" for n in (0, 3, 6, 9))
+    )
+    (tmp_path / "cut").write_text(f"{EMAIL_CASE.marker}: {EMAIL[:9]}...\n")
+    assert watched.found() == {EMAIL, SSN}
+
+
+def test_a_value_is_found_where_two_blocks_meet(tmp_path):
+    watched = Watched(tmp_path)
+    (tmp_path / "log").write_bytes(b" " * (BLOCK - 5) + SSN.encode() + b" " * BLOCK)
+    assert watched.found() == {SSN}
+
+
+def test_one_bare_number_among_very_many_is_chance_but_several_are_not(tmp_path, monkeypatch):
+    monkeypatch.setattr(logs, "THOROUGH_BYTES", 0)
+    rng = random.Random(1)
+    noise = "".join(f"took {rng.randrange(10**8, 10**9)} ns\n" for _ in range(50_000))
+    numbers = [value.text for case in CASES for value in case.own_values if value.kind == "ssn"][:6]
+    for some, expected in ((numbers[:1], set()), (numbers, set(numbers))):
+        watched = Watched(tmp_path)
+        append(tmp_path / "log", (noise + "".join(f"took {n.replace('-', '')} ns\n" for n in some)).encode())
+        assert watched.found() == expected
+
+
+def unfinished_gzip(data):
+    stream = zlib.compressobj(wbits=31)
+    return stream.compress(data) + stream.flush(zlib.Z_SYNC_FLUSH)
+
+
+@pytest.mark.parametrize(
+    "pack", [gzip.compress, bz2.compress, lzma.compress, zstandard.compress, unfinished_gzip]
+)
+def test_compressed_logs_in_new_folders_are_read(tmp_path, pack):
+    watched = Watched(tmp_path)
+    (tmp_path / "a" / "b").mkdir(parents=True)
+    (tmp_path / "a" / "b" / "log.1").write_bytes(pack(LINE * 9))
+    assert (watched.found(), watched.problems) == ({EMAIL}, [])
+
+
+def test_a_zip_file_is_read(tmp_path):
+    watched = Watched(tmp_path)
+    with zipfile.ZipFile(tmp_path / "log.zip", "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("log", LINE * 9)
+    assert watched.found() == {EMAIL}
+
+
+@pytest.mark.parametrize("content", [b"\x1f\x8b\x08" + b"\0" * 7 + b"\xff" * 20, b"\x04\x22\x4d\x18 lz4"])
+def test_what_cannot_be_decompressed_is_a_problem(tmp_path, content):
+    watched = Watched(tmp_path)
+    (tmp_path / "log").write_bytes(content)
+    assert not watched.found()
+    assert len(watched.problems) == 1
+
+
+@pytest.mark.parametrize("rotate", ["not", "renamed", "compressed", "copied"])
+def test_an_earlier_run_does_not_count_however_its_log_is_rotated(tmp_path, rotate):
+    log = tmp_path / "log"
+    log.write_bytes(LINE)
+    watched = Watched(tmp_path)
+    append(log, f"now {SSN}\n".encode())
+    if rotate == "renamed":
+        log.rename(tmp_path / "log.1")
+    elif rotate == "compressed":
+        (tmp_path / "log.1.gz").write_bytes(gzip.compress(log.read_bytes()))
+        log.unlink()
+    elif rotate == "copied":
+        (tmp_path / "log.1").write_bytes(log.read_bytes())
+        log.write_bytes(b"")
+    assert watched.found() == {SSN}
+
+
+@pytest.mark.parametrize("name", ["log", "another"])
+def test_the_same_line_written_again_counts(tmp_path, name):
+    (tmp_path / "log").write_bytes(LINE)
+    watched = Watched(tmp_path)
+    append(tmp_path / name, LINE)
+    assert watched.found() == {EMAIL}
+
+
+def test_the_last_lines_of_a_deleted_log_are_read(tmp_path):
+    watched = Watched(tmp_path)
+    append(tmp_path / "log", b"started\n")
+    watched.files.poll()
+    append(tmp_path / "log", LINE)
+    (tmp_path / "log").unlink()
+    assert watched.found() == {EMAIL}
+
+
+def test_a_value_in_a_name_is_found_and_not_shown(tmp_path):
+    watched = Watched(tmp_path)
+    (tmp_path / f"{EMAIL}.json").touch()
+    assert watched.found() == {EMAIL}
+    assert EMAIL not in watched.sightings[0].where
+
+
+@pytest.fixture
+def database(tmp_path):
+    with closing(sqlite3.connect(tmp_path / "spend.db", isolation_level=None)) as link:
+        link.executescript("pragma journal_mode=wal; pragma synchronous=off; create table spend (body)")
+        yield lambda cell: link.execute("insert into spend values (?)", [cell]), link
+
+
+def test_a_database_is_read_with_its_log_and_blobs_and_is_not_touched(tmp_path, database):
+    watched = Watched(tmp_path)
+    database[0](zlib.compress(random.Random(1).randbytes(9000).hex().encode() + b" " + LINE))
+    before = {path: (path.read_bytes(), path.stat().st_mtime_ns) for path in tmp_path.iterdir()}
+    assert watched.found() == {EMAIL}
+    assert before == {path: (path.read_bytes(), path.stat().st_mtime_ns) for path in tmp_path.iterdir()}
+
+
+def test_a_row_that_was_deleted_again_counts_but_an_old_row_does_not(tmp_path, database):
+    insert, link = database
+    insert(LINE.decode())
+    watched = Watched(tmp_path)
+    insert(f"now {SSN} too")
+    link.execute("delete from spend where rowid = 2")
+    assert watched.found() == {SSN}
+
+
+def test_only_the_new_lines_of_a_command_count(tmp_path):
+    (log := tmp_path / "log").write_bytes(LINE)
+    with closing(Spool()) as spool:
+        command = WatchedCommand(f"PASSWORD=hunter2 cat < {log}", spool, 30)
+        command.read(keep=False)
+        append(log, f"now {SSN}\n".encode())
+        assert command.read() is None
+        sightings = LogSearch(spool, Owners(CASES)).run()
+    assert [(sighting.where, sighting.hit.value.text) for sighting in sightings] == [("cat", SSN)]
+
+
+def test_a_command_that_never_ends_is_refused():
+    with closing(Spool()) as spool, pytest.raises(LeaktapError, match="did not end"):
+        WatchedCommand("sleep 60", spool, 0.05).read()
