@@ -7,6 +7,7 @@ route and the body's shape leave this module: never a header, a cookie, a query 
 import base64
 import codecs
 import json
+import logging
 import re
 from collections.abc import Iterator
 from contextlib import suppress
@@ -24,7 +25,10 @@ from leaktap.spec.dialects import DIALECTS, for_path
 from leaktap.spec.errors import LeaktapError
 from leaktap.spec.limits import MIB
 from leaktap.spec.observation import Message
+from leaktap.spec.text import printable
 from leaktap.spec.textfile import read_text
+
+logger = logging.getLogger(__name__)
 
 MOST_MEGABYTES = 2048
 MOST_JSON_MEGABYTES = 256
@@ -32,7 +36,9 @@ MOST_JSON_MEGABYTES = 256
 MOST_SHAPES = 2000
 MOST_FIELDS = 50_000
 
-_CHUNK = 1 << 16
+_HEAD = 1024
+_CHUNK = 4 * MIB
+"""The parser starts a string afresh with each chunk, and a HAR holds whole downloads as strings."""
 _HAR = re.compile(r'\s*\{\s*"log"\s*:\s*\{\s*"(?:version|creator|entries|pages|browser|comment)"')
 _DUMP = re.compile(rb"[0-9]{1,12}:")
 _PROMPTS = ("messages", "input", "prompt", "contents")
@@ -87,12 +93,14 @@ def _distinct(path: Path, requests: Iterator[_Sent]) -> tuple[Shape, ...]:
             f"{path} holds no model request with text in it, among {seen} record{'s' * (seen != 1)}.",
             "Record what the application sends to the gateway, such as POST /v1/chat/completions.",
         )
+    if bodiless:
+        logger.warning("%s: model requests with no JSON body, left out: %d.", printable(str(path)), bodiless)
     return tuple(sorted(shapes.values(), key=lambda shape: (shape.size, shape.name)))
 
 
 def _requests(path: Path, file: BinaryIO) -> Iterator[_Sent]:
     """The format is told by the file's first bytes, not by its name."""
-    head = file.read(_CHUNK)
+    head = file.read(_HEAD)
     file.seek(0)
     encoding = json.detect_encoding(head)
     if _DUMP.match(head):
@@ -119,6 +127,8 @@ def _from_har(path: Path, file: BinaryIO, encoding: str) -> Iterator[_Sent]:
 
 
 def _har_request(request: Any) -> _Sent:
+    if _member(request, "method") not in (None, "POST", "post"):
+        return _Sent("", None)
     posted = _member(request, "postData")
     text = _member(posted, "text")
     if isinstance(text, str) and _member(posted, "encoding") == "base64":
@@ -144,12 +154,12 @@ def _from_dump(path: Path, file: BinaryIO) -> Iterator[_Sent]:
                 "Stop mitmproxy before you copy the file.",
             ) from None
         body = None
-        with suppress(ValueError, TypeError, AttributeError):
+        with suppress(ValueError, KeyError, TypeError, AttributeError):
             headers = tuple(
                 (name.decode("latin-1"), text.decode("latin-1")) for name, text in request["headers"]
             )
             body = jsontext.parse(decode_body(Message(headers=headers, body=request["content"])))
-        target = _member(request, "path")
+        target = _member(request, "path") if _member(request, "method") == b"POST" else None
         yield _Sent(target.decode("latin-1") if isinstance(target, bytes) else "", body)
 
 

@@ -1,4 +1,4 @@
-"""What must hold for any bytes, parser by parser, and a few inputs to start from. Nothing here does I/O."""
+"""What must hold for any bytes, parser by parser, and a few inputs to start from. None opens a socket."""
 
 import asyncio
 import base64
@@ -8,12 +8,15 @@ import json
 import random
 import struct
 import zlib
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from itertools import pairwise
+from pathlib import Path
+from tempfile import NamedTemporaryFile
 from urllib.parse import quote
 
 import brotli
 import zstandard
+from mitmproxy.io import tnetstring
 
 from leaktap.addon.provider import Provider
 from leaktap.addon.proxy.http2 import PREFACE
@@ -21,12 +24,16 @@ from leaktap.addon.proxy.request import ReadFailure, Request
 from leaktap.addon.proxy.tls import HANDSHAKE
 from leaktap.addon.proxy.wire import Wire
 from leaktap.addon.scan import Scanner, decode_body
+from leaktap.cli.config.traffic import read_shapes
+from leaktap.fixtures.evaluation.files import read_corpus
+from leaktap.fixtures.evaluation.labels import Labels
 from leaktap.spec import eventstream, sse
 from leaktap.spec.case import Say, Script
 from leaktap.spec.dialects import DIALECTS, Delta, read_reply
 from leaktap.spec.errors import LeaktapError
 from leaktap.spec.observation import Message
 from leaktap.spec.values import Value
+from support.own_requests import CHAT, MESSAGES, har
 from support.scan_traffic import chat_stream, cut, post
 from support.scripts import MARKER, PASSAGE, answer, body_of, request
 from support.wire import frame
@@ -218,7 +225,45 @@ def http2(data):
     http1(PREFACE + frame(4, b"") + data)
 
 
+@contextmanager
+def saved(data):
+    """`data` as a file, which its reader may refuse."""
+    with NamedTemporaryFile() as file, suppress(LeaktapError):
+        file.write(data)
+        file.flush()
+        yield Path(file.name)
+
+
+def traffic(data):
+    """A file of requests gives shapes that can be sent, or a clear error."""
+    with saved(data) as path:
+        for shape in read_shapes(path):
+            assert MARKER in json.dumps(shape.body({shape.question: MARKER}))
+
+
+def traffic_seeds():
+    yield from (json.dumps(node).encode() for node in (har(CHAT), CHAT, {"params": MESSAGES}))
+    yield tnetstring.dumps(
+        {"request": {"path": b"/v1/responses", "headers": [], "content": b'{"input": "a"}'}}
+    )
+
+
+def corpus(data):
+    """A corpus gives spans that lie in their texts, or a clear error."""
+    with saved(data) as path:
+        for text in read_corpus(path, "own", Labels()):
+            assert all(0 <= value.start < value.end <= len(text.text) for value in text.values)
+
+
+def corpus_seeds():
+    yield b"-DOCSTART- O\n\nAsk\tO\nAnn\tB-PER\nLee\tI-PER\n"
+    result = [{"value": {"start": 4, "end": 7, "text": "Ann", "labels": ["PER"]}}]
+    yield json.dumps([{"data": {"text": "Ask Ann"}, "annotations": [{"result": result}]}]).encode()
+
+
 TARGETS = {
+    "traffic": (traffic, traffic_seeds),
+    "corpus": (corpus, corpus_seeds),
     "scanner": (scanner, scanner_seeds),
     "decoders": (decoders, decoder_seeds),
     "sse": (events, event_seeds),
