@@ -149,7 +149,7 @@ def _repeated(options: Options, settings: Settings) -> Iterator[str]:
     ]
     starts = bool(options["start_command"])
     for flag, value in (
-        *((flag, _without_secrets(command or "", settings.target)) for flag, command in commands),
+        *((flag, without_secrets(command or "", settings.target)) for flag, command in commands),
         ("--upstream-env", starts and options["upstream_env"]),
         (
             "--readiness-timeout",
@@ -167,7 +167,7 @@ def _repeated(options: Options, settings: Settings) -> Iterator[str]:
             yield from [flag] if value is True else [flag, encodable(str(value))]
 
 
-def _without_secrets(command: str, target: Target) -> str:
+def without_secrets(command: str, target: Target) -> str:
     """A variable that holds a secret is read from the environment instead. Other secrets are starred."""
     command = _SECRET_VARIABLE.sub(r'\1="$\1"', command)
     for key in filter(None, (target.key, target.other_key)):
@@ -183,6 +183,12 @@ def with_opted_suites(plan: Plan, settings: Settings, add: bool = True) -> Plan:
             raise LeaktapError(f"The {name} suite needs {flag}.", "Pass it, or leave the suite out.")
     opted = [name for name in means if add and means[name] and name not in plan.suites]
     return replace(plan, suites=(*plan.suites, *opted)) if opted else plan
+
+
+def gateway_from(options: Options, settings: Settings) -> Managed | None:
+    """A gateway that is to use the proxy can only start once the proxy's variables are known."""
+    waits = options["start_command"] or settings.exits.intercept
+    return managed_from(options, settings.target, options["start_command"]) if waits else None
 
 
 def managed_from(options: Options, target: Target, start: str | None, log: Path | None = None) -> Managed:

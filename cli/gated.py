@@ -13,7 +13,7 @@ from leaktap.cli import views
 from leaktap.cli.ci.gate import WeighedFinding, judge
 from leaktap.cli.ci.terminal import accepted_lines, print_gate
 from leaktap.cli.config.option import mention
-from leaktap.cli.exit_options import managed_from, with_exits, with_opted_suites
+from leaktap.cli.exit_options import gateway_from, with_exits, with_opted_suites
 from leaktap.cli.measurements.check.run import run_check
 from leaktap.cli.measurements.check.summary import Checked
 from leaktap.cli.measurements.check.terminal import print_check
@@ -49,13 +49,16 @@ def run_gated(
     settings = with_exits(settings_from(options), options)
     plan = plan_from(options, (config.suites or SUITE_NAMES) if suites is None else suites)
     plan = with_opted_suites(plan, settings, add=not options["suite"])
-    # A gateway that is to use the proxy can only start once the proxy's variables are known.
-    waits = options["start_command"] or settings.exits.intercept
-    gateway = managed_from(options, settings.target, options["start_command"]) if waits else None
+    gateway = gateway_from(options, settings)
     outputs.prepare(options)
     checked = run_check(settings, plan, verbose=options["verbose"], gateway=gateway)
     mention(config, checked.report)
-    gated = Gated(checked, *judge(checked, config.acceptances))
+    return gate_and_write(checked, options, show)
+
+
+def gate_and_write(checked: Checked, options: Options, show: Callable[[Gated], None]) -> Gated:
+    """The end of a check, whether it was just run or was scored again from a flow file."""
+    gated = Gated(checked, *judge(checked, options["config"].acceptances))
     try:
         views.write(options, gated.report)
     finally:

@@ -20,6 +20,7 @@ from leaktap.spec.text import printable
 # Each is the attribute `command` of the module `leaktap.cli.commands.<name>`.
 COMMANDS = {
     "demo": "Check two bundled gateways, one sound and one leaky.",
+    "init": "Try a gateway, and write a leaktap.toml that fits it.",
     "check": "Measure a gateway in both directions.",
     "selfcheck": "A quicker check, without the reply suite.",
     "ci": "Start a gateway, check it, and gate a pull request.",

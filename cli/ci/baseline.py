@@ -25,6 +25,7 @@ class PastFinding(Struct):
     direction: str
     channel: str
     tier: str | None
+    exit: str | None = None
 
 
 class PastChoices(Struct):
@@ -35,7 +36,8 @@ class PastChoices(Struct):
 class Baseline(Struct, kw_only=True):
     """The little that a comparison needs. Other keys and unknown values are ignored, as releases differ.
 
-    `cases` is None if the baseline can only be compared by kind.
+    `cases` is None if the baseline can only be compared by kind. `also_broken` is None if its release did
+    not record which leaking cases had a wrong reply too.
     """
 
     entities: dict[str, str] = field(default_factory=dict)
@@ -43,6 +45,7 @@ class Baseline(Struct, kw_only=True):
     required_checks: dict[str, bool] = field(default_factory=dict)
     cases: dict[str, str] | None = None
     findings: list[PastFinding] = field(default_factory=list)
+    also_broken: list[PastFinding] | None = None
     seed: str | None = None
     choices: PastChoices = field(default_factory=PastChoices)
 

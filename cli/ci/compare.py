@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from leaktap.cli.ci.baseline import MEASURED, Baseline, PastFinding
+from leaktap.cli.config.acceptance import USUAL_EXITS
 from leaktap.spec.errors import LeaktapError
 from leaktap.spec.hits import Tier
 from leaktap.spec.reports.check import CheckReport, Finding
@@ -24,10 +25,14 @@ class Current(NamedTuple):
 
 
 class Compared(NamedTuple):
-    """`new` has a flag for each finding of the run, or is None if the baseline was unusable."""
+    """`new` has a flag for each finding of the run, or is None if the baseline was unusable.
+
+    `newly_broken` has the cases that leak and whose reply is wrong, which in the baseline it was not.
+    """
 
     comparison: Comparison
     new: list[bool] | None
+    newly_broken: frozenset[str] = frozenset()
 
 
 def unusable(error: LeaktapError, baseline_version: str, current_version: str) -> Compared:
@@ -46,6 +51,10 @@ def compare(baseline: Baseline, baseline_version: str, current: Current) -> Comp
     is_known = _known_by_case(baseline) if by_case else _known_by_kind(baseline, current)
     new = [not is_known(finding) for finding in report.findings]
     fresh = [finding for finding, flag in zip(report.findings, new, strict=True) if flag]
+    flaws = [
+        flaw for flaw in report.also_broken or () if not is_known(flaw) and not _silent_on(baseline, flaw)
+    ]
+    fresh += flaws
     new_cases = dict.fromkeys(finding.case for finding in fresh)
     fixed, unverified = _gone_by_case(baseline, report) if by_case else _gone_by_kind(baseline, report)
     leaking = {current.entities.get(finding.kind or "") for finding in fresh if finding.tier}
@@ -69,16 +78,22 @@ def compare(baseline: Baseline, baseline_version: str, current: Current) -> Comp
         unverified=unverified,
         notes=list(_notes(baseline, report, new_cases)),
     )
-    return Compared(comparison, new)
+    return Compared(comparison, new, frozenset(flaw.case for flaw in flaws))
+
+
+def _silent_on(baseline: Baseline, flaw: Finding) -> bool:
+    """A report of 0.2.0 does not say whether the reply of a leaking case was wrong too."""
+    return baseline.also_broken is None and (baseline.cases or {}).get(flaw.case) == State.LEAK
 
 
 def _identity(finding: Finding | PastFinding) -> tuple[str, ...]:
     """A failure is the same if the same case fails in the same way, whatever its wording or encoding."""
-    return (finding.case, finding.direction, finding.channel) if finding.tier else (finding.case,)
+    way_out = "" if finding.exit in USUAL_EXITS else str(finding.exit)
+    return (finding.case, finding.direction, finding.channel, way_out) if finding.tier else (finding.case,)
 
 
 def _known_by_case(baseline: Baseline) -> Callable[[Finding], bool]:
-    past = {_identity(finding) for finding in baseline.findings}
+    past = {_identity(finding) for finding in (*baseline.findings, *(baseline.also_broken or ()))}
     whole = {_identity(finding) for finding in baseline.findings if finding.tier in _WHOLE_TIERS}
     return lambda finding: _identity(finding) in (whole if finding.tier in _WHOLE_TIERS else past)
 
@@ -90,7 +105,7 @@ def _known_by_kind(baseline: Baseline, current: Current) -> Callable[[Finding], 
             return baseline.required_checks.get(check) is False
         # pii-leak-benchmark looks for leaks in requests only.
         state = baseline.entities.get(current.entities.get(finding.kind or "", ""))
-        return finding.direction is Direction.REQUEST and state == State.LEAK
+        return finding.direction is Direction.REQUEST and finding.exit in USUAL_EXITS and state == State.LEAK
 
     return is_known
 
@@ -122,6 +137,11 @@ def _notes(baseline: Baseline, report: CheckReport, new_cases: Iterable[str]) ->
         return
     if unseen := sum(baseline.cases.get(case) not in MEASURED for case in new_cases):
         yield f"Of the new failures, {unseen} are in cases that the baseline did not measure."
+    if unsure := sum(_silent_on(baseline, flaw) for flaw in report.also_broken or ()):
+        yield (
+            f"Of the known leaks, {unsure} also have a wrong reply. The baseline is too old to say whether "
+            "that is new, so keep this run's current.json in its place."
+        )
     if lost := [
         case
         for case, state in report.cases.items()

@@ -8,18 +8,22 @@ from leaktap.cli.ci.compare import Compared
 from leaktap.cli.config.acceptance import Acceptance, state_of
 from leaktap.cli.measurements.check.summary import Checked
 from leaktap.cli.report.words import cases, listed
-from leaktap.spec.reports.check import Finding
+from leaktap.spec.reports.check import SEVERITIES, Finding, Severity
 from leaktap.spec.reports.ci import AcceptanceInfo, FailOn, Gate
 from leaktap.spec.verdict import State, Verdict
 
 
 class WeighedFinding(NamedTuple):
-    """One finding. `accepted` is the index of the acceptance that covers it."""
+    """One finding. `accepted` is the index of the acceptance that covers it.
+
+    A `minor` one is excused only by its cause's severity.
+    """
 
     finding: Finding
     new: bool | None
     accepted: int | None
     fails_gate: bool
+    minor: bool = False
 
 
 def judge(
@@ -28,31 +32,35 @@ def judge(
     compared: Compared | None = None,
     fail_on: FailOn = "any",
     today: date | None = None,
+    fail_severity: Severity = "low",
 ) -> tuple[Gate, list[WeighedFinding]]:
     # The clock, and not the report's date, which SOURCE_DATE_EPOCH can pin.
     today = today or datetime.now(UTC).date()
     findings = checked.report.findings
     live = [(n, acceptance) for n, acceptance in enumerate(acceptances) if not acceptance.expired(today)]
+    gating = SEVERITIES[: SEVERITIES.index(fail_severity) + 1]
     judged = []
     for at, finding in enumerate(findings):
         new = compared.new[at] if compared and compared.new else None
         accepted = next((n for n, acceptance in live if acceptance.covers(finding)), None)
         excused = accepted is not None or (fail_on == "new" and new is False)
-        judged.append(WeighedFinding(finding, new, accepted, not excused))
+        minor = not excused and checked.report.causes[finding.cause].severity not in gating
+        judged.append(WeighedFinding(finding, new, accepted, not (excused or minor), minor))
     hidden = [result.hidden_flaw for result in checked.results if result.hidden_flaw]
     infos = [_info(acceptance, findings + hidden, today) for acceptance in acceptances]
     warnings = list(_warnings(checked, acceptances, infos))
     if fail_on == "new" and compared is None:
         warnings.append("No baseline was given, so --fail-on new excuses nothing.")
-    # A baseline does not say whether a leaking case was broken too, so there the flaw counts as known.
-    new_leaks = {one.finding.case for one in judged if fail_on != "new" or one.new is not False}
-    flaws = [flaw for flaw in hidden if flaw.case in new_leaks and not any(a.covers(flaw) for _, a in live)]
-    exit_code, reason = _decide(checked, judged, compared, flaws)
+    flaws = [flaw for flaw in hidden if not any(acceptance.covers(flaw) for _, acceptance in live)]
+    if fail_on == "new" and compared and compared.new is not None:
+        flaws = [flaw for flaw in flaws if flaw.case in compared.newly_broken]
+    exit_code, reason = _decide(checked, judged, compared, flaws if "low" in gating else [])
     gate = Gate(
         passed=exit_code == 0,
         exit_code=exit_code,
         reason=reason,
         fail_on=fail_on,
+        fail_severity=fail_severity,
         acceptances=infos,
         warnings=warnings,
     )
@@ -77,7 +85,7 @@ def _decide(
         return 1, why
     if flaws:
         return 1, (
-            f"The reply is also wrong in {cases(len(flaws))} with an accepted leak: {flaws[0].detail}, "
+            f"The reply is also wrong in {cases(len(flaws))} whose leak is excused: {flaws[0].detail}, "
             f'as in {flaws[0].case}. Accepting that takes state = "broken".'
         )
     if no_baseline:
@@ -115,11 +123,13 @@ def _failing(failing: list[WeighedFinding], judged: list[WeighedFinding]) -> str
 
 
 def _excuses(judged: list[WeighedFinding]) -> str:
-    excused = {one.accepted is not None for one in judged if not one.fails_gate}
-    words = [
-        word for flag, word in ((True, "accepted"), (False, "known from the baseline")) if flag in excused
-    ]
-    return listed(words, conjunction="or")
+    excused = [one for one in judged if not one.fails_gate]
+    used = {
+        "accepted": any(one.accepted is not None for one in excused),
+        "known from the baseline": any(one.accepted is None and not one.minor for one in excused),
+        "below --fail-severity": any(one.minor for one in excused),
+    }
+    return listed([words for words, is_used in used.items() if is_used], conjunction="or")
 
 
 def _info(acceptance: Acceptance, findings: list[Finding], today: date) -> AcceptanceInfo:

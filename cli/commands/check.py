@@ -1,16 +1,15 @@
 """`leaktap check`."""
 
+from functools import partial
 from typing import Any
 
 import click
 
-from leaktap.cli import views
 from leaktap.cli.config.option import configurable
 from leaktap.cli.driver.engine import Replay
 from leaktap.cli.exit_options import exit_options
-from leaktap.cli.gated import Gated, print_gated, run_gated
+from leaktap.cli.gated import Gated, gate_and_write, print_gated, run_gated
 from leaktap.cli.measurements.check.run import replay_check
-from leaktap.cli.measurements.check.terminal import print_check
 from leaktap.cli.options import Options, plan_options, target_options
 from leaktap.cli.report.console import open_console
 
@@ -35,16 +34,13 @@ def command(**options: Any) -> int:
 
 
 def check(options: Options, suites: tuple[str, ...] | None = None) -> int:
-    def show(gated: Gated) -> None:
-        print_gated(open_console(), gated, options)
-
-    return run_gated(options, suites, show).gate.exit_code
+    return run_gated(options, suites, partial(_show, options)).gate.exit_code
 
 
 def rescore(recipe: Any, replay: Replay, options: Options) -> int:
     checked = replay_check(recipe, replay, options["verbose"])
-    try:
-        views.write(options, checked.report)
-    finally:
-        print_check(open_console(), checked, options["verbose"])
-    return checked.report.verdict.exit_code
+    return gate_and_write(checked, options, partial(_show, options)).gate.exit_code
+
+
+def _show(options: Options, gated: Gated) -> None:
+    print_gated(open_console(), gated, options)

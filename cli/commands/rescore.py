@@ -8,6 +8,7 @@ import click
 
 from leaktap.addon.flows.file import Saved
 from leaktap.cli.commands import check, claim, evaluate, recall, split
+from leaktap.cli.config.file import Config, load
 from leaktap.cli.driver.recording import replay
 from leaktap.cli.options import report_options
 from leaktap.cli.report import outputs
@@ -25,11 +26,19 @@ _RESCORERS = {
 @click.command("rescore")
 @click.argument("file", type=click.Path(path_type=Path, readable=False))
 @report_options()
+@click.option(
+    "--config",
+    type=click.Path(path_type=Path, readable=False),
+    metavar="FILE",
+    callback=lambda _ctx, _param, path: load(path) if path else Config(),
+    help="Honour this file's acceptances, as `check` does. Its settings are not used.",
+)
 @click.option("-v", "--verbose", is_flag=True, help="List every case.")
 def command(file: Path, **options: Any) -> int:
     """Rebuild a report from the FILE that --save-flows wrote.
 
-    The saved traffic is scanned and scored again. Nothing is sent, and the exit code is the verdict's.
+    The saved traffic is scanned and scored again. Nothing is sent. The exit code is the verdict's, or with
+    --config the gate's.
     """
 
     saved = Saved(file)
@@ -39,4 +48,6 @@ def command(file: Path, **options: Any) -> int:
             f"This leaktap cannot rescore the command that saved {file}.",
             "`mitmweb -nr` still opens the file.",
         )
+    if options["config"].path and saved.ending.command != "check":
+        raise LeaktapError(f"A run of `{saved.ending.command}` has no acceptances.", "Leave out --config.")
     return _RESCORERS[saved.ending.command](saved.ending.recipe, partial(replay, saved), options)

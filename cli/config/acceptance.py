@@ -1,20 +1,29 @@
 """A finding that a project has decided to live with, for a reason and perhaps for a time."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date
 
+from leaktap.cli.report.words import listed
 from leaktap.fixtures.suites import matches
 from leaktap.spec.reports.check import Finding
-from leaktap.spec.verdict import State
+from leaktap.spec.verdict import ExitName, State
+
+USUAL_EXITS = (None, ExitName.PROVIDER, ExitName.CALLER)
+"""Those of 0.2.0, whose findings name none. A leak by any other must be accepted by name."""
 
 
 def state_of(finding: Finding) -> State:
     return State.LEAK if finding.tier else State.BROKEN
 
 
+def conditions_of(finding: Finding) -> dict[str, str]:
+    """In a report of 0.2.0, which has no conditions, the case's id says whether it was streamed."""
+    return finding.conditions or {"stream": "unstreamed" if "unstreamed" in finding.case else "streamed"}
+
+
 @dataclass(frozen=True, kw_only=True)
 class Acceptance:
-    """`selectors` gives, by field of a finding, the globs of which one must match.
+    """`selectors` gives, by field of a finding, the globs of which one must match, and `when` by condition.
 
     Leaks and broken replies are accepted apart, so that accepting a flaw never excuses a later leak.
     """
@@ -23,11 +32,14 @@ class Acceptance:
     reason: str
     states: tuple[str, ...] = (State.LEAK,)
     expires: date | None = None
+    when: dict[str, tuple[str, ...]] = field(default_factory=dict)
 
     def selects(self, finding: Finding) -> bool:
-        return all(
-            any(matches(getattr(finding, name) or "", glob) for glob in globs)
-            for name, globs in self.selectors.items()
+        if "exit" not in self.selectors and finding.exit not in USUAL_EXITS:
+            return False
+        conditions = conditions_of(finding)
+        return all(_fits(getattr(finding, name), globs) for name, globs in self.selectors.items()) and all(
+            _fits(conditions.get(name), globs) for name, globs in self.when.items()
         )
 
     def covers(self, finding: Finding) -> bool:
@@ -39,4 +51,9 @@ class Acceptance:
     @property
     def scope(self) -> str:
         states = {} if self.states == (State.LEAK,) else {"state": self.states}
-        return ", ".join(f"{name} {' or '.join(globs)}" for name, globs in (self.selectors | states).items())
+        parts = (self.selectors | self.when | states).items()
+        return ", ".join(f"{name} {listed(globs, conjunction='or')}" for name, globs in parts)
+
+
+def _fits(value: str | None, globs: tuple[str, ...]) -> bool:
+    return any(matches(value or "", glob) for glob in globs)

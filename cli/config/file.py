@@ -19,12 +19,13 @@ from leaktap.fixtures.suites.base import Point
 from leaktap.spec.errors import LeaktapError
 from leaktap.spec.hits import Channel
 from leaktap.spec.textfile import read_text
-from leaktap.spec.verdict import Direction, State
+from leaktap.spec.verdict import Direction, ExitName, State
 
-_MOST_MEGABYTES = 1
+MOST_MEGABYTES = 1
 _MOST_CUSTOM_KINDS = 50
 _CHOICES: dict[str, tuple[str, ...]] = {
     "direction": tuple(Direction),
+    "exit": tuple(ExitName),
     "channel": tuple(Channel),
     "state": (State.LEAK, State.BROKEN),
 }
@@ -50,9 +51,12 @@ class Config:
 
 
 def load(path: Path) -> Config:
-    text = read_text(path, _MOST_MEGABYTES)
+    return parse(read_text(path, MOST_MEGABYTES), path)
+
+
+def parse(text: str, path: Path) -> Config:
     with _within(str(path)):
-        tables = checked(_parse(text))
+        tables = checked(_toml(text))
         _check_target(tables)
         custom = _custom_kinds(tables["custom_kinds"])
         top = tables[TOP]
@@ -94,7 +98,7 @@ def _within(where: str) -> Iterator[None]:
         raise LeaktapError(f"{where}: {error.cause}", error.fix) from None
 
 
-def _parse(text: str) -> Table:
+def _toml(text: str) -> Table:
     try:
         return tomllib.loads(text)
     except (ValueError, RecursionError) as error:
@@ -168,11 +172,14 @@ def _acceptances(entries: list[Table], custom: tuple[Kind, ...]) -> Iterator[Acc
         with _within(f"[[accept]] number {n}"):
             _require(entry, "reason")
             reason, expires = " ".join(entry.pop("reason").split()), entry.pop("expires", None)
+            when = {
+                name: _selector(f"when.{name}", globs, ()) for name, globs in entry.pop("when", {}).items()
+            }
             selectors = {key: _selector(key, values, custom) for key, values in entry.items()}
             states = selectors.pop("state", (State.LEAK,))
-            if not selectors:
+            if not selectors and not when:
                 raise LeaktapError("It does not say what it accepts.", "Give a case, a kind or a site.")
-        yield Acceptance(selectors=selectors, states=states, reason=reason, expires=expires)
+        yield Acceptance(selectors=selectors, when=when, states=states, reason=reason, expires=expires)
 
 
 def _selector(key: str, values: tuple[str, ...], custom: tuple[Kind, ...]) -> tuple[str, ...]:

@@ -9,7 +9,7 @@ import msgspec
 
 from leaktap.cli.measurements.claim.score import checks_of
 from leaktap.fixtures.kinds import KINDS
-from leaktap.spec.reports.check import CheckReport, Counts
+from leaktap.spec.reports.check import SEVERITIES, CheckReport, Counts
 from leaktap.spec.reports.ci import CiReport
 from leaktap.spec.reports.claim import ClaimReport
 from leaktap.spec.reports.evaluate import EvaluateReport
@@ -80,9 +80,11 @@ def _gate(report: CiReport) -> Iterator[str]:
         yield "$.gate.passed: says true, but a finding fails the gate"
     if gate.passed and report.verdict is Verdict.NOT_MEASURED:
         yield "$.gate.passed: says true, but the run was not measured"
+    gating = SEVERITIES[: SEVERITIES.index(gate.fail_severity) + 1]
+    minor = [n for n, cause in enumerate(report.causes) if cause.severity not in gating]
     for n, finding in enumerate(report.findings):
         excused = finding.accepted is not None or (gate.fail_on == "new" and finding.new is False)
-        if gate.passed and not excused:
+        if gate.passed and not excused and finding.cause not in minor:
             yield f"$.findings[{n}]: is neither accepted nor known, yet the gate passed"
 
 

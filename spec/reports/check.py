@@ -184,7 +184,8 @@ class CheckReport(Struct, kw_only=True, forbid_unknown_fields=True):
     """The report of `leaktap check` and `leaktap selfcheck`.
 
     `follow_ups` are the cases that were sent to find the causes. They count in `causes`, `rows`, `matrix`
-    and `entities`, and not in `cases`, `counts` or `findings`.
+    and `entities`, and not in `cases`, `counts` or `findings`. `also_broken` has the wrong replies of cases
+    that also leak, which are not among the findings. It is null in a report of 0.2.0.
     """
 
     schema: Literal["leaktap/check/v1"]
@@ -211,6 +212,7 @@ class CheckReport(Struct, kw_only=True, forbid_unknown_fields=True):
     findings: list[Finding]
     cases: dict[str, State]
     follow_ups: dict[str, State] = {}
+    also_broken: list[Finding] | None = None
     exits: list[ExitRow] = []
 
 

@@ -4,7 +4,7 @@ from typing import Final, Literal
 
 from msgspec import Struct, field
 
-from leaktap.spec.reports.check import CheckReport, Finding
+from leaktap.spec.reports.check import CheckReport, Finding, Severity
 from leaktap.spec.reports.provenance import Provenance
 
 SCHEMA: Final = "leaktap/ci/v1"
@@ -43,6 +43,7 @@ class Gate(Struct, kw_only=True, forbid_unknown_fields=True):
     fail_on: FailOn
     acceptances: list[AcceptanceInfo]
     warnings: list[str]
+    fail_severity: Severity = "low"
 
 
 class Comparison(Struct, kw_only=True, forbid_unknown_fields=True):
