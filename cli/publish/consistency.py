@@ -15,7 +15,7 @@ from leaktap.spec.reports.claim import ClaimReport
 from leaktap.spec.reports.evaluate import EvaluateReport
 from leaktap.spec.reports.recall import RecallReport
 from leaktap.spec.reports.split import SplitProfile, SplitRow, SplitSummary
-from leaktap.spec.verdict import State, Verdict, verdict_of
+from leaktap.spec.verdict import Aspect, State, Verdict, verdict_of
 
 _MOST = 100
 _ROUNDING = 1e-4
@@ -62,6 +62,8 @@ def _findings(report: CheckReport) -> Iterator[str]:
 
 def _kinds(report: CheckReport) -> Iterator[str]:
     leaked = {finding.kind for finding in report.findings if finding.tier}
+    # A follow-up can show a kind leaking that no finding has.
+    leaked |= {kind for cause in report.causes if cause.aspect is not Aspect.DELIVERY for kind in cause.kinds}
     for kind in report.choices.kinds:
         entity = KINDS[kind].entity if kind in KINDS else kind.upper()
         state = report.entities.get(entity)
