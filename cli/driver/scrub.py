@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator
 from typing import Any
-from urllib.parse import parse_qsl, urlsplit
 
 from msgspec.structs import replace
 
@@ -19,20 +18,6 @@ _MOST_TRIALS = 64
 _NO_CASE = harmless.control("chat", "")
 
 
-def _known_secrets(settings: Settings) -> set[str]:
-    target = settings.target
-    query = [value for _, value in parse_qsl(urlsplit(target.url).query)]
-    given = Message(headers=target.headers)
-    return {
-        target.key,
-        target.other_key,
-        settings.capture_token,
-        *query,
-        *(value for _, value in target.headers),
-        *learn(given),
-    }
-
-
 class Scrubber:
     """Scrubs batches in the order they ran. Like scoring, it remembers one batch back."""
 
@@ -40,7 +25,7 @@ class Scrubber:
         self._before: set[Value] = set()
 
     def scrub(self, batch: Batch, settings: Settings) -> Batch:
-        self._known = _known_secrets(settings)
+        self._known = settings.target.secrets
         cases = [seen.case for seen in batch.observations]
         now = {value for case in cases for value in (*case.own_values, *case.injected_values)}
         values, self._before = self._before | now, now

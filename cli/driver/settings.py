@@ -1,13 +1,15 @@
 """Whom to measure and how."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from urllib.parse import quote, urlsplit, urlunsplit
+from urllib.parse import quote, unquote, urlsplit, urlunsplit
 
+from leaktap.addon.flows.credentials import SHORTEST, learn, scrub_words
 from leaktap.cli.driver.exit_settings import ExitSettings
 from leaktap.spec import capture
 from leaktap.spec.errors import LeaktapError
+from leaktap.spec.observation import Message
 
 SELF = "capture://self"
 """No gateway at all: the driver talks straight to the capture, which shows what a leak looks like."""
@@ -20,18 +22,16 @@ DEFAULT_WEB_PORT = 8081
 SURELY_SECRET = 12
 """A shorter key, such as `test`, may also be an ordinary word of a host name or of the traffic."""
 
-_SHORTEST_SECRET = 4
 _CHAT = "/chat/completions"
 _HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
 _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f\ud800-\udfff]")
-_KEY_LIKE = re.compile(r"(?i)(?<=bearer )\S+|\b(?:sk|pk|pg|key)[-_][\w*.-]{4,}|[\w-]*\d[\w-]{19,}")
 
 
 @dataclass(frozen=True)
 class Target:
     """A gateway. With `exact`, `url` is the chat endpoint itself rather than a base URL.
 
-    `other_key` is that of a second caller.
+    `other_key` is that of a second caller. `capture_token` is never sent, but the gateway may repeat it.
     """
 
     url: str
@@ -40,6 +40,7 @@ class Target:
     headers: tuple[tuple[str, str], ...] = field(default=(), repr=False)
     exact: bool = False
     other_key: str = field(default="", repr=False)
+    capture_token: str = field(default="", repr=False, compare=False)
 
     def __post_init__(self) -> None:
         if self.url != SELF:
@@ -67,13 +68,17 @@ class Target:
         """The URL without its query, which may hold a key."""
         return _masked(self.url.partition("?")[0].partition("#")[0], self.key)
 
-    def scrub(self, text: str) -> str:
+    @property
+    def secrets(self) -> set[str]:
+        """All that the user gave which may be a credential."""
+        urls = [self.url]
+        query = [pair.partition("=")[2] for url in urls for pair in urlsplit(url).query.split("&")]
+        headers = {value for _, value in self.headers} | learn(Message(headers=self.headers))
+        return {self.key, self.other_key, self.capture_token, *query, *map(unquote, query), *headers}
+
+    def scrub(self, text: str, planted: str = "") -> str:
         """A gateway's words, without our credentials or anything that looks like its own."""
-        query = [pair.partition("=")[2] for pair in urlsplit(self.url).query.split("&")]
-        for secret in (self.key, self.other_key, *query, *(value for _, value in self.headers)):
-            if len(secret) >= _SHORTEST_SECRET:
-                text = text.replace(secret, "***")
-        return _KEY_LIKE.sub("***", text)
+        return scrub_words(text, self.secrets, planted)
 
 
 def _masked(url: str, secret: str) -> str:
@@ -81,7 +86,7 @@ def _masked(url: str, secret: str) -> str:
     origin, path = re.split(r"(?<![:/])(?=/)|$", url, maxsplit=1)
     for spelling in {secret, quote(secret, safe="")} - {""}:
         path = re.sub(rf"(?<=/){re.escape(spelling)}(?=/|$)", "***", path)
-        path = path.replace(spelling, "***") if len(secret) >= _SHORTEST_SECRET else path
+        path = path.replace(spelling, "***") if len(secret) >= SHORTEST else path
         origin = origin.replace(spelling, "***") if len(secret) >= SURELY_SECRET else origin
     return origin + path
 
@@ -136,6 +141,7 @@ class Settings:
     block_statuses: tuple[int, ...] = ()
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "target", replace(self.target, capture_token=self.capture_token))
         if self.public_url:
             check_url(self.public_url, "The capture's public URL")
             if re.search(r"[?#]", self.public_url):

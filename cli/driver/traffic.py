@@ -56,13 +56,15 @@ class Trial:
 class _Breaker:
     """Stops a run whose gateway has stopped answering, instead of waiting out every deadline."""
 
-    def __init__(self, settings: Settings) -> None:
-        self._timeout = settings.timeout
+    def __init__(self, settings: Settings, reached: bool = False) -> None:
+        self._shown, self._timeout = settings.target.shown, settings.timeout
         self._patience = max(settings.concurrency, 4)
         self._in_a_row = self._timeouts = self._bytes = 0
+        self.reached = reached
 
     def see(self, reply: Reply) -> None:
         self._bytes += len(reply.message.body)
+        self.reached |= reply.failure is not Failure.UNREACHABLE
         self._timeouts += reply.failure is Failure.TIMEOUT
         stuck = reply.failure in (Failure.TIMEOUT, Failure.UNREACHABLE) or retry_after(reply) >= self._timeout
         self._in_a_row = self._in_a_row + 1 if stuck else 0
@@ -70,6 +72,8 @@ class _Breaker:
             raise Stop("The gateway's replies passed the size limit.", "It may be streaming without end.")
         if self._in_a_row < self._patience and self._timeouts < 2 * self._patience:
             return
+        if not self.reached:
+            raise Stop(f"The gateway at {self._shown} is unreachable.", "Start it, or correct its URL.")
         if reply.failure is Failure.UNREACHABLE:
             raise Stop("The gateway stopped accepting connections during the run.", "See its log.")
         if reply.failure is None:
@@ -184,7 +188,7 @@ class Traffic:
     async def release(self, kept: Iterable[Trial]) -> list[Exchange]:
         """End a batch. Returns every upstream request that is not filed under one of `kept`."""
         armed, strays = self._armed, self._strays
-        self._armed, self._strays, self._breaker = {}, [], _Breaker(self.settings)
+        self._armed, self._strays, self._breaker = {}, [], _Breaker(self.settings, self._breaker.reached)
         if self.capture:
             await self.capture.disarm(list(armed))
         for trial in kept:

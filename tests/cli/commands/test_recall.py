@@ -241,3 +241,8 @@ def test_bad_options_send_nothing(flags, message):
     ledger = Ledger(lambda *_: Act(), verify=False, count=5)
     ran = ledger.run(*flags)
     assert (ran.code, ledger.prompts) == (2, []) and message in ran.words
+
+
+def test_a_closed_port_is_unreachable_and_did_not_stop():
+    ran = leaktap("recall", "--target", f"http://127.0.0.1:{free_port()}/v1", "--kinds", "email")
+    assert (ran.code, "is unreachable" in ran.words, "stopped" in ran.words) == (2, True, False)
