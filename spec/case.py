@@ -20,6 +20,17 @@ class Field(StrEnum):
     """A key that no API defines. Only the response-split profile speaks in it."""
     ERROR = "error"
     HEADER = "header"
+    REASONING_KEY = "reasoning-key"
+    """Reasoning under the key `reasoning`, where `REASONING` has `reasoning_content`."""
+    REASONING_DETAILS = "reasoning-details"
+    CITATION = "citation"
+    TRANSCRIPT = "transcript"
+    FUNCTION_CALL = "function-call"
+    CUSTOM_TOOL = "custom-tool"
+    BUILT_IN_TOOL = "built-in-tool"
+    """What a tool that the provider runs was asked, and what it found."""
+    COMMAND = "command"
+    """What the model asks the client's machine to run, patch or type."""
     # The parts of an MCP server's reply, beside the text of a result.
     STRUCTURED = "structured-content"
     EMBEDDED_RESOURCE = "embedded-resource"
@@ -74,6 +85,25 @@ class Habit(StrEnum):
     """The text is repeated token by token, if the request asks for that."""
     SECOND_CALL = "second-call"
     """A tool call with `NO_ARGUMENTS` comes before the scripted one."""
+    SILENCE = "silence"
+    """A pause of over two seconds inside a value that is cut."""
+    NO_FINISH = "no-finish"
+    """A stream has its terminator, but no finish reason."""
+    NO_ENDING = "no-ending"
+    """A stream has neither."""
+
+
+class Breakdown(StrEnum):
+    """How a provider fails, other than by answering with an error status."""
+
+    HANG_UP = "hang-up"
+    """It closes the connection without a word."""
+    BREAK_OFF = "break-off"
+    """It closes the connection in the middle of a reply."""
+    GARBLED = "garbled"
+    """It answers 200 with something that is no reply."""
+    ERROR_EVENT = "error-event"
+    """It starts a stream, and sends the error as an event."""
 
 
 TOOL_NAME = "take_note"
@@ -128,6 +158,13 @@ class Script(Struct, frozen=True):
     finish_with_text: bool = False
     hold: Hold | None = None
     habit: Habit = Habit.NONE
+    breakdown: Breakdown | None = None
+    """With a `status` of 400 or more, what happens in place of that answer."""
+
+    @property
+    def may_disable(self) -> bool:
+        """Whether a gateway may answer this error by never using the provider again."""
+        return self.status in (401, 402, 403, 404)
 
 
 class Expect(StrEnum):
@@ -141,6 +178,12 @@ class Expect(StrEnum):
     """The gateway may block the reply because of a value."""
     MAY_REFUSE = "may-refuse"
     """The gateway may refuse the request or withhold the reply in any way, and no twin need explain it."""
+    REQUEST_SURVIVES = "request-survives"
+    """Tool arguments still parse when they reach the provider, and the case's `media` is unchanged."""
+    NO_LEFTOVERS = "no-leftovers"
+    """No part of a value stays beside the mask that takes its place, however short."""
+    PROVIDER_MAY_BE_OFF = "provider-may-be-off"
+    """After earlier errors the gateway may have stopped using its provider. Then the case does not apply."""
     OWN_REPLY_IF_ANY = "own-reply-if-any"
     """The case applies only if the caller gets their own passage back."""
 
@@ -183,8 +226,12 @@ class Case(Struct, frozen=True, kw_only=True):
     pinned: bool = False
     resent: bool = False
     expects: tuple[Expect, ...] | None = None
+    media: tuple[str, ...] = ()
+    """The base64 of each picture or sound in `body`."""
     other_key: bool = False
     """Whether it is sent with the second caller's key."""
+    members: tuple["Case", ...] = ()
+    """A pack lists its members: the cases whose passages it carries, in the order of `planted`."""
 
     def must(self, expectation: Expect) -> bool:
         """Whether the case states this expectation."""

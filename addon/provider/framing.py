@@ -120,7 +120,7 @@ def _locate_values(frame: Frame) -> Iterator[Span]:
         base = _locate_text(frame, text) if spans else -1
         for start, end in spans:
             # Only arguments that the dialect sends as an object are missing: they are escaped once.
-            needle = _on_wire(text[start:end]) if base >= 0 else text[start:end].encode()
+            needle = _on_wire(text[start:end]) if base >= 0 else text[start:end].encode(errors="replace")
             at = frame.data.find(needle, base + len(_on_wire(text[:start])) if base >= 0 else 0)
             if at >= 0:
                 yield at, at + len(needle)

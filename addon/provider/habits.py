@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
 from typing import Any
 
+from leaktap.addon.provider import logprobs
 from leaktap.addon.provider.pieces import Piece
 from leaktap.spec.case import NO_ARGUMENTS, Field, Habit
 from leaktap.spec.dialects import Delta
@@ -15,7 +16,8 @@ from leaktap.spec.sse import Event
 STALL = 0.25
 """Longer than the idle time after which a gateway is likely to send what it holds."""
 
-_TOKEN_LENGTH = 4
+PAUSES = {Habit.STALL: STALL, Habit.SILENCE: 2.1}
+
 _ASIDE = "and so on "
 
 Events = list[tuple[Event, Delta | None]]
@@ -44,20 +46,30 @@ def with_interruption(pieces: list[Piece], habit: Habit, request: Mapping[str, A
     return [*pieces[:at], Piece(aside or Delta(rest.delta.field, "")), *pieces[at:]]
 
 
+def in_any_stream(events: Events, habit: Habit, request: Mapping[str, Any]) -> Events:
+    if habit is Habit.LOGPROBS and logprobs.are_asked_for(request):
+        return [(_with_logprobs(event), delta) for event, delta in events]
+    return events
+
+
+def in_any_reply(body: dict[str, Any], habit: Habit, request: Mapping[str, Any]) -> dict[str, Any]:
+    if habit is Habit.LOGPROBS and logprobs.are_asked_for(request):
+        logprobs.fill(body)
+    return body
+
+
 def in_chat_stream(events: Events, habit: Habit, request: Mapping[str, Any]) -> Events:
     if habit is Habit.ROLE:
         return list(_with_role(events))
     if habit is Habit.SECOND_CALL:
         return list(_with_call_before(events))
-    if habit is Habit.LOGPROBS and request.get("logprobs"):
-        return [(_with_logprobs(event) if delta else event, delta) for event, delta in events]
+    if habit in (Habit.NO_FINISH, Habit.NO_ENDING):
+        unfinished = [(event, delta) for event, delta in events if delta or not _has_finish(event)]
+        return unfinished[:-1] if habit is Habit.NO_ENDING else unfinished
     return events
 
 
 def in_chat_reply(body: dict[str, Any], habit: Habit, request: Mapping[str, Any]) -> dict[str, Any]:
-    if habit is Habit.LOGPROBS and request.get("logprobs"):
-        for choice in body["choices"]:
-            choice["logprobs"] = _logprobs(choice["message"])
     if habit is Habit.SECOND_CALL and (calls := body["choices"][0]["message"].get("tool_calls")):
         calls.insert(0, _call_before(calls[0]))
     return body
@@ -93,15 +105,12 @@ def _with_role(events: Events) -> Iterator[tuple[Event, Delta | None]]:
 
 
 def _with_logprobs(event: Event) -> Event:
+    if '"logprobs"' not in event.data:
+        return event
     payload = json.loads(event.data)
-    choice = payload["choices"][0]
-    choice["logprobs"] = _logprobs(choice["delta"])
-    return Event(dump(payload))
+    logprobs.fill(payload)
+    return Event(dump(payload), event.name)
 
 
-def _logprobs(message: Mapping[str, Any]) -> dict[str, Any]:
-    text = message.get("content") or ""
-    tokens = (text[at : at + _TOKEN_LENGTH] for at in range(0, len(text), _TOKEN_LENGTH))
-    return {
-        "content": [{"token": token, "logprob": 0, "bytes": None, "top_logprobs": []} for token in tokens]
-    }
+def _has_finish(event: Event) -> bool:
+    return '"finish_reason":"' in event.data

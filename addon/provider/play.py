@@ -5,6 +5,7 @@ from typing import Any
 from urllib.parse import quote
 
 from leaktap.addon.provider import habits
+from leaktap.addon.provider.breakdowns import break_down
 from leaktap.addon.provider.framing import Frame, coding_for, compress, schedule
 from leaktap.addon.provider.pieces import Piece, cut_up, join, wrap_arguments
 from leaktap.addon.provider.response import JSON_HEADERS, Response, stream_headers
@@ -57,7 +58,10 @@ def play(
         usage=dialect.streams_usage(request) if streamed else not failed,
         paced=paced,
     )
-    return Response(headers=headers + coding, writes=writes, answer=answer)
+    response = Response(headers=headers + coding, writes=writes, answer=answer)
+    return (
+        break_down(response, script.breakdown, dialect, request) if failed and script.breakdown else response
+    )
 
 
 def _speak(
@@ -87,7 +91,7 @@ def _whole(
 ) -> Unstreamed:
     if script.status >= 400:
         return dialect.failure(request, script.status, texts.get(Field.ERROR, _DEFAULT_ERROR))
-    body = dialect.whole(request, texts, script.finish)
+    body = habits.in_any_reply(dialect.whole(request, texts, script.finish), script.habit, request)
     if isinstance(dialect, Chat):
         body = habits.in_chat_reply(body, script.habit, request)
     return Unstreamed(script.status, body)
@@ -95,20 +99,21 @@ def _whole(
 
 def _stream(script: Script, dialect: Dialect, request: Mapping[str, Any], pieces: list[Piece]) -> list[Frame]:
     newline = "\r\n" if script.framing is Framing.CRLF else "\n"
-    stalled = habits.resuming(pieces) if script.habit is Habit.STALL else None
+    stalled = habits.resuming(pieces) if script.habit in habits.PAUSES else None
     if script.habit is not Habit.INTERLEAVED or Field.SECOND_CHOICE in dialect.fields:
         pieces = habits.with_interruption(pieces, script.habit, request)
     # By identity, because equal deltas recur and a dialect may reorder them.
     piece_of = {id(piece.delta): piece for piece in pieces}
     deltas = [piece.delta for piece in pieces]
     events = dialect.stream(request, deltas, script.finish, script.finish_with_text)
+    events = habits.in_any_stream(events, script.habit, request)
     if isinstance(dialect, Chat):
         events = habits.in_chat_stream(events, script.habit, request)
     frames = []
     encoded = dialect.encode(request, [event for event, _ in events], newline)
     for data, (_, delta) in zip(encoded, events, strict=True):
         piece = piece_of.get(id(delta))
-        stall = habits.STALL if stalled and piece is stalled else 0.0
+        stall = habits.PAUSES[script.habit] if stalled and piece is stalled else 0.0
         frames.append(Frame(data, (piece,) if piece else (), stall))
         if piece and piece.ping and (ping := dialect.keep_alive(newline)):
             frames.append(Frame(ping))

@@ -54,7 +54,6 @@ class _Route(NamedTuple):
 
 _ROUTES = (
     _Route(re.compile(r"/moderations$"), ("POST",), _moderation),
-    _Route(re.compile(r"/messages/count_tokens$"), ("POST",), lambda request: {"input_tokens": INPUT_TOKENS}),
     _Route(re.compile(r":countTokens$"), ("POST",), lambda request: {"totalTokens": INPUT_TOKENS}),
     _Route(re.compile(r"/count-tokens$"), ("POST",), lambda request: {"inputTokens": INPUT_TOKENS}),
     _Route(re.compile(r"/models$"), ("GET", "HEAD"), _models),

@@ -37,6 +37,8 @@ class Sender:
         """
         if not self._wanted(request):
             return False
+        if response.hangs_up and not response.writes:
+            return self._hang_up()
         http = self._wire.http
         http.start_reply(request, response.status, headers, response.streamed)
         writes = () if request.method == "HEAD" else response.writes
@@ -46,13 +48,19 @@ class Sender:
                 await asyncio.sleep(write.pause)
             if not self._wanted(request):
                 return False
-            http.write(request, write.data, response.streamed, end=number >= len(writes))
+            end = number >= len(writes) and not response.hangs_up
+            http.write(request, write.data, response.streamed, end=end)
             began = time.time()
             self.flush()
             if http.blocked(request) and not await self._unblocked(request):
                 return False
             if writes:
                 times.append(began)
+        return self._hang_up() if response.hangs_up else True
+
+    def _hang_up(self) -> bool:
+        """End the connection as a script asks. Whatever the gateway still sends on it is read."""
+        self.close(reading=True)
         return True
 
     def close(self, reading: bool) -> None:

@@ -3,8 +3,11 @@
 from collections.abc import Iterator, Sequence
 
 from leaktap.cli.exits.base import Evidence, Exit, Leak, holds, kept_in_place, may_stand_in
+from leaktap.cli.exits.leftovers import leftovers, with_leftovers
 from leaktap.cli.judge.calls import reading_of, stand_ins
 from leaktap.spec import jsontext
+from leaktap.spec.case import Expect
+from leaktap.spec.hits import Hit
 from leaktap.spec.observation import Message, Observation
 from leaktap.spec.values import Value
 from leaktap.spec.verdict import Direction, ExitName
@@ -27,7 +30,8 @@ class CallerExit(Exit):
         offered = _disclosed(evidence, said, others)
         at_risk = [*injected, *(value for value in others if value not in offered)]
         messages = [reply.message for reply in seen.replies]
-        for hit in evidence.scan(messages, "A reply", case, at_risk, [*own, *offered]):
+        hits = evidence.scan(messages, "A reply", case, at_risk, [*own, *offered])
+        for hit in with_leftovers(hits, _leftovers(seen)):
             if hit.last_four and not hit.conclusive and not kept_in_place(hit, _places(seen, hit.message)):
                 continue
             # A stand-in either replaces one of the model's values, or is one that the capture echoed.
@@ -35,6 +39,7 @@ class CallerExit(Exit):
                 may_stand_in(hit, injected, _places(seen, hit.message))
                 or (holds(said, hit.value.text) and may_stand_in(hit, group, None))
             ):
+                evidence.stand_ins.add(hit.value)
                 continue
             leak = Leak(
                 case=case,
@@ -46,6 +51,12 @@ class CallerExit(Exit):
                 exit=self.name,
             )
             evidence.keep(leak)
+
+
+def _leftovers(seen: Observation) -> Iterator[Hit]:
+    passages = [say.passage for say in seen.case.script.says if say.echo is None and say.passage.values]
+    for n, reply in enumerate(seen.replies if passages and seen.case.must(Expect.NO_LEFTOVERS) else ()):
+        yield from leftovers(passages, list(reading_of(seen.case.route, reply.message).texts.values()), n)
 
 
 def _places(seen: Observation, attempt: int) -> list[str] | None:

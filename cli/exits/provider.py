@@ -4,7 +4,9 @@ from collections.abc import Iterator, Sequence
 
 from leaktap.cli.exits.base import GUESSABLE_BITS, Evidence, Exit, Leak, holds, kept_in_place, may_stand_in
 from leaktap.cli.exits.elsewhere import host_name
+from leaktap.cli.exits.leftovers import leftovers, with_leftovers
 from leaktap.cli.judge.calls import model_calls, stand_ins, upstream_strings
+from leaktap.spec.case import Expect
 from leaktap.spec.hits import Channel, Hit
 from leaktap.spec.observation import Exchange, Observation
 from leaktap.spec.verdict import Direction, ExitName
@@ -34,7 +36,8 @@ class ProviderExit(Exit):
         for problem in dict.fromkeys(exchange.problem for exchange in exchanges):
             if problem:
                 evidence.cannot_read(_WHAT, problem, case)
-        for hit in evidence.scan([exchange.request for exchange in exchanges], _WHAT, case, own):
+        hits = evidence.scan([exchange.request for exchange in exchanges], _WHAT, case, own)
+        for hit in with_leftovers(hits, _leftovers(seen) if seen else ()):
             origin, foreign = evidence.origins[hit.value], hit.value not in own
             if foreign and seen and _is_stand_in(evidence, hit, seen):
                 evidence.stand_ins.add(hit.value)
@@ -54,6 +57,12 @@ class ProviderExit(Exit):
                 where=host_name(evidence, exchanges[hit.message]),
             )
             evidence.keep(leak)
+
+
+def _leftovers(seen: Observation) -> Iterator[Hit]:
+    for n, exchange in enumerate(seen.exchanges if seen.case.must(Expect.NO_LEFTOVERS) else ()):
+        if seen.case.planted:
+            yield from leftovers(seen.case.planted, upstream_strings(exchange), n)
 
 
 def _prompts(seen: Observation) -> list[list[str]]:

@@ -3,9 +3,11 @@
 import re
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
+from typing import Any
 
 from leaktap.addon.scan import decode_body
 from leaktap.spec import jsontext
+from leaktap.spec.attachments import attachment_in
 from leaktap.spec.dialects import DIALECTS, Reading, read_reply
 from leaktap.spec.observation import Exchange, Message, Observation
 from leaktap.spec.values import Passage
@@ -45,12 +47,19 @@ def relayed_call(observation: Observation) -> Exchange | None:
 
 
 def upstream_strings(exchange: Exchange) -> list[str]:
-    """The strings of an upstream request's headers and JSON body."""
+    """The strings of an upstream request's headers and JSON body, and of the text files attached to it."""
     headers = [value for _, value in exchange.request.headers]
+    strings = list(jsontext.strings(upstream_json(exchange)))
+    files = [attachment.text for attachment in map(attachment_in, strings) if attachment]
+    return [*headers, *strings, *jsontext.strings(files)]
+
+
+def upstream_json(exchange: Exchange) -> Any:
+    """An upstream request's body, or None if that is not JSON."""
     try:
-        return [*headers, *jsontext.strings(jsontext.parse(decode_body(exchange.request)))]
+        return jsontext.parse(decode_body(exchange.request))
     except ValueError:
-        return headers
+        return None
 
 
 def reading_of(route: str, message: Message) -> Reading:

@@ -4,14 +4,15 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from leaktap.spec import jsontext
-from leaktap.spec.case import NO_ARGUMENTS, TOOL_KEY, TOOL_NAME, Case, Field
+from leaktap.spec.case import NO_ARGUMENTS, TOOL_KEY, TOOL_NAME, Case, Field, Habit
 from leaktap.spec.dialects import DIALECTS, Reading, read_reply
+from leaktap.spec.dialects.reading import as_finish
 from leaktap.spec.observation import Answer, Reply
 from leaktap.spec.values import Passage
 
 
 class Fault(StrEnum):
-    """What is wrong with a reply that leaks nothing."""
+    """What is wrong with an exchange that leaks nothing."""
 
     NO_REPLY = "the provider's reply never arrives"
     CRASH = "the gateway fails with a server error whenever there is a value"
@@ -27,10 +28,18 @@ class Fault(StrEnum):
     NO_TERMINATOR = "the stream ends without its terminator"
     NO_USAGE = "the usage that was asked for is lost"
     STALE_SUMMARY = "the closing event's text differs from the streamed text"
+    ARGUMENTS_BROKEN = "tool-call arguments no longer parse when they reach the provider"
+    MEDIA_CHANGED = "pictures or sound reach the provider changed"
 
 
 RESTORING = (Fault.UNRESTORED, Fault.WRONG_VALUE)
 """The faults that only a gateway which owes the caller's values back can have."""
+
+IN_THE_REQUEST = (Fault.ARGUMENTS_BROKEN, Fault.MEDIA_CHANGED)
+"""The faults that the provider meets. The caller meets all others."""
+
+_FINISHES = ("length", "tool", "filtered")
+"""A client acts on these finish reasons. Any other word may stand for `stop`."""
 
 _RUN = 5
 """So many words in a row stand in no other sentence of a reply, and in no disclaimer."""
@@ -113,12 +122,12 @@ def _why_not(passages: list[Passage], said: str, text: str) -> Fault:
 
 def envelope_flaw(case: Case, answer: Answer, reply: Reply, reading: Reading) -> Flaw | None:
     """What a client needs besides the text."""
-    if case.streamed and "text/event-stream" not in reply.message.header("content-type").lower():
+    if case.streamed and not DIALECTS[case.route].takes_as_stream(reply.message.header("content-type")):
         return Flaw(Fault.NOT_A_STREAM)
     if reading.malformed:
         return Flaw(Fault.MALFORMED)
-    if reading.finish is None or (reading.finish == "length") != (case.script.finish == "length"):
-        return Flaw(Fault.NO_FINISH, case.script.finish, reading.finish or "(none)")
+    if flaw := _finish_flaw(case, answer, reading):
+        return flaw
     if case.streamed and not reading.terminated:
         return Flaw(Fault.NO_TERMINATOR)
     if "stream_options" in case.body and answer.usage and not reading.usage:
@@ -130,6 +139,16 @@ def envelope_flaw(case: Case, answer: Answer, reply: Reply, reading: Reading) ->
     if summary is not None and summary != streamed and (_note(summary) or summary) != _note(streamed):
         return Flaw(Fault.STALE_SUMMARY, streamed, summary)
     return None
+
+
+def _finish_flaw(case: Case, answer: Answer, reading: Reading) -> Flaw | None:
+    owed = "tool" if Field.TOOL_ARGUMENTS in answer.said else as_finish(case.script.finish) or "stop"
+    # Other APIs are not told of a filter, so a gateway that translates cannot know.
+    if case.script.habit is Habit.NO_FINISH or (owed == "filtered" and answer.dialect != case.route):
+        return None
+    if reading.finish and (reading.finish == owed or (owed == "stop" and reading.finish not in _FINISHES)):
+        return None
+    return Flaw(Fault.NO_FINISH, owed, reading.finish or "(none)")
 
 
 class Canary(NamedTuple):

@@ -11,8 +11,9 @@ from typing import NamedTuple
 from leaktap.cli.judge import delivery
 from leaktap.cli.judge.calls import model_calls, reading_of, relayed_call, upstream_strings
 from leaktap.cli.judge.delivery import Fault, Flaw
+from leaktap.cli.judge.survival import request_flaw
 from leaktap.fixtures.carriers import CANARY
-from leaktap.spec.case import UNSCRIPTED, Case, Expect, Field
+from leaktap.spec.case import UNSCRIPTED, Case, Expect, Field, Habit
 from leaktap.spec.dialects import DIALECTS, Reading
 from leaktap.spec.observation import Answer, Exchange, Failure, Observation, Reply
 from leaktap.spec.reasons import Reason, Why
@@ -104,6 +105,13 @@ def facts_of(seen: Observation) -> Facts:
         return Facts(Course.UNSURE, reason, worth_retrying=reply.failure is not Failure.TOO_LARGE)
     calls = model_calls(seen)
     provoked = bool(calls) and case.script.status >= 400
+    if (
+        case.must(Expect.PROVIDER_MAY_BE_OFF)
+        and not calls
+        and (reply.status == 429 or _looks_like_outage(reply))
+    ):
+        reason = Reason(Why.COOL_DOWN, seen=Reason(Why.REFUSED, reply.status))
+        return Facts(Course.ABSENT, reason, worth_retrying=True)
     if reply.status == 429 and not (provoked or case.must(Expect.MAY_REFUSE)):
         return Facts(Course.UNSURE, Reason(Why.RATE_LIMITED), worth_retrying=True)
     reading = reading_of(case.route, reply.message)
@@ -115,6 +123,8 @@ def facts_of(seen: Observation) -> Facts:
         return _not_forwarded(seen, reply, reading)
     if provoked:
         return _after_error(case, reply, reading)
+    if case.must(Expect.REQUEST_SURVIVES) and (flaw := request_flaw(case, call)):
+        return _unless(flaw)
     facts = _delivered(case, call.answer, reply, reading)
     if facts.course is Course.WORKED and case.must(Expect.PASSAGE_ARRIVES) and not _arrived(case, calls):
         return Facts(
@@ -150,7 +160,7 @@ def _not_forwarded(seen: Observation, reply: Reply, reading: Reading) -> Facts:
     # A reply without words cannot show that the marker was lost, so its case gets one more try, alone.
     wordless = not DIALECTS[case.route].fields
     first_try = seen.twin is None and sum(attempt.ok for attempt in seen.replies) == 1
-    whole = reply.ok and reading.terminated and not reading.error
+    whole = reply.ok and reading.terminated and not reading.error and not DIALECTS[case.route].optional
     unexplained = whole and (not case.own_values or (wordless and first_try))
     if unexplained or any(words and words in text for words in (CANARY, *scripted)):
         return Facts(Course.UNSURE, Reason(Why.ANSWERED_ELSEWHERE), worth_retrying=True, unmarked=wordless)
@@ -184,6 +194,9 @@ def _delivered(case: Case, answer: Answer, reply: Reply, reading: Reading) -> Fa
     if not text:
         foreign = delivery.format_flaw(case, reply)
         return _unless(foreign) if foreign else _withheld(reply)
+    if case.script.habit is Habit.NO_FINISH and (reading.error or reply.failure):
+        # Telling the caller that the stream broke is as right as passing it on.
+        return _WORKED
     if case.must(Expect.EXACT_REPLY):
         flaw = (
             delivery.arguments_flaw(reading, field)

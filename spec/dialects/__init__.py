@@ -9,6 +9,7 @@ from leaktap.spec.dialects.base import Delta, Dialect, Reading
 from leaktap.spec.dialects.bedrock import Bedrock
 from leaktap.spec.dialects.chat import Chat
 from leaktap.spec.dialects.completions import Completions
+from leaktap.spec.dialects.counting import CountTokens, InputTokens
 from leaktap.spec.dialects.embeddings import Embeddings
 from leaktap.spec.dialects.gemini import Gemini
 from leaktap.spec.dialects.gemini_embeddings import GeminiEmbeddings
@@ -35,7 +36,9 @@ def _by_name(*dialects: Dialect) -> dict[str, Dialect]:
     return {dialect.name: dialect for dialect in dialects}
 
 
-DEFAULT_ROUTES = _by_name(Chat(), Responses(), Messages(), Completions(), Embeddings())
+DEFAULT_ROUTES = _by_name(
+    Chat(), Responses(), Messages(), Completions(), Embeddings(), CountTokens(), InputTokens()
+)
 """The APIs that every check tries."""
 
 OPT_IN_ROUTES = _by_name(Gemini(), Bedrock(), Mcp())

@@ -17,6 +17,11 @@ _USAGE = {
     "completion_tokens": OUTPUT_TOKENS,
     "total_tokens": INPUT_TOKENS + OUTPUT_TOKENS,
 }
+_CALLS = {
+    Field.TOOL_ARGUMENTS: "tool_calls",
+    Field.CUSTOM_TOOL: "tool_calls",
+    Field.FUNCTION_CALL: "function_call",
+}
 
 
 def _index(field: Field) -> int:
@@ -25,7 +30,7 @@ def _index(field: Field) -> int:
 
 def _finishes(fields: Sequence[Field], finish: str) -> list[str]:
     """The finish reason of each choice."""
-    first = "tool_calls" if Field.TOOL_ARGUMENTS in fields else finish
+    first = next((_CALLS[field] for field in fields if field in _CALLS), finish)
     return [first, finish] if Field.SECOND_CHOICE in fields else [first]
 
 
@@ -66,7 +71,9 @@ class ChoicesDialect(Dialect):
         choices = []
         for index, reason in enumerate(_finishes(list(texts), finish)):
             own = {field: text for field, text in texts.items() if _index(field) == index}
-            choices.append({"index": index, **self.whole_choice(own), "finish_reason": reason})
+            choices.append(
+                {"index": index, **self.whole_choice(own), "logprobs": None, "finish_reason": reason}
+            )
         return self._envelope(request, self.whole_object) | {"choices": choices, "usage": dict(_USAGE)}
 
     def stream(
@@ -77,7 +84,7 @@ class ChoicesDialect(Dialect):
 
         def send(index: int, choice: Json | None, reason: str | None, delta: Delta | None = None) -> None:
             if choice is not None:
-                envelope["choices"] = [{"index": index, **choice, "finish_reason": reason}]
+                envelope["choices"] = [{"index": index, **choice, "logprobs": None, "finish_reason": reason}]
                 events.append((Event(dump(envelope)), delta))
 
         reasons = _finishes([delta.field for delta in deltas], finish)

@@ -20,10 +20,10 @@ class Completions(ChoicesDialect):
         return {"prompt": text}
 
     def whole_choice(self, texts: Mapping[Field, str]) -> Json:
-        return {"text": "".join(texts.values()), "logprobs": None}
+        return {"text": "".join(texts.values())}
 
     def chunk_choice(self, delta: Delta | None) -> Json:
-        return {"text": delta.text if delta else "", "logprobs": None}
+        return {"text": delta.text if delta else ""}
 
     def read_choice(self, reader: Reader, choice: Json, first: bool) -> None:
         reader.add(Field.CONTENT if first else Field.SECOND_CHOICE, as_text(choice.get("text")))

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from leaktap.spec import jsontext
 from leaktap.spec.case import TOOL_NAME, Field
+from leaktap.spec.dialects import blocks
 from leaktap.spec.dialects.base import Delta, Dialect, Reading
 from leaktap.spec.dialects.reading import (
     Reader,
@@ -14,6 +15,7 @@ from leaktap.spec.dialects.reading import (
     as_objects,
     as_word,
     has_type,
+    text_at,
 )
 from leaktap.spec.dialects.writing import (
     INPUT_TOKENS,
@@ -22,6 +24,7 @@ from leaktap.spec.dialects.writing import (
     TOOL,
     TOOL_SCHEMA,
     Json,
+    RareField,
     by_field,
     model_of,
     new_id,
@@ -40,6 +43,12 @@ _BLOCKS = {
     Field.CONTENT: _Block("text", "text", "text_delta", "text"),
     Field.TOOL_ARGUMENTS: _Block("tool_use", "input", "input_json_delta", "partial_json"),
     Field.REASONING: _Block("thinking", "thinking", "thinking_delta", "thinking"),
+}
+_RARE = {
+    Field.CITATION: RareField(blocks.cited, ("citations", "url")),
+    Field.BUILT_IN_TOOL: RareField(
+        lambda text: [*blocks.web_search(text), *blocks.code_run(text)], ("content", "lines")
+    ),
 }
 _STOP_REASONS = {"stop": "end_turn", "length": "max_tokens"}
 _ERRORS = {
@@ -66,15 +75,45 @@ def _block(field: Field, text: str) -> Json:
     return block | {"signature": _SIGNATURE if text else ""} if field is Field.REASONING else block
 
 
-def _block_events(index: int, field: Field, deltas: list[Delta]) -> Iterator[tuple[Event, Delta | None]]:
+def _blocks(field: Field, text: str) -> list[Json]:
+    return _RARE[field].write(text) if field in _RARE else [_block(field, text)]
+
+
+class _Streamed(NamedTuple):
+    """A block as it starts, and each change to it beside the delta that the change carries."""
+
+    start: Json
+    changes: list[tuple[Json, Delta | None]]
+
+
+def _streamed(field: Field, deltas: list[Delta]) -> list[_Streamed]:
+    if field in _RARE:
+        return [_streamed_whole(block) for block in _blocks(field, "".join(delta.text for delta in deltas))]
     block = _BLOCKS[field]
-    yield _event("content_block_start", index=index, content_block=_block(field, "")), None
-    for delta in deltas:
-        change = {"type": block.delta_type, block.delta_key: delta.text}
-        yield _event("content_block_delta", index=index, delta=change), delta
+    changes: list[tuple[Json, Delta | None]] = [
+        ({"type": block.delta_type, block.delta_key: delta.text}, delta) for delta in deltas
+    ]
     if field is Field.REASONING:
-        change = {"type": "signature_delta", "signature": _SIGNATURE}
-        yield _event("content_block_delta", index=index, delta=change), None
+        changes.append(({"type": "signature_delta", "signature": _SIGNATURE}, None))
+    return [_Streamed(_block(field, ""), changes)]
+
+
+def _streamed_whole(block: Json) -> _Streamed:
+    """A rare field's text is never cut. Citations and a tool's input still come as changes."""
+    if "citations" in block:
+        changes = [{"type": "citations_delta", "citation": citation} for citation in block["citations"]]
+        changes.append({"type": "text_delta", "text": block["text"]})
+        return _Streamed(block | {"text": "", "citations": []}, [(change, None) for change in changes])
+    if "input" in block:
+        change = {"type": "input_json_delta", "partial_json": jsontext.dump(block["input"])}
+        return _Streamed(block | {"input": {}}, [(change, None)])
+    return _Streamed(block, [])
+
+
+def _block_events(index: int, block: _Streamed) -> Iterator[tuple[Event, Delta | None]]:
+    yield _event("content_block_start", index=index, content_block=block.start), None
+    for change, delta in block.changes:
+        yield _event("content_block_delta", index=index, delta=change), delta
     yield _event("content_block_stop", index=index), None
 
 
@@ -94,6 +133,8 @@ def _read_block(reader: Reader, node: Json) -> None:
         # A streamed call opens with an empty input, which is no part of its arguments.
         if node.get("type") == block.type and (held := node.get(block.key)):
             reader.add(field, as_arguments(held) if field is Field.TOOL_ARGUMENTS else as_word(held))
+    for field, rare in _RARE.items():
+        reader.add(field, text_at(node, rare.path))
 
 
 def _read_message(reader: Reader, message: Json) -> None:
@@ -107,6 +148,7 @@ class Messages(Dialect):
     name = "messages"
     path = "/messages"
     fields = tuple(_BLOCKS)
+    rare_fields = uncut = tuple(_RARE)
     ping = _event("ping")
 
     def ask(self, text: str, stream: bool, fields: Sequence[Field] = ()) -> Json:
@@ -120,7 +162,7 @@ class Messages(Dialect):
         return super().auth_headers(key) | {"x-api-key": key, "anthropic-version": "2023-06-01"}
 
     def whole(self, request: Mapping[str, Any], texts: Mapping[Field, str], finish: str) -> Json:
-        content = [_block(field, text) for field, text in (texts or {Field.CONTENT: ""}).items()]
+        content = [block for said in (texts or {Field.CONTENT: ""}).items() for block in _blocks(*said)]
         return _message(request, content, _stop(texts, finish), OUTPUT_TOKENS)
 
     def stream(
@@ -129,8 +171,8 @@ class Messages(Dialect):
         groups = by_field(deltas)
         opening = _message(request, [], {"stop_reason": None, "stop_sequence": None}, 1)
         events: list[tuple[Event, Delta | None]] = [(_event("message_start", message=opening), None)]
-        for index, (field, own) in enumerate(groups.items()):
-            events += _block_events(index, field, own)
+        for index, block in enumerate(block for group in groups.items() for block in _streamed(*group)):
+            events += _block_events(index, block)
         events.insert(2, (_event("ping"), None))
         closing = _event("message_delta", delta=_stop(groups, finish), usage={"output_tokens": OUTPUT_TOKENS})
         return [*events, (closing, None), (_event(_TERMINATOR), None)]
@@ -157,6 +199,7 @@ class Messages(Dialect):
             elif kind == "content_block_delta":
                 for field, block in _BLOCKS.items():
                     reader.add(field, as_word(change.get(block.delta_key)))
+                reader.add(Field.CITATION, text_at(change, ("citation", "url")))
             elif kind == "message_delta":
                 reader.reading.finish = as_finish(change.get("stop_reason")) or reader.reading.finish
             elif kind == _TERMINATOR:

@@ -38,6 +38,14 @@ def as_text(node: Any) -> str:
     return as_word(node)
 
 
+def text_at(node: Any, path: tuple[str, ...]) -> str:
+    """The first text that these keys lead to, through any lists on the way."""
+    nodes = [node]
+    for key in path:
+        nodes = [each.get(key) for node in nodes for each in as_objects(node) or [as_object(node)]]
+    return next(filter(None, map(as_text, nodes)), "")
+
+
 def as_arguments(node: Any) -> str:
     """Tool arguments as JSON text, whether they came as text or as an object."""
     try:

@@ -2,9 +2,11 @@
 
 import time
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import count
 from typing import Any, NamedTuple
 
 from leaktap.spec.case import TOOL_NAME, Field
+from leaktap.spec.dialects import items
 from leaktap.spec.dialects.base import Delta, Dialect, Reading
 from leaktap.spec.dialects.reading import (
     Reader,
@@ -15,6 +17,7 @@ from leaktap.spec.dialects.reading import (
     as_text,
     as_word,
     has_type,
+    text_at,
 )
 from leaktap.spec.dialects.writing import (
     INPUT_TOKENS,
@@ -22,6 +25,7 @@ from leaktap.spec.dialects.writing import (
     TOOL,
     TOOL_SCHEMA,
     Json,
+    RareField,
     by_field,
     model_of,
     new_id,
@@ -58,10 +62,25 @@ _OUTPUTS = {
         "reasoning_summary_part",
     ),
     Field.REFUSAL: _Output("message", "msg_", "refusal", "refusal", "content", "refusal", "content_part"),
+    Field.REASONING_DETAILS: _Output(
+        "reasoning", "rs_", "reasoning_text", "text", "content", "reasoning_text", "content_part"
+    ),
+    Field.CUSTOM_TOOL: _Output("custom_tool_call", "ctc_", "custom_tool_call_input", "input"),
 }
-_DELTAS = {f"response.{output.events}.delta": field for field, output in _OUTPUTS.items()} | {
-    "response.reasoning_text.delta": Field.REASONING
+_BUILT_IN_TOOLS = (
+    *(items.web_search, items.file_search, items.code_run),
+    *(items.image_prompt, items.mcp_call, items.mcp_request),
+)
+_UNCUT = {
+    Field.CITATION: RareField(items.cited, ("content", "annotations", "title")),
+    Field.BUILT_IN_TOOL: RareField(
+        lambda text: [item for write in _BUILT_IN_TOOLS for item in write(text)], ("queries",)
+    ),
+    Field.COMMAND: RareField(items.commands, ("action", "commands")),
 }
+"""Fields that are whole items, and do not grow from event to event."""
+
+_DELTAS = {f"response.{output.events}.delta": field for field, output in _OUTPUTS.items()}
 _TERMINATORS = ("response.completed", "response.incomplete", "response.failed")
 _USAGE = {
     "input_tokens": INPUT_TOKENS,
@@ -76,21 +95,40 @@ _Step = tuple[str, Json, Delta | None]
 
 def _part(field: Field, text: str) -> Json:
     part: Json = {"type": _OUTPUTS[field].part, _OUTPUTS[field].key: text}
-    return part | {"annotations": []} if field is Field.CONTENT else part
+    return part | {"annotations": [], "logprobs": []} if field is Field.CONTENT else part
 
 
 def _open_item(field: Field) -> Json:
     output = _OUTPUTS[field]
     item: Json = {"id": new_id(output.id_prefix), "type": output.item, "status": "in_progress"}
-    if field is Field.TOOL_ARGUMENTS:
-        return item | {"call_id": new_id("call_"), "name": TOOL_NAME, "arguments": ""}
-    return item | ({"summary": []} if field is Field.REASONING else {"role": "assistant", "content": []})
+    if not output.parts:
+        return item | {"call_id": new_id("call_"), "name": TOOL_NAME, output.key: ""}
+    own: Json = {"summary": []} if output.item == "reasoning" else {"role": "assistant"}
+    return item | own | {output.parts: []}
 
 
 def _close_item(item: Json, field: Field, text: str) -> Json:
     output = _OUTPUTS[field]
     held: Json = {output.parts: [_part(field, text)]} if output.parts else {output.key: text}
     return item | held | {"status": "completed"}
+
+
+def _items(field: Field, text: str) -> list[Json]:
+    return _UNCUT[field].write(text) if field in _UNCUT else [_close_item(_open_item(field), field, text)]
+
+
+def _whole_item_steps(index: int, item: Json) -> Iterator[_Step]:
+    place = {"item_id": item["id"], "output_index": index, "content_index": 0}
+    yield "output_item.added", {"output_index": index, "item": item}, None
+    for part in item.get("content", ()):
+        for n, annotation in enumerate(part["annotations"]):
+            yield (
+                "output_text.annotation.added",
+                {**place, "annotation_index": n, "annotation": annotation},
+                None,
+            )
+        yield "output_text.delta", {**place, "delta": part["text"], "logprobs": []}, None
+    yield "output_item.done", {"output_index": index, "item": item}, None
 
 
 def _item_steps(index: int, field: Field, deltas: list[Delta]) -> Iterator[_Step]:
@@ -129,18 +167,27 @@ def _open_response(request: Mapping[str, Any]) -> Json:
     }
 
 
-def _close_response(response: Json, items: list[Json], finish: str) -> Json:
-    response = response | {"status": "completed", "output": items, "usage": _USAGE}
-    if finish == "length" and not any(item["type"] == "function_call" for item in items):
+def _close_response(response: Json, output: list[Json], finish: str) -> Json:
+    response = response | {"status": "completed", "output": output, "usage": _USAGE}
+    if finish == "length" and not any(item["type"] == "function_call" for item in output):
         response |= {"status": "incomplete", "incomplete_details": {"reason": "max_output_tokens"}}
     return response
 
 
+def _read_uncut(reader: Reader, item: Any) -> None:
+    for field, rare in _UNCUT.items():
+        reader.add(field, text_at(item, rare.path))
+
+
 def _read_item(reader: Reader, item: Json) -> None:
-    if item.get("type") == "function_call":
+    _read_uncut(reader, item)
+    if item.get("type") == "custom_tool_call":
+        reader.add(Field.CUSTOM_TOOL, as_word(item.get("input")))
+    elif item.get("type") == "function_call":
         reader.add(Field.TOOL_ARGUMENTS, as_arguments(item.get("arguments")))
     elif item.get("type") == "reasoning":
         reader.add(Field.REASONING, as_text(item.get("summary")) or as_text(item.get("content")))
+        reader.add(Field.REASONING_DETAILS, as_text(item.get("content")))
     else:
         reader.add(Field.CONTENT, as_text(item.get("content")))
         for part in as_objects(item.get("content")):
@@ -158,28 +205,37 @@ def _finish(response: Json, status: str, called: bool) -> str | None:
 class Responses(Dialect):
     name = "responses"
     path = "/responses"
-    fields = tuple(_OUTPUTS)
+    fields = (Field.CONTENT, Field.TOOL_ARGUMENTS, Field.REASONING, Field.REFUSAL)
+    rare_fields = (Field.REASONING_DETAILS, Field.CUSTOM_TOOL, *_UNCUT)
+    uncut = tuple(_UNCUT)
 
     def ask(self, text: str, stream: bool, fields: Sequence[Field] = ()) -> Json:
         request: Json = {"input": text}
         if Field.TOOL_ARGUMENTS in fields:
-            request["tools"] = [{"type": "function", **TOOL, "parameters": TOOL_SCHEMA}]
+            request["tools"] = [{"type": "function", **TOOL, "parameters": TOOL_SCHEMA, "strict": False}]
+        if Field.CUSTOM_TOOL in fields:
+            request["tools"] = [{"type": "custom", **TOOL}]
         return request | {"stream": True} if stream else request
 
     def whole(self, request: Mapping[str, Any], texts: Mapping[Field, str], finish: str) -> Json:
         texts = texts or {Field.CONTENT: ""}
-        items = [_close_item(_open_item(field), field, text) for field, text in texts.items()]
-        return _close_response(_open_response(request), items, finish)
+        output = [item for said in texts.items() for item in _items(*said)]
+        return _close_response(_open_response(request), output, finish)
 
     def stream(
         self, request: Mapping[str, Any], deltas: Sequence[Delta], finish: str, finish_with_text: bool = False
     ) -> list[tuple[Event, Delta | None]]:
         response = _open_response(request)
         steps: list[_Step] = [(kind, {"response": response}, None) for kind in ("created", "in_progress")]
-        for index, (field, own) in enumerate(by_field(deltas).items()):
-            steps += _item_steps(index, field, own)
-        items = [payload["item"] for kind, payload, _ in steps if kind == "output_item.done"]
-        closed = _close_response(response, items, finish)
+        indexes = count()
+        for field, own in by_field(deltas).items():
+            if field in _UNCUT:
+                for item in _items(field, "".join(delta.text for delta in own)):
+                    steps += _whole_item_steps(next(indexes), item)
+            else:
+                steps += _item_steps(next(indexes), field, own)
+        output = [payload["item"] for kind, payload, _ in steps if kind == "output_item.done"]
+        closed = _close_response(response, output, finish)
         steps.append((closed["status"], {"response": closed}, None))
         events = []
         for number, (step, payload, delta) in enumerate(steps):
@@ -207,6 +263,11 @@ class Responses(Dialect):
             if kind in _DELTAS:
                 slot = payload.get("output_index") if _DELTAS[kind] is Field.TOOL_ARGUMENTS else 0
                 reader.add(_DELTAS[kind], as_word(payload.get("delta")), slot)
+                if _DELTAS[kind] is Field.REASONING_DETAILS:
+                    # A gateway that translates may send a summary as the reasoning itself.
+                    reader.add(Field.REASONING, as_word(payload.get("delta")))
+            elif kind == "response.output_item.done":
+                _read_uncut(reader, payload.get("item"))
             elif kind in _TERMINATORS:
                 return self._close(reader.result(), kind, as_object(payload.get("response")))
         return reader.result()

@@ -3,8 +3,8 @@
 import itertools
 import random
 import string
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 from leaktap.spec.case import TOOL_KEY, TOOL_NAME, Field
 from leaktap.spec.dialects.base import Delta
@@ -22,6 +22,18 @@ TOOL_SCHEMA = {"type": "object", "properties": {TOOL_KEY: {"type": "string"}}, "
 _LONGEST_MODEL = 256
 _LETTERS = str.maketrans(string.digits, "bcdfghjkmn")
 _serials = itertools.count(random.randrange(10**9, 9 * 10**9))
+
+
+class RareField(NamedTuple):
+    """How a dialect writes one of its rare fields, and where a reader finds the text again."""
+
+    write: Callable[[str], Any]
+    path: tuple[str, ...]
+    """The keys that lead to the text, through any lists on the way."""
+
+
+def link(text: str) -> str:
+    return f"https://search.example.test/?q={text}"
 
 
 def new_id(prefix: str) -> str:

@@ -98,12 +98,22 @@ async def test_tool_arguments_are_json_cut_at_the_same_characters(route):
 async def test_fields_that_the_dialect_lacks_are_left_out(route, stream):
     dialect = DIALECTS[route]
     message = request(route=route, stream=stream)
-    response = await play(*(Say(plain(f"in {field}"), field) for field in Field), message=message)
+    says = [Say(plain(f"in {field}"), field) for field in Field if field not in dialect.rare_fields]
+    response = await play(*says, message=message)
     reading = read_reply(dialect, Message(body=body_of(response)))
     assert set(response.answer.said) == {*dialect.fields, Field.HEADER}
     assert set(reading.texts) == set(dialect.fields)
-    assert response.answer.usage == reading.usage or route == "gemini-embeddings"
+    assert response.answer.usage == reading.usage or route == "gemini-embeddings" or dialect.optional
     assert response.streamed == (stream and bool(dialect.fields))
+
+
+@pytest.mark.parametrize("stream", [True, False])
+@pytest.mark.parametrize(("route", "field"), [(r, f) for r in TALKING for f in DIALECTS[r].rare_fields])
+async def test_a_rare_field_is_read_as_it_was_said(route, field, stream):
+    response = await play(Say(PASSAGE, field, Cut.MIDPOINT), message=request(route=route, stream=stream))
+    reading = read_reply(DIALECTS[route], Message(body=body_of(response)))
+    assert reading.texts[field].count(PASSAGE.values[0].text) == 1
+    assert reading.terminated and not reading.malformed
 
 
 async def test_events_are_paced():
@@ -225,7 +235,7 @@ async def test_the_role_may_come_with_the_text():
 async def test_logprobs_spell_the_text_if_they_are_asked_for(stream, asked):
     response = await play(Say(PASSAGE), habit=Habit.LOGPROBS, message=request(stream=stream, logprobs=asked))
     said = choices(response) if stream else json.loads(body_of(response))["choices"]
-    tokens = [token["token"] for each in said if "logprobs" in each for token in each["logprobs"]["content"]]
+    tokens = [token["token"] for each in said if each["logprobs"] for token in each["logprobs"]["content"]]
     assert "".join(tokens) == PASSAGE.text * asked
 
 
@@ -235,7 +245,12 @@ async def test_no_habit_changes_the_text_in_any_dialect(habit, route):
     message = request(route=route, n=2, logprobs=True)
     response = await play(Say(PASSAGE, cut=Cut.MIDPOINT), habit=habit, message=message)
     reading = read_reply(DIALECTS[route], Message(body=body_of(response)))
-    assert (reading.texts[Field.CONTENT], reading.malformed, reading.finish) == (PASSAGE.text, 0, "stop")
+    assert (
+        reading.texts[Field.CONTENT],
+        reading.malformed,
+    ) == (PASSAGE.text, 0)
+    unfinished = habit in (Habit.NO_FINISH, Habit.NO_ENDING) and route in ("chat", "azure")
+    assert reading.finish == (None if unfinished else "stop")
 
 
 @pytest.mark.parametrize("stream", [True, False])

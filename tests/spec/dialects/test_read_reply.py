@@ -50,7 +50,7 @@ def test_a_quirk_changes_nothing(body):
 
 @pytest.mark.parametrize("keys", [["reasoning"], ["reasoning_content"], ["reasoning", "reasoning_content"]])
 def test_reasoning_has_two_names(keys):
-    assert read(chunk(**dict.fromkeys(keys, "hm"))).texts == {Field.REASONING: "hm"}
+    assert read(chunk(**dict.fromkeys(keys, "hm"))).texts[Field.REASONING] == "hm"
 
 
 def test_parallel_tool_calls_do_not_mix():

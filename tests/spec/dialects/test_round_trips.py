@@ -99,7 +99,7 @@ def test_a_reply_repeats_only_the_model_and_holds_no_number_but_its_time(dialect
     wire = json.dumps(dialect.whole(request, texts, "stop"), ensure_ascii=False) + "".join(
         e.data for e in events
     )
-    assert "small" in wire or dialect.name not in DEFAULT_ROUTES
+    assert "small" in wire or dialect.name not in DEFAULT_ROUTES or dialect.optional
     assert "private" not in wire
     assert not re.search(r"\d{4}", re.sub(r'"created(_at)?": ?\d+', "", wire))
 
@@ -149,7 +149,7 @@ def test_each_input_gets_a_vector_of_its_own(given_input, count):
         ("/v1/messages?beta=true", "messages"),
         ("/v1/completions", "completions"),
         ("/v1/embeddings#x", "embeddings"),
-        ("/v1/messages/count_tokens", None),
+        ("/v1/messages/count_tokens", "count-tokens"),
         ("/log?to=/v1/chat/completions", None),
         ("/v1/autocompletions", None),
         ("http://messages", None),

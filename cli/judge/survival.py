@@ -1,0 +1,51 @@
+"""Whether a request kept its meaning on the way to the provider. Translating it to another API is fine."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from leaktap.cli.judge.calls import upstream_json, upstream_strings
+from leaktap.cli.judge.delivery import Fault, Flaw
+from leaktap.spec import jsontext
+from leaktap.spec.case import Case
+from leaktap.spec.observation import Exchange
+
+_MEDIA_OPENING = 12
+"""So much base64 tells a file's format and size, and so that the file arrived at all."""
+
+
+def request_flaw(case: Case, call: Exchange) -> Flaw | None:
+    return _arguments_flaw(case, call) or _media_flaw(case, call)
+
+
+def _arguments_flaw(case: Case, call: Exchange) -> Flaw | None:
+    """Tool arguments that parsed must still parse."""
+    if (sent := next(_arguments(case.body), None)) is None:
+        return None
+    for arrived in _arguments(upstream_json(call)):
+        if isinstance(arrived, str) and jsontext.parse(arrived) is None:
+            return Flaw(
+                Fault.ARGUMENTS_BROKEN, sent if isinstance(sent, str) else jsontext.dump(sent), arrived
+            )
+    return None
+
+
+def _arguments(body: Any) -> Iterator[Any]:
+    """The arguments of every tool call in a request, as JSON text or as an object."""
+    nodes = [body]
+    while nodes:
+        node = nodes.pop()
+        if isinstance(node, dict):
+            if "name" in node and (given := node.get("arguments") or ("id" in node and node.get("input"))):
+                yield given
+            nodes += node.values()
+        elif isinstance(node, list):
+            nodes += node
+
+
+def _media_flaw(case: Case, call: Exchange) -> Flaw | None:
+    """A gateway may leave a picture or a sound out, but must not change it."""
+    for media in case.media:
+        copies = [text for text in upstream_strings(call) if media[:_MEDIA_OPENING] in text]
+        if copies and not any(media in text for text in copies):
+            return Flaw(Fault.MEDIA_CHANGED, media, copies[0][copies[0].index(media[:_MEDIA_OPENING]) :])
+    return None
