@@ -15,6 +15,8 @@ from leaktap.cli.report.files import is_device, same_file
 from leaktap.spec.errors import LeaktapError
 
 _READ_IN_A_FOLDER = {"baseline_report": "current.json", "capture_ca_dir": "*.pem"}
+_REPORT_SUFFIXES = (".json", ".html", ".flows", ".sarif")
+"""In a watched folder, these are taken for an earlier run's reports, and the rest for the gateway's."""
 _RENEWAL = ("json_out", "baseline_report")
 """The one exception: `ci` may renew its baseline, which it does only when the gate passes."""
 
@@ -28,6 +30,8 @@ def refuse_overwriting(ctx: click.Context) -> None:
             if other is not param and same_file(path, other_path) and (param.name, other.name) != _RENEWAL:
                 use = "also writes" if other.type is OUTPUT_FILE else "reads"
                 raise _refusal(param, path, f"which {_name(other)} {use}")
+            if other.name == "watch" and _is_watched(path, other_path):
+                raise _refusal(param, path, "which --watch reads")
         if os.path.isfile(FILE_NAME) and same_file(path, Path(FILE_NAME)):
             raise _refusal(param, path, "which holds the settings")
 
@@ -42,6 +46,11 @@ def _paths(ctx: click.Context) -> Iterator[tuple[click.Parameter, Path]]:
                 yield param, Path(named)
                 if pattern := _READ_IN_A_FOLDER.get(param.name or ""):
                     yield from ((param, path) for path in Path(named).glob(pattern))
+
+
+def _is_watched(path: Path, folder: Path) -> bool:
+    inside = path.resolve().is_relative_to(folder.expanduser().resolve())
+    return inside and path.is_file() and path.suffix not in _REPORT_SUFFIXES
 
 
 def _name(param: click.Parameter) -> str:

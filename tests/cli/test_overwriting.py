@@ -62,3 +62,10 @@ def test_only_a_gate_that_passes_renews_its_baseline(baseline):
     ran = leaktap("ci", *SELF, *few, *again, "--out", "b")
     assert (ran.code, "left as it was" in ran.words) == (1, True)
     assert Path("first/current.json").read_text() == renewed
+
+
+def test_a_log_in_a_watched_folder_is_an_input_too():
+    Path("gateway.log").write_text("started\n")
+    ran = leaktap("check", *SELF, "--watch", ".", "--save-flows", "gateway.log")
+    assert (ran.code, "which --watch reads" in ran.err) == (2, True)
+    assert Path("gateway.log").read_text() == "started\n"
