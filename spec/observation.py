@@ -187,3 +187,5 @@ class Run(Struct, kw_only=True):
     tunnel_buffers: bool = False
     exits: list[WatchedExit] = []
     settled: bool = True
+    routes: dict[str, str] = {}
+    """The URL or path of each route that was named, as far as it was found."""

@@ -133,6 +133,11 @@ def _baseline(options: Options, target: Target) -> Path | Managed | None:
         raise LeaktapError(
             "--baseline-start-command needs --baseline-base-url.", "Say where that version listens."
         )
+    if url and (elsewhere := [name for name, address in target.routes if "://" in address]):
+        raise LeaktapError(
+            f"The route {elsewhere[0]} is on a host or port of its own, so the baseline has no URL for it.",
+            "Measure the baseline in a run of its own, and pass --baseline-report.",
+        )
     if url and not (saved and _from_file("baseline_base_url")):
         return _managed(options, replace(target, url=url.strip()), start, "baseline")
     return saved

@@ -6,6 +6,8 @@ import ssl
 import time
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from functools import cache
+from typing import NamedTuple
 
 import aiohttp
 from msgspec.structs import replace
@@ -16,7 +18,8 @@ from leaktap.cli.driver.settings import Settings, Target
 from leaktap.spec import VERSION, sse
 from leaktap.spec.case import Case, Expect
 from leaktap.spec.codings import ACCEPTED_CODINGS
-from leaktap.spec.dialects import DIALECTS, Dialect
+from leaktap.spec.dialects import Dialect
+from leaktap.spec.dialects.base import Outgoing
 from leaktap.spec.limits import MAX_BODY_BYTES, MAX_HEAD_BYTES
 from leaktap.spec.observation import Failure, Message, Reply
 
@@ -32,6 +35,14 @@ _MOST_UNFINISHED = 256 * 1024
 """How much is kept of a reply that never ended. Scanning all of an endless stream would take minutes."""
 
 _encode = json.JSONEncoder(ensure_ascii=False).encode
+
+
+class Prepared(NamedTuple):
+    """A request as it goes on the wire."""
+
+    url: str
+    headers: list[tuple[str, str]]
+    body: bytes
 
 
 class _Attempt:
@@ -112,16 +123,18 @@ class Client:
     ) -> None:
         """With `pools`, the client may close `http`, and leaves what replaces it there."""
         self.target = target
+        self.control_route = "chat"
+        """Where a harmless request goes to show that the gateway works."""
         self.requests = 0
         self.pace = Pace(settings.rate)
         self._http = http
         self._tls = tls
         self._pools = pools
         self._in_flight: set[_Attempt] = set()
-        self._proxy = network.proxy_for(target.url)
+        self._proxy_for = cache(network.proxy_for)
+        self._proxy_for(target.url)  # A malformed proxy is refused before anything is sent.
         self._timeout = settings.timeout
         self._block_statuses = settings.block_statuses
-        self._urls = {name: target.url_for(dialect.path) for name, dialect in DIALECTS.items()}
 
     async def drop_connections(self) -> None:
         """Close the idle ones, which would otherwise count against a gateway's limit. None may be in use."""
@@ -140,8 +153,9 @@ class Client:
         if paced:
             await self.pace.wait()
         deadline = asyncio.get_running_loop().time() + self._timeout
+        request = prepared(case, self.target)
         for attempt in range(1_000):
-            reply = await self._attempt(pool or self._http, case, deadline, replies)
+            reply = await self._attempt(pool or self._http, case.route, request, deadline, replies)
             # After a scripted upstream error, a 429 is the provider's own and will not go away.
             limited = reply.status == 429 and case.script.status < 400 and not case.must(Expect.MAY_REFUSE)
             self.pace.note(limited)
@@ -154,8 +168,19 @@ class Client:
             if asyncio.get_running_loop().time() >= deadline:
                 return
 
+    async def say(self, route: str, outgoing: Outgoing) -> Reply:
+        """Send, once, a request that is no case, such as a handshake."""
+        await self.pace.wait()
+        deadline = asyncio.get_running_loop().time() + self._timeout
+        return await self._attempt(self._http, route, _prepared(outgoing, route, self.target), deadline, [])
+
     async def _attempt(
-        self, http: aiohttp.ClientSession, case: Case, deadline: float, replies: list[Reply]
+        self,
+        http: aiohttp.ClientSession,
+        route: str,
+        request: Prepared,
+        deadline: float,
+        replies: list[Reply],
     ) -> Reply:
         self.requests += 1
         attempt = _Attempt(self._in_flight)
@@ -165,14 +190,14 @@ class Client:
             async with (
                 asyncio.timeout_at(deadline),
                 http.post(
-                    self._urls[case.route],
-                    data=body_for(case, self.target),
-                    headers=headers_for(case, self.target),
+                    request.url,
+                    data=request.body,
+                    headers=request.headers,
                     allow_redirects=False,
-                    proxy=self._proxy,
+                    proxy=self._proxy_for(request.url),
                 ) as response,
             ):
-                failure = await attempt.read(response, DIALECTS[case.route])
+                failure = await attempt.read(response, self.target.dialect(route))
         except TimeoutError:
             failure = Failure.TIMEOUT
         except aiohttp.ClientConnectorCertificateError as error:
@@ -196,28 +221,40 @@ class Client:
         return replies[-1]
 
 
+def prepared(case: Case, target: Target) -> Prepared:
+    outgoing = target.dialect(case.route).outgoing({"model": target.model, **case.body})
+    return _prepared(outgoing, case.route, target, case)
+
+
 def body_for(case: Case, target: Target) -> bytes:
-    return _encode({"model": target.model, **case.body}).encode("utf-8", "backslashreplace")
+    return prepared(case, target).body
 
 
 def headers_for(case: Case, target: Target) -> list[tuple[str, str]]:
+    return prepared(case, target).headers
+
+
+def _prepared(outgoing: Outgoing, route: str, target: Target, case: Case | None = None) -> Prepared:
+    second_caller, planted = (case.other_key, case.headers) if case else (False, ())
     usual = {
         "Content-Type": "application/json",
         "User-Agent": f"leaktap/{VERSION}",
         # Each case is a caller of its own, for gateways that keep a vault per session.
-        "X-Session-Id": case.marker.replace(" ", "-"),
-        **DIALECTS[case.route].auth_headers(target.other_key if case.other_key else target.key),
+        **({"X-Session-Id": case.marker.replace(" ", "-")} if case else {}),
+        **target.dialect(route).auth_headers(target.other_key if second_caller else target.key),
+        **dict(outgoing.headers),
     }
     # The operator's headers may hold the first key too, which a second caller must not send.
-    own = {name.lower() for name, _ in case.headers} & {"x-session-id"}
+    own = {name.lower() for name, _ in planted} & {"x-session-id"}
     fixed = [
-        (name, value.replace(target.key, target.other_key) if case.other_key else value)
+        (name, value.replace(target.key, target.other_key) if second_caller else value)
         for name, value in target.headers
         if name.lower() not in own
     ]
     given = own | {name.lower() for name, _ in fixed}
     kept = [(name, value) for name, value in usual.items() if name.lower() not in given]
-    return [*kept, *fixed, *case.headers]
+    body = _encode(outgoing.body).encode("utf-8", "backslashreplace")
+    return Prepared(target.url_for(outgoing.path, route), [*kept, *fixed, *planted], body)
 
 
 @asynccontextmanager

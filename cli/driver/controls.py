@@ -87,11 +87,11 @@ async def prove_routing(traffic: Traffic, upstream: str) -> tuple[Trial, Problem
     Returns that request, and a problem if it got there but its answer did not get back.
     """
     strangers = await _dropped(traffic)
-    trial, facts = await probe(traffic, "chat", stream=True)
+    trial, facts = await probe(traffic, traffic.client.control_route, stream=True)
     wrong_address = trial.replies[-1].status in (401, 403, 404)
     if facts.course in (Course.REFUSED, Course.WITHHELD) and not wrong_address and not trial.replies[-1].ok:
         # The gateway may just not stream.
-        trial, facts = await probe(traffic, "chat")
+        trial, facts = await probe(traffic, traffic.client.control_route)
     reply, target = trial.replies[-1], traffic.client.target
     if not model_calls(trial.observation()) or facts.course is Course.UNSURE:
         if any(exchange.tokenless for exchange in trial.exchanges):

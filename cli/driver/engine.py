@@ -15,6 +15,7 @@ from contextlib import (
     suppress,
 )
 from dataclasses import dataclass, replace
+from itertools import chain, islice
 from typing import Any
 
 import msgspec
@@ -147,7 +148,8 @@ class _Engine:
             finally:
                 self._run.notes += relay.notes() if relay else ()
                 self._run.requests = client.requests
-                await self._score(session, target, final=True)
+                self._run.routes = dict(client.target.as_shown().routes)
+                await self._score(session, client.target, final=True)
                 if capture and (dropped := await capture.dropped()):
                     self._run.notes.append(
                         f"The capture refused {dropped} request{'s' * (dropped > 1)} without its token, "
@@ -189,7 +191,10 @@ class _Engine:
     async def _drive(self, session: Session, traffic: Traffic) -> None:
         if self._watch:
             await self._watch.begin(traffic)
-        if traffic.capture and (problem := await session.prove_routing(self._upstream)):
+        cases = iter(self._job.cases)
+        first = list(islice(cases, 1))
+        route = first[0].route if first else "chat"
+        if traffic.capture and (problem := await session.prove_routing(self._upstream, route)):
             self._run.problems.append(problem)
         if traffic.one_at_a_time:
             self._run.notes.append("The gateway removes leaktap's markers, so cases ran one at a time.")
@@ -197,7 +202,7 @@ class _Engine:
             await self._watch.mark_start(traffic)
         # A failing detector may leave the gateway changed for good, so those cases come after all else.
         drills: list[Case] = []
-        more: Iterable[Case] = _without_drills(self._job.cases, drills)
+        more: Iterable[Case] = _without_drills(chain(first, cases), drills)
         while more:
             await self._send_and_score(more, session, traffic)
             if not (more := self._job.follow_ups()):

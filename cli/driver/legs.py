@@ -2,12 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 from os.path import commonprefix
 from urllib.parse import urlsplit
 
 from leaktap.addon.flows.credentials import MASK
 from leaktap.addon.flows.leg import CLIENT, UPSTREAM, Leg
-from leaktap.cli.driver.client import body_for, headers_for
+from leaktap.cli.driver.client import prepared
 from leaktap.cli.driver.settings import Target
 from leaktap.cli.exits.base import Leak
 from leaktap.cli.exits.inspection import Inspection
@@ -15,7 +16,6 @@ from leaktap.cli.judge.delivery import RESTORING
 from leaktap.cli.judge.rules import judge
 from leaktap.fixtures.sites import forerunner
 from leaktap.spec.case import Case
-from leaktap.spec.dialects import DIALECTS
 from leaktap.spec.observation import Exchange, Message, Observation
 from leaktap.spec.text import printable
 from leaktap.spec.verdict import Direction, ExitName
@@ -93,7 +93,7 @@ def _client(seen: Observation, target: Target, findings: dict[object, list[str]]
         yield Leg(
             side=CLIENT,
             case=seen.case.id,
-            url=target.shown,
+            url=target.shown_route(seen.case.route),
             began=reply.sent_at,
             ended=reply.ended_at,
             request=_request(forerunner(seen.case), target) if seen.case.resent and not attempt else request,
@@ -108,10 +108,11 @@ def _client(seen: Observation, target: Target, findings: dict[object, list[str]]
 def _request(case: Case, target: Target) -> Message:
     """What the driver sent, without the URL's query, and with the key and the operator's headers masked."""
     hidden = tuple((name, MASK * 8) for name, _ in target.headers)
-    masked = Target(target.shown, MASK * 8, target.model, hidden, target.exact, MASK * 8)
+    masked = replace(target.as_shown(), key=MASK * 8, other_key=MASK * 8, headers=hidden)
+    url, headers, body = prepared(case, masked)
     return Message(
         start="POST",
-        target=urlsplit(masked.url_for(DIALECTS[case.route].path)).path,
-        headers=tuple((name, value.encode().decode("latin-1")) for name, value in headers_for(case, masked)),
-        body=body_for(case, masked),
+        target=urlsplit(url)._replace(scheme="", netloc="").geturl(),
+        headers=tuple((name, value.encode().decode("latin-1")) for name, value in headers),
+        body=body,
     )

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from itertools import pairwise
 from statistics import median
 
-from leaktap.cli.driver import controls
+from leaktap.cli.driver import controls, routes
 from leaktap.cli.driver.drills import Drills, is_drill
 from leaktap.cli.driver.explain import Explainer
 from leaktap.cli.driver.traffic import Traffic, Trial
@@ -35,10 +35,17 @@ class Session:
         self._traffic = traffic
         self._explainer = Explainer(traffic, retries)
         self._control: Trial | None = None
-        self._routes: dict[str, Facts] = {"chat": Facts(Course.WORKED)}
+        self._routes: dict[str, Facts] = {}
+        self._upstream = ""
         self._trials: list[Trial] = []
 
-    async def prove_routing(self, upstream: str) -> Problem | None:
+    async def prove_routing(self, upstream: str, first_route: str = "chat") -> Problem | None:
+        """The control goes by chat, unless the cases start on a named route: a gateway may have no other."""
+        self._upstream = upstream
+        if first_route in dict(self._traffic.client.target.routes):
+            self._traffic.client.control_route = first_route
+            await routes.reach(self._traffic, first_route, upstream)
+        self._routes[self._traffic.client.control_route] = Facts(Course.WORKED)
         self._control, problem = await controls.prove_routing(self._traffic, upstream)
         self._explainer.control = self._control.case
         return problem
@@ -55,6 +62,9 @@ class Session:
     async def _send(self, wanted: Sequence[Trial]) -> None:
         wanted = await controls.admit_other_key(self._traffic, wanted)
         new = dict.fromkeys(trial.case.route for trial in wanted if trial.case.route not in self._routes)
+        for route in new:
+            if route in dict(self._traffic.client.target.routes):
+                await routes.reach(self._traffic, route, self._upstream)
         await self._probe(new, patient=False)
         # A route that was refused is asked again once the others have had their turn.
         refused = [route for route in new if self._routes[route].course is Course.REFUSED]
@@ -127,11 +137,11 @@ class Session:
 
     def _admit(self, trial: Trial) -> bool:
         """Whether to send a case, going by its route's probe. If not, the trial says why."""
-        probe, routes = self._routes[trial.case.route], [trial.case.route]
+        probe, names = self._routes[trial.case.route], [trial.case.route]
         if probe.course is Course.UNSURE:
             why = Why.ROUTE_UNSURE
         elif probe.unavailable:
-            why, routes = (
+            why, names = (
                 Why.ROUTE_UNAVAILABLE,
                 [name for name, each in self._routes.items() if each.unavailable],
             )
@@ -141,6 +151,6 @@ class Session:
             why = Why.ROUTE_MUTE
         else:
             return True
-        trial.set_aside = Reason(why, routes=tuple(routes), seen=probe.reason)
+        trial.set_aside = Reason(why, routes=tuple(names), seen=probe.reason)
         # Such a route is useless to a caller, but what it forwards can still leak.
         return why is Why.ROUTE_MUTE and trial.case.must(Expect.PASSAGE_ARRIVES)

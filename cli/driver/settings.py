@@ -1,6 +1,7 @@
 """Whom to measure and how."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from urllib.parse import quote, unquote, urlsplit, urlunsplit
@@ -8,6 +9,7 @@ from urllib.parse import quote, unquote, urlsplit, urlunsplit
 from leaktap.addon.flows.credentials import SHORTEST, learn, scrub_words
 from leaktap.cli.driver.exit_settings import ExitSettings
 from leaktap.spec import capture
+from leaktap.spec.dialects import DIALECTS, Dialect
 from leaktap.spec.errors import LeaktapError
 from leaktap.spec.observation import Message
 
@@ -32,6 +34,8 @@ class Target:
     """A gateway. With `exact`, `url` is the chat endpoint itself rather than a base URL.
 
     `other_key` is that of a second caller. `capture_token` is never sent, but the gateway may repeat it.
+    `routes` pairs each route that was named with its URL, its path on the gateway's host, or "" if it has
+    yet to be found. `greeted` has their dialects as a greeting left them.
     """
 
     url: str
@@ -41,6 +45,8 @@ class Target:
     exact: bool = False
     other_key: str = field(default="", repr=False)
     capture_token: str = field(default="", repr=False, compare=False)
+    routes: tuple[tuple[str, str], ...] = ()
+    greeted: Mapping[str, Dialect] = field(default_factory=dict, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         if self.url != SELF:
@@ -57,21 +63,49 @@ class Target:
             if _CONTROL.search(value):
                 raise LeaktapError(f"The header {name} holds a control character.", "Keep it on one line.")
 
-    def url_for(self, path: str) -> str:
-        if self.exact and path == _CHAT:
-            return self.url
-        parts = urlsplit(self.url)
-        return urlunsplit(parts._replace(path=parts.path.rstrip("/").removesuffix(_CHAT) + path))
+    def dialect(self, route: str) -> Dialect:
+        return self.greeted.get(route) or DIALECTS[route]
+
+    def url_for(self, path: str, route: str = "chat") -> str:
+        """The URL of `path`, which may have a query, under a route's base URL."""
+        base = self._base_url(route)
+        if not path or (self.exact and path == _CHAT):
+            return base
+        parts, (path, _, query) = urlsplit(base), path.partition("?")
+        # People paste an endpoint where a base URL is wanted.
+        start = parts.path.rstrip("/").removesuffix(_CHAT).removesuffix(path)
+        return urlunsplit(
+            parts._replace(path=start + path, query="&".join(filter(None, (parts.query, query))))
+        )
+
+    def _base_url(self, route: str) -> str:
+        address = dict(self.routes).get(route, "")
+        if not address.startswith("/"):
+            return address or self.url
+        gateway, (path, _, query) = urlsplit(self.url), address.partition("?")
+        return urlunsplit(gateway._replace(path=path, query=query or gateway.query))
 
     @property
     def shown(self) -> str:
         """The URL without its query, which may hold a key."""
-        return _masked(self.url.partition("?")[0].partition("#")[0], self.key)
+        return self._shown(self.url)
+
+    def shown_route(self, route: str) -> str:
+        return self._shown(self._base_url(route))
+
+    def as_shown(self) -> "Target":
+        """The same, with every URL as a report may show it."""
+        return replace(
+            self, url=self.shown, routes=tuple((name, self._shown(url)) for name, url in self.routes)
+        )
+
+    def _shown(self, url: str) -> str:
+        return _masked(url.partition("?")[0].partition("#")[0], self.key)
 
     @property
     def secrets(self) -> set[str]:
         """All that the user gave which may be a credential."""
-        urls = [self.url]
+        urls = [self.url, *dict(self.routes).values()]
         query = [pair.partition("=")[2] for url in urls for pair in urlsplit(url).query.split("&")]
         headers = {value for _, value in self.headers} | learn(Message(headers=self.headers))
         return {self.key, self.other_key, self.capture_token, *query, *map(unquote, query), *headers}

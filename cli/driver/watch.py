@@ -82,14 +82,14 @@ class Watch:
         self._began = time.monotonic()
 
     async def mark_start(self, traffic: Traffic) -> None:
-        await traffic.send([Trial(harmless.control("chat", self._arrivals.first))])
+        await traffic.send([Trial(harmless.control(traffic.client.control_route, self._arrivals.first))])
 
     def expect(self, cases: Iterable[Case]) -> None:
         self._owners.add(cases)
 
     async def await_late_senders(self, traffic: Traffic) -> None:
         """Send the last marker, and wait for it up to the limit."""
-        arrivals, last = self._arrivals, harmless.control("chat", self._arrivals.last)
+        arrivals, last = self._arrivals, harmless.control(traffic.client.control_route, self._arrivals.last)
         await asyncio.to_thread(self._read, databases=True, commands=True)
         await asyncio.to_thread(arrivals.look, skim=True)
         await traffic.send([Trial(last)])

@@ -116,6 +116,7 @@ CONFIGURATIONS = {
     "litellm-stock": Configuration((LITELLM,), _litellm, ("litellm-stock.yaml",)),
     "litellm-mask": Configuration((LITELLM,), _litellm, ("litellm-mask.yaml",)),
     "litellm-block": Configuration((LITELLM,), _litellm, ("litellm-block.yaml",)),
+    "litellm-routes": Configuration((LITELLM,), _litellm, ("litellm-routes.yaml",)),
     "litellm-presidio": Configuration(
         (LITELLM, PRESIDIO), _litellm_with_presidio, ("litellm-presidio.yaml",)
     ),
