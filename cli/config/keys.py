@@ -49,6 +49,13 @@ def _pairs(value: Any) -> dict[str, str] | None:
     return value if isinstance(value, dict) and all(map(_text, value.values())) else None
 
 
+def _conditions(value: Any) -> dict[str, tuple[str, ...] | None] | None:
+    if not isinstance(value, dict):
+        return None
+    globs = {name.lower(): _texts(each) for name, each in value.items()}
+    return globs if all(globs.values()) else None
+
+
 TEXT = Type("some text in quotes", _text)
 PATH = Type("a path in quotes", _text)
 NAME = Type("some text in quotes", lambda value: str(value) if type(value) is int else _text(value))
@@ -62,6 +69,7 @@ WHOLE = Type("a whole number", _whole)
 NUMBER = Type("a number", _number)
 SWITCH = Type("true or false", lambda value: value if isinstance(value, bool) else None)
 DAY = Type("a date, such as 2030-01-31", _day)
+CONDITIONS = Type('a table, such as {stream = "streamed"}', _conditions)
 PAIRS = Type('a table of name = "value"', _pairs)
 
 
@@ -146,6 +154,9 @@ LISTS: dict[str, dict[str, Key]] = {
         "site": Key(TEXTS),
         "direction": Key(TEXTS),
         "channel": Key(TEXTS),
+        "exit": Key(TEXTS),
+        "where": Key(TEXTS),
+        "when": Key(CONDITIONS),
         "state": Key(TEXTS),
         "reason": Key(TEXT),
         "expires": Key(DAY),
