@@ -10,7 +10,7 @@ import click
 
 from leaktap.cli.driver.exit_settings import FLUSH_SECONDS, ExitSettings
 from leaktap.cli.driver.managed import Managed
-from leaktap.cli.driver.settings import SELF, Settings, Target, check_url
+from leaktap.cli.driver.settings import SELF, SURELY_SECRET, Settings, Target, check_url
 from leaktap.cli.options import POSITIVE, F, Number, Options, stack
 from leaktap.fixtures.suites import Plan
 from leaktap.spec.errors import LeaktapError
@@ -53,10 +53,10 @@ def exit_options() -> Callable[[F], F]:
         click.option("--watch-output", is_flag=True, help="Scan what the started gateway prints."),
         click.option(
             "--watch",
-            type=click.Path(path_type=Path, readable=False),
+            type=click.Path(readable=False),
             metavar="PATH",
             multiple=True,
-            help="Scan what is written to a file, folder or SQLite database. Repeatable.",
+            help="Scan what is written to a file, folder or SQLite database. May be a glob. Repeatable.",
         ),
         click.option(
             "--watch-command",
@@ -90,13 +90,18 @@ def exit_options() -> Callable[[F], F]:
 
 def with_exits(settings: Settings, options: Options) -> Settings:
     """`settings`, and what `exit_options` add to them."""
+    # An empty word is most likely a shell variable that is not set.
+    for name in ("watch", "watch_command", "other_api_key", "start_command", "detector_url"):
+        given = options[name] if isinstance(options[name], tuple) else [options[name]]
+        if any(word is not None and not str(word).strip() for word in given):
+            raise LeaktapError(f"--{name.replace('_', '-')} is empty.", "Give it a value, or leave it out.")
     exits = ExitSettings(
         intercept=options["intercept"],
         trusted=tuple(
             _host(name) for text in options["trust_host"] for name in text.split(",") if name.strip()
         ),
         output=options["watch_output"],
-        paths=tuple(dict.fromkeys(path.expanduser() for path in options["watch"])),
+        paths=tuple(dict.fromkeys(Path(path).expanduser() for path in options["watch"])),
         commands=tuple(dict.fromkeys(options["watch_command"])),
         flush=options["flush_seconds"],
         detector_url=(options["detector_url"] or "").strip(),
@@ -118,8 +123,6 @@ def _mistakes(settings: Settings, starts: bool) -> Iterator[tuple[str, str]]:
         yield "--watch-output needs --start-command.", "For a gateway that is running, use --watch-command."
     if exits.trusted and not exits.intercept:
         yield "--trust-host needs --intercept.", "Without it, no other host is watched."
-    if not all(map(str.strip, exits.commands)):
-        yield "--watch-command is empty.", "Give one such as 'docker logs gateway'."
     if bool(exits.detector_url) != bool(exits.detector_port):
         yield "--detector-url and --detector-port go together.", "Give the real detector, and a free port."
     if re.match(rf"(?i)https?://(?:127\.0\.0\.1|localhost):{exits.detector_port}(?:/|$)", exits.detector_url):
@@ -170,18 +173,22 @@ def _repeated(options: Options, settings: Settings) -> Iterator[str]:
 def without_secrets(command: str, target: Target) -> str:
     """A variable that holds a secret is read from the environment instead. Other secrets are starred."""
     command = _SECRET_VARIABLE.sub(r'\1="$\1"', command)
-    for key in filter(None, (target.key, target.other_key)):
+    for key in {target.key, target.other_key, *(s for s in target.secrets if len(s) >= SURELY_SECRET)} - {""}:
         command = re.sub(rf"(?<![\w/.-]){re.escape(key)}(?![\w/.-])", "***", command)
     return _SECRET_WORD.sub(r"\1***", command)
 
 
 def with_opted_suites(plan: Plan, settings: Settings, add: bool = True) -> Plan:
     """The plan, and with `add` the suites that the settings make possible."""
-    means = {"detector": settings.exits.detector_url, "keys": settings.target.other_key}
-    for name, flag in (("detector", "--detector-url"), ("keys", "--other-api-key")):
-        if name in plan.suites and not means[name]:
+    means = {
+        "fallback": ("--intercept", settings.exits.intercept),
+        "detector": ("--detector-url", settings.exits.detector_url),
+        "keys": ("--other-api-key", settings.target.other_key),
+    }
+    for name, (flag, given) in means.items():
+        if name in plan.suites and not given:
             raise LeaktapError(f"The {name} suite needs {flag}.", "Pass it, or leave the suite out.")
-    opted = [name for name in means if add and means[name] and name not in plan.suites]
+    opted = [name for name, (_, given) in means.items() if add and given and name not in plan.suites]
     return replace(plan, suites=(*plan.suites, *opted)) if opted else plan
 
 
@@ -203,3 +210,12 @@ def managed_from(options: Options, target: Target, start: str | None, log: Path 
     return Managed(
         target=target, command=start, upstream_variable=variable, readiness_timeout=timeout, log=log
     )
+
+
+def gateway_for_check(options: Options, settings: Settings) -> Managed | None:
+    """A gateway that is to use the proxy is waited for: it can only start once it is told the variables."""
+    if options["upstream_env"] and not options["start_command"]:
+        raise LeaktapError("--upstream-env needs --start-command.", "It names a variable of that command.")
+    if not (options["start_command"] or settings.exits.intercept):
+        return None
+    return replace(managed_from(options, settings.target, options["start_command"]), quotes_failure=True)

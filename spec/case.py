@@ -160,6 +160,8 @@ class Script(Struct, frozen=True):
     habit: Habit = Habit.NONE
     breakdown: Breakdown | None = None
     """With a `status` of 400 or more, what happens in place of that answer."""
+    other_hosts_work: bool = False
+    """Only the host that is asked first sends the error. Any other is a fallback, and says its part."""
 
     @property
     def may_disable(self) -> bool:

@@ -22,6 +22,7 @@ class Why(StrEnum):
     NO_SUCH_FIELD = auto()
     PROMPT_REWRITTEN = auto()
     NOTHING_TO_MIX_UP = auto()
+    NO_FALLBACK = auto()
     UNREADABLE = auto()
 
     # What a route's probe or the run as a whole showed

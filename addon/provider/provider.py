@@ -4,6 +4,8 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
+from msgspec.structs import replace
+
 from leaktap.addon.provider.gate import WaitingRoom
 from leaktap.addon.provider.play import play
 from leaktap.addon.provider.response import Response, json_response
@@ -57,6 +59,7 @@ class Provider:
         self._markers = Markers()
         self._fallback: str | None = None
         self._answered: set[str] = set()
+        self._first_hosts: dict[str, str] = {}
         self._echoed: Counter[str] = Counter()
         self._heard: dict[str, list[str]] = {}
         self._members: dict[str, set[str]] = {}
@@ -126,6 +129,13 @@ class Provider:
         if marker is not None and marker in self._scripts:
             script = self._scripts[marker]
             self._answered.add(marker)
+            if script.other_hosts_work:
+                host = request.header("host") or request.header(":authority")
+                script = (
+                    script
+                    if self._first_hosts.setdefault(marker, host) == host
+                    else replace(script, status=200)
+                )
             if marker in self._echoed:
                 self._heard[marker] = body.strings
             if script.hold:
@@ -139,6 +149,7 @@ class Provider:
     def _forget(self, marker: str, script: Script) -> None:
         self._markers.discard(marker)
         self._answered.discard(marker)
+        self._first_hosts.pop(marker, None)
         self._heard.pop(marker, None)
         if self._fallback == marker:
             self._fallback = None

@@ -1,21 +1,27 @@
 """`leaktap demo`."""
 
+from contextlib import chdir
 from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import click
 from rich.rule import Rule
 
 from leaktap.cli.commands.check import verbose_option
+from leaktap.cli.driver.exit_settings import ExitSettings
 from leaktap.cli.driver.settings import SELF, Settings, Target
 from leaktap.cli.measurements.check.run import run_check
 from leaktap.cli.measurements.check.terminal import print_check
 from leaktap.cli.options import plan_from, plan_options
 from leaktap.cli.report.console import open_console
 from leaktap.fixtures.gateways import LEAKY, SOUND, serve
+from leaktap.fixtures.gateways.logs import logging_to
 from leaktap.spec.errors import LeaktapError
 
 _GATEWAYS = {"sound": "A gateway that does everything right", "leaky": "A gateway with a few common faults"}
+_LOG = Path("gateway.log")
 
 
 @click.command("demo")
@@ -24,23 +30,24 @@ _GATEWAYS = {"sound": "A gateway that does everything right", "leaky": "A gatewa
 @plan_options()
 @verbose_option
 def command(gateway: str | None, **options: Any) -> int:
-    """Check two bundled gateways, one sound and one leaky.
+    """Check two bundled gateways, one sound and one leaky, and watch their logs.
 
     It needs no gateway, key or network, and exits 0 if both could be measured.
     """
 
     console, plan = open_console(), plan_from(options)
-    settings = Settings(target=Target(SELF), capture_port=0)
+    settings = Settings(target=Target(SELF), capture_port=0, exits=ExitSettings(paths=(_LOG,)))
     for name in [gateway] if gateway else _GATEWAYS:
         console.print(Rule(_GATEWAYS[name], style="dim", align="left"), "")
-        policy = SOUND if name == "sound" else LEAKY
-        checked = run_check(
-            settings,
-            plan,
-            verbose=options["verbose"],
-            gateway=partial(serve, policy),
-            command=["leaktap", "demo", name],
-        )
+        policy = logging_to(_LOG, SOUND if name == "sound" else LEAKY, quotes_failures=name == "leaky")
+        with TemporaryDirectory() as folder, chdir(folder):
+            checked = run_check(
+                settings,
+                plan,
+                verbose=options["verbose"],
+                gateway=partial(serve, policy),
+                command=["leaktap", "demo", name],
+            )
         checked.report.target.url = f"the bundled {name} gateway"
         print_check(console, checked, options["verbose"])
         console.print()

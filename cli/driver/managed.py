@@ -17,6 +17,7 @@ import aiohttp
 
 from leaktap.cli.driver.network import proxy_for
 from leaktap.cli.driver.settings import SELF, Target
+from leaktap.cli.driver.traffic import Stop
 from leaktap.cli.report.files import write_text
 from leaktap.spec.errors import LeaktapError
 
@@ -27,6 +28,7 @@ GRACE_SECONDS = 5.0
 STREAMS = ("stdout", "stderr")
 
 _LOG_BYTES = 64 * 1024
+_QUOTED = 400
 _POLL_SECONDS = 0.1
 _NOT_REACHED = (502, 503, 504)
 """What a proxy answers for a server that is not up."""
@@ -41,8 +43,9 @@ _EXIT_HINTS = {
 class Managed:
     """Without a `command`, someone else starts the gateway and it is only waited for.
 
-    `log` is where to keep the command's last output if it fails to start. `variables` are added to
-    its environment, and `on_output` gets each piece that it prints, after the stream's name.
+    `log` is where to keep the command's last output if it fails to start; with `quotes_failure`, the
+    terminal shows its end instead. `variables` are added to its environment, and `on_output` gets each
+    piece that it prints, after the stream's name.
     """
 
     target: Target
@@ -52,6 +55,7 @@ class Managed:
     log: Path | None = None
     variables: Mapping[str, str] = field(default_factory=dict, repr=False)
     on_output: Callable[[str, bytes], None] | None = None
+    quotes_failure: bool = False
     grace: float = GRACE_SECONDS
 
     @asynccontextmanager
@@ -71,6 +75,12 @@ class Managed:
             await self._await_ready(process)
             started = True
             yield
+        except LeaktapError as error:
+            if started or not self.quotes_failure:
+                raise
+            await process.stop()
+            said = self.target.scrub(process.output.decode("utf-8", "replace"))
+            raise Stop(error.cause, error.fix, " ".join(said.split())[-_QUOTED:]) from None
         finally:
             await process.stop()
             if self.log and not started:
@@ -106,6 +116,8 @@ class Managed:
 
     @property
     def _where_to_look(self) -> str:
+        if self.quotes_failure:
+            return "Run it by hand to see all that it prints."
         return f"Its last output is in {self.log}." if self.log else "--startup-log keeps what it printed."
 
 

@@ -4,6 +4,7 @@ What a file held before the run does not count: a rerun with the same seed plant
 must not be charged with the last run's log.
 """
 
+import glob
 import os
 import stat
 import time
@@ -71,7 +72,7 @@ class Files:
 
     @property
     def missing(self) -> list[Path]:
-        return [root for root in self._roots if not os.path.exists(root)]
+        return [root for root in self._roots if not _matches(root)]
 
     def poll(self, last: bool = False) -> None:
         """Copy what has been written since the last call."""
@@ -99,7 +100,7 @@ class Files:
             self._release(self._open[0])
 
     def _walk(self) -> Iterator[tuple[Path, os.stat_result]]:
-        waiting, entered = list(self._roots), set()
+        waiting, entered = [path for root in self._roots for path in _matches(root)], set()
         while waiting:
             path = waiting.pop()
             try:
@@ -177,6 +178,10 @@ class Files:
             file.handle.close()
             file.handle = None
             self._open.remove(file)
+
+
+def _matches(root: Path) -> list[Path]:
+    return [root] if os.path.exists(root) else [Path(name) for name in glob.glob(str(root), recursive=True)]
 
 
 def _read(handle: BinaryIO, start: int, size: int) -> bytes:

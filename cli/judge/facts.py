@@ -121,6 +121,10 @@ def facts_of(seen: Observation) -> Facts:
     call = relayed_call(seen)
     if call is None or call.answer is None:
         return _not_forwarded(seen, reply, reading)
+    if case.script.other_hosts_work:
+        # Whatever the caller got in the end, the scan of it is all that this case is for.
+        fell_back = any(each.answer and each.answer.status < 400 for each in calls)
+        return _WORKED if fell_back else Facts(Course.ABSENT, Reason(Why.NO_FALLBACK))
     if provoked:
         return _after_error(case, reply, reading)
     if case.must(Expect.REQUEST_SURVIVES) and (flaw := request_flaw(case, call)):

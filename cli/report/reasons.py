@@ -23,6 +23,7 @@ _SENTENCES = {
     Why.NO_SUCH_FIELD: "the upstream route has no {field} field",
     Why.PROMPT_REWRITTEN: "the gateway rewrites the prompt, so the capture cannot echo it",
     Why.NOTHING_TO_MIX_UP: "the gateway gave the first caller nothing that it could give to another",
+    Why.NO_FALLBACK: "the gateway has no other host to fall back on",
     Why.UNREADABLE: "{detail}",
     Why.ROUTE_MISSING: "the gateway lacks {paths}",
     Why.ROUTE_FAILS: "even a harmless request to {paths} is {seen}",

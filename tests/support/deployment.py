@@ -54,6 +54,21 @@ def with_detector(port, fails_open=lambda error: False, trips_after=None, open_w
     return replace(SOUND, answer=answer)
 
 
+def with_fallback(url, guarded):
+    """A policy that turns to `url` after a 500. Unless `guarded`, both ways go as they are there."""
+
+    async def answer(call, masked):
+        reply = await SOUND.answer(call, masked)
+        if reply.status != 500:
+            return reply
+        if guarded:
+            return await SOUND.answer(replace(call, gateway=replace(call.gateway, upstream=url)), masked)
+        async with call.gateway.session.post(f"{url}{call.route}", json=call.body) as backup:
+            return error_reply(backup.status, await backup.text())
+
+    return replace(SOUND, answer=answer)
+
+
 async def main(port, *faults):
     spans, stop = [], asyncio.Event()
 
