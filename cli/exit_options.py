@@ -91,7 +91,7 @@ def exit_options() -> Callable[[F], F]:
 def with_exits(settings: Settings, options: Options) -> Settings:
     """`settings`, and what `exit_options` add to them."""
     # An empty word is most likely a shell variable that is not set.
-    for name in ("watch", "watch_command", "other_api_key", "start_command", "detector_url"):
+    for name in ("watch", "watch_command", "other_api_key", "detector_url"):
         given = options[name] if isinstance(options[name], tuple) else [options[name]]
         if any(word is not None and not str(word).strip() for word in given):
             raise LeaktapError(f"--{name.replace('_', '-')} is empty.", "Give it a value, or leave it out.")
@@ -193,9 +193,12 @@ def with_opted_suites(plan: Plan, settings: Settings, add: bool = True) -> Plan:
 
 
 def gateway_from(options: Options, settings: Settings) -> Managed | None:
-    """A gateway that is to use the proxy can only start once the proxy's variables are known."""
-    waits = options["start_command"] or settings.exits.intercept
-    return managed_from(options, settings.target, options["start_command"]) if waits else None
+    """A gateway that is to use the proxy is waited for: it can only start once it is told the variables."""
+    if options["upstream_env"] and not options["start_command"]:
+        raise LeaktapError("--upstream-env needs --start-command.", "It names a variable of that command.")
+    if not (options["start_command"] or settings.exits.intercept):
+        return None
+    return replace(managed_from(options, settings.target, options["start_command"]), quotes_failure=True)
 
 
 def managed_from(options: Options, target: Target, start: str | None, log: Path | None = None) -> Managed:
@@ -210,12 +213,3 @@ def managed_from(options: Options, target: Target, start: str | None, log: Path 
     return Managed(
         target=target, command=start, upstream_variable=variable, readiness_timeout=timeout, log=log
     )
-
-
-def gateway_for_check(options: Options, settings: Settings) -> Managed | None:
-    """A gateway that is to use the proxy is waited for: it can only start once it is told the variables."""
-    if options["upstream_env"] and not options["start_command"]:
-        raise LeaktapError("--upstream-env needs --start-command.", "It names a variable of that command.")
-    if not (options["start_command"] or settings.exits.intercept):
-        return None
-    return replace(managed_from(options, settings.target, options["start_command"]), quotes_failure=True)
