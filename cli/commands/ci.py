@@ -139,7 +139,7 @@ def _baseline(options: Options, target: Target) -> Path | Managed | None:
             "Measure the baseline in a run of its own, and pass --baseline-report.",
         )
     if url and not (saved and _from_file("baseline_base_url")):
-        return _managed(options, replace(target, url=url.strip()), start, "baseline")
+        return _managed(options, replace(target, function=None, url=url.strip()), start, "baseline")
     return saved
 
 

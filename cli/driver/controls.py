@@ -26,6 +26,8 @@ from leaktap.spec.reasons import Reason, Why
 _ATTEMPTS = 4
 _LONGEST_PAUSE = 1.0
 
+_MEND_FUNCTION = "It must send the request to `base_url`, and return the answer's text or completion."
+
 NO_TOKEN = Problem(
     "The gateway called the capture without the capture's token.",
     f"Give the gateway the token as its provider key, on every route, or in the header {TOKEN_HEADER}.",
@@ -113,6 +115,9 @@ async def prove_routing(traffic: Traffic, upstream: str) -> tuple[Trial, Problem
     traffic.one_at_a_time = sum(attempt.ok and not attempt.failure for attempt in trial.replies) > 1
     if reply.ok:
         return trial, None
+    if target.function:
+        cause = "The function failed on the provider's answer to a harmless request."
+        raise Stop(cause, _MEND_FUNCTION, quote(reply, target))
     cause = f"The capture answered a harmless request, but the gateway gave its caller {reply.ending}."
     return trial, Problem(cause, "See the gateway's log.", quote(reply, target))
 
@@ -166,9 +171,23 @@ def quote(reply: Reply, target: Target) -> str:
     return " ".join(target.scrub(said).split())[:240]
 
 
+def _diagnose_function(reply: Reply) -> tuple[str, str]:
+    if reply.failure is Failure.TIMEOUT:
+        return (
+            "The function did not finish a harmless request in time.",
+            "If it loads a model on its first call, raise --timeout-seconds. "
+            "If it awaits objects of a running loop, use `await leaktap.check_async(...)`.",
+        )
+    if reply.ok:
+        return "The function answered without asking the capture.", "Send the request to its `base_url`."
+    return "The function failed on a harmless request.", _MEND_FUNCTION
+
+
 def _diagnose(trial: Trial, reply: Reply, target: Target, upstream: str) -> tuple[str, str]:
     route_it = f"Set the gateway's upstream (provider) base URL to {upstream}."
     status = reply.status or 0
+    if target.function:
+        return _diagnose_function(reply)
     if reply.detail.startswith(UNTRUSTED):
         return (
             f"The certificate of the gateway at {target.shown} is not trusted.",

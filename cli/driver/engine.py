@@ -1,18 +1,14 @@
 """A run from start to end: capture, controls, batches of cases, and a clean stop."""
 
 import asyncio
-import signal
-import threading
 import time
-from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import (
     AbstractAsyncContextManager,
     AsyncExitStack,
-    asynccontextmanager,
     closing,
     contextmanager,
     nullcontext,
-    suppress,
 )
 from dataclasses import dataclass, replace
 from itertools import chain, islice
@@ -25,11 +21,13 @@ from leaktap.cli.driver.attach import LOST, AttachedCapture
 from leaktap.cli.driver.captures import open_capture
 from leaktap.cli.driver.client import open_client
 from leaktap.cli.driver.drills import Drills, is_drill
+from leaktap.cli.driver.function.server import serve_function
 from leaktap.cli.driver.managed import Managed
 from leaktap.cli.driver.recording import Recorder
 from leaktap.cli.driver.relay import open_relay
 from leaktap.cli.driver.session import STILL_TALKING, Session
 from leaktap.cli.driver.settings import SELF, Settings, Target
+from leaktap.cli.driver.stopping import stoppable
 from leaktap.cli.driver.traffic import Stop, Traffic
 from leaktap.cli.driver.watch import Watch, open_watch
 from leaktap.cli.exits.inspection import Inspection, Inspector
@@ -86,7 +84,7 @@ async def measure_async(settings: Settings, job: Job) -> Run:
     with closing(Recorder(settings, job.recipe)) if settings.save_flows else nullcontext() as recorder:
         engine = _Engine(settings, job, run, recorder)
         work = asyncio.create_task(engine.go())
-        async with _stopping_on_signals(work):
+        async with stoppable(work, settings.stop):
             with _noting_problems(run):
                 await work
             if engine.attached and engine.attached.lost:
@@ -176,6 +174,10 @@ class _Engine:
             if target.url == SELF:
                 raise LeaktapError(f"{SELF} needs the capture, which this run does not start.")
             return target
+        if target.function:
+            serving = serve_function(target.function, self._upstream, self._run, self._settings.timeout)
+            server = await stack.enter_async_context(serving)
+            return replace(target, url=server.url, inexpressible=server.inexpressible)
         gateway = self._job.gateway
         if self._watch and isinstance(gateway, Managed):
             gateway = self._watch.rig(gateway)
@@ -258,27 +260,3 @@ def _batches(cases: Iterable[Case]) -> Iterator[list[Case]]:
             batch = []
         batch.append(case)
     yield batch
-
-
-@asynccontextmanager
-async def _stopping_on_signals(work: asyncio.Task[None]) -> AsyncIterator[None]:
-    """The first Ctrl-C or SIGTERM cancels the work. Later ones leave its clean-up to finish."""
-
-    def stop() -> None:
-        if not work.cancelling():
-            work.cancel()
-
-    loop = asyncio.get_running_loop()
-    handled = []
-    if threading.current_thread() is threading.main_thread():
-        for number in (signal.SIGINT, signal.SIGTERM):
-            with suppress(NotImplementedError):
-                previous = signal.getsignal(number)
-                loop.add_signal_handler(number, stop)
-                handled.append((number, previous))
-    try:
-        yield
-    finally:
-        for number, previous in handled:
-            loop.remove_signal_handler(number)
-            signal.signal(number, previous)

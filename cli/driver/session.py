@@ -137,6 +137,9 @@ class Session:
 
     def _admit(self, trial: Trial) -> bool:
         """Whether to send a case, going by its route's probe. If not, the trial says why."""
+        if lacking := self._traffic.client.target.inexpressible(trial.case):
+            trial.absent = f"a function cannot express {lacking}"
+            return False
         probe, names = self._routes[trial.case.route], [trial.case.route]
         if probe.course is Course.UNSURE:
             why = Why.ROUTE_UNSURE

@@ -1,14 +1,17 @@
 """Whom to measure and how."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from concurrent.futures import Future
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from urllib.parse import quote, unquote, urlsplit, urlunsplit
 
 from leaktap.addon.flows.credentials import SHORTEST, learn, scrub_words
 from leaktap.cli.driver.exit_settings import ExitSettings
+from leaktap.cli.driver.function.target import FunctionTarget
 from leaktap.spec import capture
+from leaktap.spec.case import Case
 from leaktap.spec.dialects import DIALECTS, Dialect
 from leaktap.spec.errors import LeaktapError
 from leaktap.spec.observation import Message
@@ -44,6 +47,10 @@ class Target:
     headers: tuple[tuple[str, str], ...] = field(default=(), repr=False)
     exact: bool = False
     other_key: str = field(default="", repr=False)
+    function: FunctionTarget | None = None
+    """A Python function that is the gateway. Its `url` is `SELF` until the run serves it."""
+    inexpressible: Callable[[Case], str] = field(default=lambda case: "", repr=False)
+    """Names what a case needs that this target cannot express, if anything."""
     capture_token: str = field(default="", repr=False, compare=False)
     routes: tuple[tuple[str, str], ...] = ()
     greeted: Mapping[str, Dialect] = field(default_factory=dict, repr=False, compare=False)
@@ -88,6 +95,8 @@ class Target:
     @property
     def shown(self) -> str:
         """The URL without its query, which may hold a key."""
+        if self.function:
+            return self.function.shown
         return self._shown(self.url)
 
     def shown_route(self, route: str) -> str:
@@ -171,6 +180,8 @@ class Settings:
     web: bool = False
     web_port: int = DEFAULT_WEB_PORT
     save_flows: Path | None = None
+    stop: Future[None] | None = None
+    """From a Python caller, who keeps the terminal and the signals, and cancels this to end the run."""
     exits: ExitSettings = field(default_factory=ExitSettings)
     block_statuses: tuple[int, ...] = ()
 

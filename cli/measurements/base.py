@@ -17,7 +17,8 @@ scanned batch after another, and then gives its result. It cannot tell a live ru
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import nullcontext
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
 import msgspec
@@ -32,6 +33,8 @@ from leaktap.spec.observation import Run
 
 Recipe = TypeVar("Recipe")
 Result = TypeVar("Result")
+
+_NO_PROGRESS = nullcontext[Callable[[], None]](lambda: None)
 
 
 class Measurement(ABC, Generic[Recipe, Result]):
@@ -66,7 +69,7 @@ class Measurement(ABC, Generic[Recipe, Result]):
                 unsent.add(case.id)
                 yield case
 
-        with progress(total, label) as advance:
+        with _NO_PROGRESS if settings.stop else progress(total, label) as advance:
 
             def on_sent(case: Case) -> None:
                 if case.id in unsent:
