@@ -42,7 +42,9 @@ def code_run(text: str) -> list[Json]:
     output = {"stdout": text, "stderr": text, "return_code": 0, "content": []}
     editor = "text_editor_code_execution"
     viewed = {"type": f"{editor}_view_result", "file_type": "text", "content": text}
+    failed = {"type": f"{editor}_tool_result_error", "error_code": "file_not_found", "error_message": text}
     return [
+        *_ran(editor, {"command": "view"}, failed, "c"),
         *_ran("code_execution", {"code": f"# {text}"}, {"type": "code_execution_result", **output}),
         *_ran("bash_code_execution", {"command": "ls"}, {"type": "bash_code_execution_result", **output}),
         *_ran(editor, {"command": "view"}, viewed),

@@ -60,13 +60,22 @@ def image_prompt(text: str) -> list[Json]:
 
 
 def mcp_call(text: str) -> list[Json]:
-    tool = {"name": "look_up", "description": text, "input_schema": {"description": text}}
+    tool = {
+        "name": "look_up",
+        "description": text,
+        "input_schema": {"title": text},
+        "annotations": {"title": text},
+    }
     call = item("mcp_call", server_label="records", name="look_up", arguments=dump({"query": text}))
-    failure = {"type": "mcp_tool_execution_error", "content": text}
+    failures: list[Json] = [
+        {"type": "mcp_tool_execution_error", "content": text},
+        {"type": "mcp_protocol_error", "code": -32602, "message": text},
+        {"type": "http_error", "code": 404, "message": text},
+    ]
     return [
-        {"type": "mcp_list_tools", "id": "mcpl_a", "server_label": "records", "tools": [tool]},
+        {"type": "mcp_list_tools", "id": "mcpl_a", "server_label": "records", "tools": [tool], "error": text},
         call | {"output": text},
-        call | {"id": "mcp_b", "status": "failed", "error": failure},
+        *(call | {"id": failure["type"], "status": "failed", "error": failure} for failure in failures),
     ]
 
 
@@ -79,6 +88,7 @@ def commands(text: str) -> list[Json]:
     """What a model asks the client's own machine to do."""
     shell = {"commands": [f"echo {text}"], "max_output_length": None, "timeout_ms": None}
     local = {"type": "exec", "command": ["echo", text], "env": {"NOTE": text}, "working_directory": text}
+    check = {"id": "check_a", "message": text}
     patches = [
         {"type": "create_file", "path": text, "diff": f"+ {text}"},
         {"type": "update_file", "path": text, "diff": f"+ {text}"},
@@ -87,7 +97,7 @@ def commands(text: str) -> list[Json]:
     return [
         _call("shell_call", action=shell, environment=None),
         _call("local_shell_call", action=local | {"user": text}),
-        _call("computer_call", action={"type": "type", "text": text}, pending_safety_checks=[]),
+        _call("computer_call", action={"type": "type", "text": text}, pending_safety_checks=[check]),
         _call("tool_search_call", arguments={"query": text}, execution="client"),
         *(_call("apply_patch_call", id=f"apc_{patch['type']}", operation=patch) for patch in patches),
     ]

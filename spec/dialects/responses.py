@@ -80,6 +80,12 @@ _UNCUT = {
 }
 """Fields that are whole items, and do not grow from event to event."""
 
+_TOOL_EVENTS = {
+    "code_interpreter_call": ("code_interpreter_call_code", "code"),
+    "mcp_call": ("mcp_call_arguments", "arguments"),
+}
+"""The items whose input also comes in events of its own: the stem of those, and the input's key."""
+
 _DELTAS = {f"response.{output.events}.delta": field for field, output in _OUTPUTS.items()}
 _TERMINATORS = ("response.completed", "response.incomplete", "response.failed")
 _USAGE = {
@@ -128,6 +134,17 @@ def _whole_item_steps(index: int, item: Json) -> Iterator[_Step]:
                 None,
             )
         yield "output_text.delta", {**place, "delta": part["text"], "logprobs": []}, None
+    if item["type"] in _TOOL_EVENTS:
+        stem, key = _TOOL_EVENTS[item["type"]]
+        yield f"{stem}.delta", {**place, "delta": item[key]}, None
+        yield f"{stem}.done", {**place, key: item[key]}, None
+    for n, command in enumerate(item["action"]["commands"] if item["type"] == "shell_call" else ()):
+        for step, key in (("added", "command"), ("delta", "delta"), ("done", "command")):
+            yield (
+                f"shell_call_command.{step}",
+                {"output_index": index, "command_index": n, key: command},
+                None,
+            )
     yield "output_item.done", {"output_index": index, "item": item}, None
 
 

@@ -16,6 +16,7 @@ class Misfit(AssertionError):
     pass
 
 
+@cache
 def _options(kind):
     """A type's alternatives, without their wrappers."""
     origin, arguments = te.get_origin(kind), te.get_args(kind)
@@ -42,6 +43,13 @@ def _members(kind):
         required = {key for key, field in fields.items() if field.is_required()}
         return {key: field.annotation for key, field in fields.items()}, required
     return None
+
+
+@cache
+def _types(kind):
+    """The words that an object type allows under `type`."""
+    fields = (_members(kind) or [{}])[0]
+    return [word for option in _options(fields.get("type")) for word in _words(option)]
 
 
 def _owner(fields, holder):
@@ -76,6 +84,14 @@ def fitted(node, kind, name=""):
     """
     fits, misfits = [], []
     for option in _options(kind):
+        if (
+            isinstance(node, dict)
+            and "type" in node
+            and (types_ := _types(option))
+            and node["type"] not in types_
+        ):
+            misfits.append(f"{name} has no type {node['type']!r}")
+            continue
         try:
             fits.append(_fitted(node, option, name))
         except Misfit as misfit:
