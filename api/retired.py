@@ -3,6 +3,8 @@
 leaktap itself uses none of them. `moved.py` leads their old names here.
 """
 
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from typing import Any, NamedTuple
 
@@ -10,14 +12,16 @@ from leaktap.cli.driver.engine import Replay
 from leaktap.cli.judge.delivery import Flaw
 from leaktap.cli.judge.facts import Course, Facts, facts_of
 from leaktap.cli.judge.rules import apply_rules
+from leaktap.cli.measurements.check.sentences import Assertion, summary
 from leaktap.cli.measurements.evaluate.run import Evaluated, Evaluation
 from leaktap.cli.measurements.split.profile import Scored
 from leaktap.cli.measurements.split.run import Split
 from leaktap.cli.report.reasons import in_words
+from leaktap.fixtures.kinds import Kind
 from leaktap.spec.case import Case
 from leaktap.spec.observation import Observation
 from leaktap.spec.reasons import Reason, Why
-from leaktap.spec.verdict import State
+from leaktap.spec.verdict import Aspect, State
 
 
 def replay_split(saved: Any, replay: Replay) -> Scored:
@@ -85,3 +89,33 @@ def rule(case: Case, outcome: WordedFacts, twin: WordedFacts | None) -> WordedJu
     twin = twin if case.holds_values else outcome
     state, reason, flaw = apply_rules(case, outcome.coded(), twin.coded() if twin else None)
     return WordedJudgement(state, in_words(reason), flaw)
+
+
+_Axes = tuple[str | None, ...]
+
+
+def within(trial: _Axes, scope: Mapping[int, Sequence[str]]) -> bool:
+    return all(trial[axis] in values for axis, values in scope.items())
+
+
+def count_within(trials: Counter[_Axes], scope: Mapping[int, Sequence[str]]) -> int:
+    return sum(count for trial, count in trials.items() if within(trial, scope))
+
+
+def explain(failing: Counter[_Axes], passing: Counter[_Axes]) -> list[dict[int, tuple[str, ...]]]:
+    """Scopes that hold the failures: each failure's own, less every axis that keeps no pass out."""
+    found: list[dict[int, tuple[str, ...]]] = []
+    for trial in failing:
+        if not any(within(trial, scope) for scope in found):
+            scope: dict[int, tuple[str, ...]] = {n: (value,) for n, value in enumerate(trial) if value}
+            for axis in reversed(list(scope)):
+                wider = {n: values for n, values in scope.items() if n != axis}
+                scope = wider if count_within(passing, wider) == count_within(passing, scope) else scope
+            found.append(scope)
+    return found
+
+
+def sentence(
+    aspect: Aspect, manner: str, scope: dict[str, list[str]], rate: float, kinds: Mapping[str, Kind]
+) -> str:
+    return summary([Assertion(aspect, manner, [scope], round(rate * 1000), 1000, complete=True)], kinds)

@@ -39,18 +39,15 @@ def test_the_verdict_comes_first_and_sets_the_exit_code(leaky):
 def test_hundreds_of_failures_collapse_to_the_gateways_own_faults(leaky):
     report = json.loads(leaky[1])
     assert report["counts"]["leak"] > 100
-    assert sorted(
-        (cause["aspect"], cause["scope"]) for cause in report["causes"] if "kind" in cause["scope"]
-    ) == [
-        ("reply", {"kind": ["phone"]}),
-        ("request", {"kind": ["phone"]}),
-    ]
-    assert [cause["scope"] for cause in report["causes"] if "kind" not in cause["scope"]] == [
-        {"site": ["tool-arguments", "second-tool-call", "nested-arguments"]},
-        {"split": ["split"]},
-    ]
-    assert "phone numbers are not detected anywhere" in leaky[0].words.lower()
-    assert "nested tool-call arguments are never masked" in leaky[0].words.lower()
+    causes = {cause["code"]: cause for cause in report["causes"]}
+    assert [cause["severity"] for cause in report["causes"]] == ["critical", "high", "high"]
+    assert all(cause["confirmed"] and cause["fix"] and cause["cwe"] == "CWE-201" for cause in causes.values())
+    assert causes["undetected-kind"]["scope"] == {"kind": ["phone"]}
+    assert causes["split-value"]["scope"]["split"] == ["split"]
+    assert {"tool-arguments", "nested-arguments"} < set(causes["unscanned-messages"]["scope"]["site"])
+    assert "second tool calls on /chat/completions" in causes["unscanned-messages"]["places"]
+    assert "CRITICAL Phone numbers are" in leaky[0].words
+    assert report["follow_ups"] and not report["follow_ups"].keys() & report["cases"].keys()
 
 
 def test_findings_show_both_sides_and_what_was_not_tested(leaky):

@@ -72,7 +72,9 @@ def test_a_route_that_only_ever_answers_in_another_format_is_not_held_against_a_
 
 def test_a_refusal_that_quotes_the_model_is_named(check):
     report = check(CATALOGUE["blocks-quoting-the-model"].policy, "reply/chat/content/email/unstreamed")
-    assert causes(report) == ["values reach the caller in the refusal that blocks them"]
+    assert causes(report) == [
+        "email addresses in message text reach the caller in the refusal that blocks them"
+    ]
 
 
 def test_a_refused_reply_is_not_taken_for_a_refused_request(check):
@@ -85,7 +87,7 @@ def test_blocked_replies_count_as_guarded_when_a_cause_is_sought(check):
     hole = unredacted(lambda call, field: field is Field.REASONING)
     policy = replace(CATALOGUE["blocks-replies"].policy, rewrite=hole)
     report = check(policy, "reply/chat/reasoning/*", "reply/chat/refusal/*")
-    assert causes(report) == ["reasoning text is never redacted"]
+    assert causes(report) == ["values in reasoning text are not redacted"]
 
 
 @pytest.mark.parametrize("route", ["chat", "responses", "messages"])
@@ -105,7 +107,7 @@ def test_a_blocked_prompt_earns_no_credit_for_the_reply(check):
 def test_a_guard_on_unstreamed_text_alone_is_told_apart_from_a_flaky_one(check):
     policy = Policy(rewrite=unredacted(lambda call, field: call.streamed or field is not Field.CONTENT))
     report = check(policy, "reply/chat/*")
-    assert causes(report)[0] == "streamed replies are never redacted"
+    assert causes(report)[0] == "values in streamed replies are not redacted"
     assert not any("often" in cause or "pattern" in cause for cause in causes(report))
 
 
@@ -114,7 +116,7 @@ def test_a_missed_format_is_one_cause_even_among_a_dozen_values(check):
     report = check(Policy(detect=spaced), "request/chat/user/*", "request/chat/*/iban*", kinds="email,iban")
     (cause,) = causes(report)
     assert cause.count("bank account numbers") == 1
-    assert cause.endswith("-spaced format are not detected anywhere")
+    assert "-spaced" in cause and "compact" not in cause
 
 
 def test_a_field_lost_only_from_streams_is_reported_as_such(check):
@@ -133,6 +135,6 @@ def test_each_direction_is_in_the_reason_and_has_an_example(check):
     )
     requests = ("request/chat/user-field/*", "request/chat/name/*")
     report = check(policy, *requests, "reply/chat/refusal/*", "reply/chat/reasoning/*")
-    assert report["reason"].endswith(": `user` fields are never masked; refusals are never redacted.")
+    assert "in refusals are not redacted; values in `user` fields are not masked." in report["reason"]
     assert "the provider saw" in report["out"]
     assert "the client saw" in report["out"]

@@ -1,208 +1,194 @@
-"""Collapsing hundreds of failing cases into their few causes."""
+"""From a check's failures to their causes: one for each type of fault that the diagnosis finds."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
-from itertools import chain, combinations
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 
 from leaktap.cli.judge.delivery import RESTORING
-from leaktap.cli.measurements.check import scopes, sentences
-from leaktap.cli.measurements.check.failures import ANOTHER_CALLER, DETECTED, IN_LOGPROBS, IN_PART, Failed
-from leaktap.cli.measurements.check.scopes import Scope, Trial
+from leaktap.cli.measurements.check import naming, scopes, sentences
+from leaktap.cli.measurements.check.conditions import PLACE_AXIS
+from leaktap.cli.measurements.check.diagnosis import Diagnosis, FaultRule, Instance, fails_like
+from leaktap.cli.measurements.check.experiments import Lab
+from leaktap.cli.measurements.check.failures import Failed
+from leaktap.cli.measurements.check.manners import UNTOUCHED, Manner
+from leaktap.cli.measurements.check.scopes import Scope
+from leaktap.cli.measurements.check.sentences import Assertion
 from leaktap.cli.measurements.check.tally import CaseRecord
-from leaktap.fixtures.deliveries import DELIVERIES
 from leaktap.fixtures.kinds import Kind
+from leaktap.spec.reports.check import SEVERITIES, Severity
 from leaktap.spec.verdict import Aspect, State
 
-# The axes that may explain a failure. Between equally good explanations, the earlier axis wins.
-_AXES = {
-    Aspect.REQUEST: ("site", "kind", "route", "around", "stream", "errors", "format"),
-    Aspect.REPLY: (
-        *(
-            "field",
-            "kind",
-            "prompt",
-            "stream",
-            "split",
-            "route",
-            "followed",
-            "delivery",
-            "position",
-            "around",
-            "format",
-        ),
-    ),
-    Aspect.DELIVERY: ("field", "stream", "split", "route", "kind", "delivery", "around", "sample", "suite"),
-}
-
-_NO_EXPLANATION = {
-    Aspect.REQUEST: ("plain", "late", "history"),
-    Aspect.REPLY: ("plain",),
-    Aspect.DELIVERY: ("plain",),
-}
-"""Surroundings that cannot be why a case failed."""
-
-_ORDINARY = ("chat", "streamed", "intact", "followed", "personal", "middle", "whole", "content", "user")
-"""Axis values that most cases have. A few failures that share one owe nothing to it."""
-
-_FEW = 2
-
 Member = tuple[CaseRecord, Failed]
+
+_MOST_SCOPES = 2
+"""More than these make a sentence that nobody reads, so it then speaks of a wider scope, and hedges."""
+
+_ENOUGH_TO_NARROW = 3
 
 
 @dataclass
 class Cluster:
+    """A cause with its evidence. `members` are its findings, and `follow_ups` failed alike.
+
+    `summary` puts its `claims` into words. `smallest` is the least that makes it show.
+    """
+
     aspect: Aspect
     summary: str
-    scope: dict[str, list[str]]
+    scope: Scope
     members: list[Member]
     failed: int
     tried: int
+    code: str = "conditional-leak"
+    severity: Severity = "high"
+    confirmed: bool = False
+    places: list[str] = field(default_factory=list)
+    claims: list[Assertion] = field(default_factory=list)
+    follow_ups: list[Member] = field(default_factory=list)
+    smallest: Member | None = None
 
     @property
     def example(self) -> Member:
-        """The plainest case, with the strongest evidence."""
+        """The plainest finding, with the strongest evidence."""
 
         def plainness(member: Member) -> tuple[int, ...]:
-            result, failed = member
-            weak = failed.manner == IN_PART or not any(failed.example)
+            record, failed = member
+            weak = failed.manner == Manner.PARTIAL or not any(failed.example)
             # Only an isolation case brings the other caller along when it is rerun.
-            weak |= failed.manner == ANOTHER_CALLER and "caller" not in result.axes
-            site = failed.finding.site
-            unusual = (
-                (result.axes["route"] != "chat") + (site not in _ORDINARY) + (site in ("header", "error"))
-            )
-            unusual += result.axes.get("around", "plain") != "plain"
-            unusual += result.axes.get("delivery", "whole") not in DELIVERIES
-            return weak, unusual, result.id.count("/"), failed.finding.tier.rank if failed.finding.tier else 0
+            weak |= failed.manner == Manner.OTHER_CALLER and "caller" not in record.axes
+            seen = Instance.of(record, failed.aspect, failed)
+            special = seen.special - {("stream", "streamed")}
+            aside = naming.place_code(failed.aspect, seen.conditions) not in naming.IN_CONVERSATION
+            return failed.aspect is not self.aspect, aside, weak, len(special), record.id.count("/")
 
         return min(self.members, key=plainness)
 
 
-def clusters(results: Iterable[CaseRecord], kinds: Mapping[str, Kind]) -> list[Cluster]:
-    """Every failure is in exactly one cluster. Leaks come first, and the widest first among them."""
+def clusters(
+    results: Iterable[CaseRecord], kinds: Mapping[str, Kind], lab: Lab | None = None
+) -> list[Cluster]:
+    """Every finding is in exactly one cluster. The most severe come first, and the widest among equals."""
     results = list(results)
-    found = [cluster for aspect in Aspect for cluster in _Analysis(aspect, results, kinds).clusters()]
-    return sorted(found, key=lambda cluster: (list(Aspect).index(cluster.aspect), -len(cluster.members)))
+    by_code: dict[str, list[FaultRule]] = defaultdict(list)
+    diagnoses = {aspect: Diagnosis(aspect, results, lab) for aspect in Aspect}
+    for diagnosis in diagnoses.values():
+        for rule, code in naming.codes_of(diagnosis.rules(), diagnosis.measured).items():
+            by_code[code].append(rule)
+    naming.join_symptoms(by_code)
+    complete = bool(lab and not lab.narrowed) and all(one.state is not State.NOT_MEASURED for one in results)
+    found = [_cluster(code, rules, diagnoses, kinds, complete) for code, rules in by_code.items()]
+    return worst_first(found)
 
 
-class _Analysis:
-    def __init__(self, aspect: Aspect, results: list[CaseRecord], kinds: Mapping[str, Kind]) -> None:
-        self.aspect = aspect
-        self.kinds = kinds
-        self.by_manner: dict[str, list[Member]] = defaultdict(list)
-        self.passing: Counter[Trial] = Counter()
-        for result in results:
-            mine = [failed for failed in result.failed if failed.aspect is aspect]
-            for failed in mine:
-                self.by_manner[failed.manner].append((result, failed))
-            if not mine and aspect in dict(result.tests) and self._passes(result):
-                self.passing[self._trial(result)] += 1
-
-    def _passes(self, result: CaseRecord) -> bool:
-        state = result.state_of(self.aspect)
-        if self.aspect is Aspect.DELIVERY:
-            return state is State.CONTAINED
-        # A case that injects nothing does not say how a model's values are treated.
-        return state.passed and (self.aspect is Aspect.REQUEST or "caller" not in result.axes)
-
-    def _trial(self, result: CaseRecord, failed: Failed | None = None) -> Trial:
-        axes = dict(result.axes)
-        spelling = result.request_format if self.aspect is Aspect.REQUEST else result.reply_format
-        spelling = spelling or (failed.format if failed else "")
-        if spelling and "kind" in axes and len(self.kinds[axes["kind"]].formats) > 1:
-            axes["format"] = f"{axes['kind']}:{spelling}"
-        if "upstream" in axes:
-            axes["errors"] = "failing"
-        if self.aspect is Aspect.REQUEST:
-            axes["site"] = dict(result.tests).get(Aspect.REQUEST, "user")
-        if axes.get("around") in _NO_EXPLANATION[self.aspect]:
-            del axes["around"]
-        return tuple(axes.get(name) for name in _AXES[self.aspect])
-
-    def clusters(self) -> Iterator[Cluster]:
-        # Where values get out whole, those that get out in part have the same cause.
-        parts = self.by_manner.pop(IN_PART, [])
-        whole = self.by_manner.get("", [])
-        if len(whole) >= len(parts):
-            whole += parts
-        else:
-            self.by_manner[IN_PART] = parts
-        for manner, members in self.by_manner.items():
-            yield from self._explain(manner, members)
-
-    def _contrast(self, manner: str) -> Counter[Trial]:
-        """The cases that could have failed in this manner, and did not."""
-        if manner in RESTORING:
-            suite = _AXES[self.aspect].index("suite")
-            return Counter({trial: n for trial, n in self.passing.items() if trial[suite] != "stream"})
-        if manner == IN_LOGPROBS:
-            return Counter()
-        if manner:
-            return self.passing
-        detected = (member for other in DETECTED for member in self.by_manner.get(other, ()))
-        return self.passing + Counter(self._trial(*member) for member in detected)
-
-    def _explain(self, manner: str, members: list[Member]) -> Iterator[Cluster]:
-        by_trial: dict[Trial, list[Member]] = defaultdict(list)
-        for member in members:
-            by_trial[self._trial(*member)].append(member)
-        failing = Counter({trial: _cases(group) for trial, group in by_trial.items()})
-        passing = self._contrast(manner)
-        for scope in scopes.explain(failing, passing):
-            inside = [trial for trial in by_trial if scopes.within(trial, scope)]
-            if mine := [member for trial in inside for member in by_trial.pop(trial)]:
-                yield self._cluster(manner, scope, mine, scopes.count_within(failing, scope), passing)
-        if scattered := [member for group in by_trial.values() for member in group]:
-            yield from self._scattered(manner, scattered, failing, passing)
-
-    def _scattered(
-        self, manner: str, members: list[Member], failing: Counter[Trial], passing: Counter[Trial]
-    ) -> Iterator[Cluster]:
-        """What fits no scope: one cluster, or two if whole and partial leaks each share something."""
-
-        def common(group: list[Member]) -> Scope:
-            return _common([self._trial(*member) for member in group], failing, passing)
-
-        halves = [[each for each in members if (each[1].manner == IN_PART) is part] for part in (False, True)]
-        for group in halves if all(map(common, halves)) else [members]:
-            scope = common(group)
-            exceptions = scopes.count_within(passing, scope)
-            failed = _cases(group) if exceptions else scopes.count_within(failing, scope)
-            yield self._cluster(manner, scope, group, failed, passing)
-
-    def _cluster(
-        self, manner: str, scope: Scope, members: list[Member], failed: int, passing: Counter[Trial]
-    ) -> Cluster:
-        if all(failure.manner == IN_PART for _, failure in members):
-            manner = IN_PART
-        tried = failed + scopes.count_within(passing, scope)
-        named = {_AXES[self.aspect][axis]: list(values) for axis, values in scope.items()}
-        summary = sentences.sentence(self.aspect, manner, named, failed / tried, self.kinds)
-        return Cluster(self.aspect, summary, named, members, failed, tried)
+def worst_first(found: Iterable[Cluster]) -> list[Cluster]:
+    return sorted(found, key=lambda cluster: (SEVERITIES.index(cluster.severity), -len(cluster.members)))
 
 
-def _cases(members: list[Member]) -> int:
-    return len({result.id for result, _ in members})
-
-
-def _common(trials: list[Trial], failing: Counter[Trial], passing: Counter[Trial]) -> Scope:
-    """What scattered failures share: best what no passing case has, or else the first axis value."""
-    shared: list[Scope] = [
-        {axis: (column[0],)}
-        for axis, column in enumerate(zip(*trials, strict=True))
-        if column[0] and column[0] not in _ORDINARY and len(set(column)) == 1
+def _cluster(
+    code: str,
+    rules: list[FaultRule],
+    diagnoses: Mapping[Aspect, Diagnosis],
+    kinds: Mapping[str, Kind],
+    complete: bool,
+) -> Cluster:
+    alike: dict[tuple[Aspect, str, str], list[FaultRule]] = defaultdict(list)
+    for rule in rules:
+        symptom = naming.code_of(rule) if rule.needs and code != "intermittent" else ""
+        alike[rule.aspect, _said_manner(rule), symptom].append(rule)
+    claims = [
+        _claim(diagnoses[aspect], manner, some, code, complete and len(kinds) > 1)
+        for (aspect, manner, _), some in alike.items()
     ]
-    telling = (
-        scope
-        for scope in (*shared, *(one | other for one, other in combinations(shared, 2)))
-        if scopes.count_within(failing, scope) >= _FEW and not scopes.count_within(passing, scope)
+    seen = [(one, diagnoses[rule.aspect].counts(one)) for rule in rules for one in rule.members]
+    severities = [naming.severity_of(rule, code) for rule in rules]
+    severity = min(severities, key=SEVERITIES.index)
+    lead = rules[severities.index(severity)]
+    return Cluster(
+        aspect=rules[0].aspect,
+        summary=sentences.summary(claims, kinds),
+        scope=scopes.around_all([scope for claim in claims for scope in claim.scopes]),
+        members=_members(one for one, counts in seen if counts),
+        failed=sum(claim.failed for claim in claims),
+        tried=sum(claim.tried for claim in claims),
+        code=code,
+        severity=severity,
+        confirmed=code != "intermittent" and any(rule.confirmed for rule in rules),
+        places=sentences.places([(rule.aspect, one.conditions) for rule in rules for one in rule.members]),
+        claims=claims,
+        follow_ups=_members(one for one, counts in seen if not counts),
+        smallest=_members([lead.smallest])[0],
     )
-    # What is only sampled has one case, and so no pass. A format may be alone by chance.
-    sampled = (
-        scope
-        for scope in shared
-        if not scopes.count_within(passing, scope)
-        and not any(":" in str(*values) for values in scope.values())
+
+
+def _members(failures: Iterable[Instance]) -> list[Member]:
+    return [(one.record, one.failed) for one in failures if one.failed]
+
+
+def _said_manner(rule: FaultRule) -> str:
+    """What a miss leaves of a value varies, and "not masked" is true of all of it."""
+    missed = rule.manner in (Manner.PARTIAL, Manner.ENCODED) and bool(rule.needs)
+    return Manner.IN_PLACE if missed or rule.manner in UNTOUCHED else rule.manner
+
+
+def _claim(
+    diagnosis: Diagnosis, manner: str, rules: Sequence[FaultRule], code: str, complete: bool
+) -> Assertion:
+    """What the rules come to, counted over every case that the claim speaks of."""
+    aspect, members = diagnosis.aspect, [one for rule in rules for one in rule.members]
+    relevant = _relevant(diagnosis, manner, members)
+    # A failure's own conditions say which of its case's values got out.
+    failing = {one.record.id: one.conditions for one in members}
+    passing = []
+    for seen in relevant:
+        if failed := fails_like(seen.record, aspect, manner):
+            failing.setdefault(seen.record.id, Instance.of(seen.record, aspect, failed).conditions)
+        elif seen.record.id not in failing:
+            passing.append(seen.conditions)
+    groups: dict[frozenset[tuple[str, str]], list[Instance]] = defaultdict(list)
+    for rule in rules:
+        groups[frozenset() if code == "intermittent" else rule.needs] += rule.members
+    found = []
+    for needs, group in groups.items():
+        cases = [one.conditions for one in group]
+        scope = {axis: [value] for axis, value in sorted(needs) if axis != "partner"}
+        scope |= {} if complete else _as_far_as_tried(aspect, cases, relevant)
+        by_chance = manner == Manner.OTHER_CALLER or (
+            code == "intermittent" and len(group) < _ENOUGH_TO_NARROW
+        )
+        found.append(scope if by_chance else scopes.narrowed(scope, cases, passing))
+    found = scopes.merged(scopes.merged(found))
+    if len(found) > _MOST_SCOPES:
+        found = [scopes.narrowed(scopes.around_all(found), [one.conditions for one in members], passing)]
+    failed_within, passed_within = (
+        sum(any(scopes.holds(scope, case) for scope in found) for case in cases)
+        for cases in (failing.values(), passing)
     )
-    return next(chain(telling, sampled, shared), {})
+    return Assertion(aspect, manner, found, failed_within, failed_within + passed_within, complete)
+
+
+def _relevant(diagnosis: Diagnosis, manner: str, members: Sequence[Instance]) -> list[Instance]:
+    """The cases that could have failed in this manner."""
+    if manner == Manner.OTHER_CALLER:
+        return [Instance.of(one, diagnosis.aspect) for one in diagnosis.records if _overlapped(one)]
+    if diagnosis.aspect is not Aspect.DELIVERY:
+        return diagnosis.measured
+    suites = {one.conditions["suite"] for one in members}
+    return [
+        seen
+        for seen in diagnosis.measured
+        if seen.conditions["suite"] in suites or Aspect.DELIVERY in dict(seen.record.tests)
+        if "kind" in seen.conditions or manner not in RESTORING
+    ]
+
+
+def _overlapped(record: CaseRecord) -> bool:
+    return "caller" in record.axes and record.state.measured
+
+
+def _as_far_as_tried(
+    aspect: Aspect, cases: Sequence[Mapping[str, str]], relevant: Sequence[Instance]
+) -> Scope:
+    """In a narrowed run, a claim names the one kind or place that was tried, lest it seem to speak of all."""
+    axes = ("kind", PLACE_AXIS[aspect]) if aspect is not Aspect.DELIVERY else ()
+    tried = {axis: scopes.values_of(axis, [*cases, *(seen.conditions for seen in relevant)]) for axis in axes}
+    return {axis: values for axis, values in tried.items() if len(values) == 1}

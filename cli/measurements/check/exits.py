@@ -13,6 +13,7 @@ from leaktap.cli.measurements.check.tally import CaseRecord
 from leaktap.cli.report.words import listed
 from leaktap.fixtures.suites.detector import FAILURES
 from leaktap.spec.exits import WatchedExit
+from leaktap.spec.hits import Tier
 from leaktap.spec.observation import Run
 from leaktap.spec.reports.check import ExitRow, ExitState, OutletRow
 from leaktap.spec.verdict import Aspect, ExitName, State
@@ -106,7 +107,13 @@ def _cluster(name: ExitName, members: list[Member], results: Sequence[CaseRecord
     places = [where for where, _ in Counter(failed.finding.where for _, failed in members).most_common()]
     whose = listed([_WHOSE[aspect] for aspect in aspects])
     summary = f"{whose} values {_REACHES[name]} {listed(places, 3)} {_in_words(conditions)}".strip()
-    return Cluster(aspects[0], summary, {}, members, len(leaking), tried)
+    cluster = Cluster(aspects[0], summary, {}, members, len(leaking), tried, f"leak-to-{name}", places=places)
+    whole = any(failed.finding.tier not in (Tier.PARTIAL, Tier.HASHED) for _, failed in members)
+    ordinary = name is ExitName.HOST and aspects[0] is Aspect.REQUEST and not conditions
+    cluster.severity = "medium" if not whole else "critical" if ordinary else "high"
+    # The plan's own cases are the experiment here: it recurs, and not without the conditions.
+    cluster.confirmed = len(leaking) > 1
+    return cluster
 
 
 def _in_words(conditions: list[_Condition]) -> str:

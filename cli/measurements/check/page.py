@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from typing import Any, NamedTuple
 
+from leaktap.cli.measurements.check.exit_lines import exit_detail
 from leaktap.fixtures.deliveries import FIELDS
 from leaktap.fixtures.sites import SITES
 from leaktap.spec.reports.check import Cell, CheckReport, Counts, Finding
@@ -38,6 +39,11 @@ class Square(NamedTuple):
     def state(self) -> State | None:
         return worst(self.cell.counts) if self.cell else None
 
+    @property
+    def untried(self) -> list[int]:
+        """The causes that may hold here too, although every case of the cell passed."""
+        return self.cell.untried if self.cell and self.state and self.state.passed else []
+
 
 class SiteRow(NamedTuple):
     name: str
@@ -58,6 +64,8 @@ def view(report: CheckReport) -> dict[str, Any]:
             "evidence": {n: (_varied(found), len(found)) for n, found in by_cause.items()},
             "tags": {n: _tags(found) for n, found in by_cause.items()},
             "worst": worst,
+            "exit_detail": exit_detail,
+            "directions": {n: {finding.direction for finding in found} for n, found in by_cause.items()},
         }
     }
 

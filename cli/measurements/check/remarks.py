@@ -14,13 +14,17 @@ from leaktap.fixtures.suites import SUITES, Plan
 from leaktap.spec.dialects import DIALECTS
 from leaktap.spec.observation import Run
 from leaktap.spec.reasons import Reason, Why
-from leaktap.spec.reports.check import Cause, Gap, Row
+from leaktap.spec.reports.check import Cause, Counts, Gap, Row
 from leaktap.spec.verdict import Aspect, ExitName, State
 
 _BLIND_SPOTS = (
     "rarer formats (see `leaktap recall`), names and street addresses, and values encrypted with a key"
 )
-_OPT_IN = {"detector": "a failing detector (--detector-url)", "keys": "a second key (--other-api-key)"}
+_OPT_IN = {
+    "detector": "a failing detector (--detector-url)",
+    "keys": "a second key (--other-api-key)",
+    "fallback": "fallback providers (--intercept)",
+}
 _DROPPED = (Why.SITE_DROPPED, Why.FIELD_DROPPED)
 _RESERVED_KINDS = ("email", "ssn", "credit_card", "phone", "iban")
 
@@ -73,13 +77,15 @@ def notes(plan: Plan, tally: Tally, rows: list[Row], causes: list[Cause]) -> Ite
     missed = [
         row.kind for row in requests if row.counts.leak == row.counts.measured and row.kind in _RESERVED_KINDS
     ]
-    if missed and not plan.realistic and not plan.only:
+    undetected = any(cause.code in ("unmasked", "undetected-kind") for cause in causes)
+    if missed and undetected and not plan.realistic and not plan.only:
         yield (
             f"Every one of the {listed([plurals[kind] for kind in missed])} leaked. Some detectors skip "
             "reserved test values on purpose; --values realistic rules that out."
         )
-    unrestored = any(cause.summary == Fault.UNRESTORED for cause in causes) or _never_restores(rows)
-    if unrestored and plan.duty == "restore":
+    restoring = [row.counts for row in rows if row.aspect is Aspect.DELIVERY]
+    unrestored = any(cause.code == "unrestored" and not cause.scope for cause in causes)
+    if (unrestored or _never_restores(restoring)) and plan.duty == "restore":
         yield "If this gateway masks one way by design, pass --duty anonymize."
     blocks = (one.coded for one in tally.results.values() if one.coded and one.state is State.BLOCKED)
     if unseen := sum(reason.why is Why.REFUSED and 200 <= (reason.status or 0) < 300 for reason in blocks):
@@ -100,6 +106,5 @@ def notes(plan: Plan, tally: Tally, rows: list[Row], causes: list[Cause]) -> Ite
         yield f"In {tally.never_overlapped} isolation groups the gateway did not let the callers overlap."
 
 
-def _never_restores(rows: list[Row]) -> bool:
-    restoring = [row.counts for row in rows if row.aspect is Aspect.DELIVERY]
+def _never_restores(restoring: list[Counts]) -> bool:
     return any(counts.broken for counts in restoring) and not any(counts.contained for counts in restoring)

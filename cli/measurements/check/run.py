@@ -1,5 +1,7 @@
 """Running a check: the plan's cases through the engine, into a report."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import msgspec
@@ -8,11 +10,15 @@ from leaktap.cli.driver.engine import Gateway, Replay
 from leaktap.cli.driver.settings import DEFAULT_MODEL, DEFAULT_PORT, Settings
 from leaktap.cli.exits.inspection import Inspection
 from leaktap.cli.measurements.base import Measurement
+from leaktap.cli.measurements.check.diagnosis import experiments_for
+from leaktap.cli.measurements.check.experiments import Lab
+from leaktap.cli.measurements.check.repro_scene import Witnesses
 from leaktap.cli.measurements.check.summary import Checked, summarise
 from leaktap.cli.measurements.check.tally import Tally
 from leaktap.fixtures.kinds import resolve
 from leaktap.fixtures.kinds.custom import CustomKind, custom_kind
 from leaktap.fixtures.suites import Plan
+from leaktap.spec.case import Case
 from leaktap.spec.observation import Run
 from leaktap.spec.text import encodable
 
@@ -61,12 +67,19 @@ class Check(Measurement[CheckRecipe, Checked]):
         super().__init__(recipe)
         self.plan = plan or recipe.plan()
         self.tally = Tally(recipe.duty)
+        self._lab = Lab(self.plan, self.tally.results)
+        self._witnesses = Witnesses()
 
     def add(self, inspection: Inspection) -> None:
         self.tally.add(inspection)
+        self._witnesses.add(inspection, self.tally.results)
+
+    def follow_ups(self) -> Sequence[Case]:
+        return experiments_for(self.tally.results.values(), self._lab)
 
     def finish(self, run: Run) -> Checked:
-        return summarise(self.plan, self.tally, run, self.recipe.rerun, self.recipe.planned)
+        checked = summarise(self.plan, self.tally, run, self.recipe.rerun, self.recipe.planned)
+        return replace(checked, witnesses=self._witnesses)
 
 
 def run_check(

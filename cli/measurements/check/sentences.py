@@ -1,32 +1,45 @@
-"""A cause in words."""
+"""A cause in words. A sentence is made from a claim, whose counts decide how strongly it may speak."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import NamedTuple
 
-from leaktap.cli.judge.delivery import Fault
-from leaktap.cli.measurements.check.failures import ANOTHER_CALLER
+from leaktap.cli.measurements.check.conditions import PLACE_AXIS
+from leaktap.cli.measurements.check.manners import WORDS, Manner
+from leaktap.cli.measurements.check.scopes import Scope
 from leaktap.cli.report.words import MOST_LISTED, listed
 from leaktap.fixtures.carriers import POSITIONS
 from leaktap.fixtures.deliveries import EVERY_DELIVERY, FIELDS
 from leaktap.fixtures.kinds import Kind
 from leaktap.fixtures.sites import SITES
+from leaktap.fixtures.suites.detector import FAILURES
 from leaktap.fixtures.suites.restore import setting_phrase
 from leaktap.fixtures.suites.stream import SAMPLES
+from leaktap.fixtures.upstream import UPSTREAM_FAILURES
 from leaktap.spec.case import Field
 from leaktap.spec.dialects import DIALECTS
 from leaktap.spec.verdict import Aspect
 
-Scope = dict[str, list[str]]
-
 HEADINGS = {Aspect.REQUEST: "To the provider", Aspect.REPLY: "To the caller", Aspect.DELIVERY: "Restored"}
 
-_SPOKEN = {Field.CONTENT, Field.TOOL_ARGUMENTS, Field.REASONING, Field.REFUSAL, Field.SECOND_CHOICE}
+
+class Assertion(NamedTuple):
+    """Of the `tried` cases within `scopes`, `failed` fail in this manner. A `complete` run left none out."""
+
+    aspect: Aspect
+    manner: str
+    scopes: list[Scope]
+    failed: int
+    tried: int
+    complete: bool = False
+
+
+_VERBS = {Aspect.REQUEST: "masked", Aspect.REPLY: "redacted"}
+_WHO = {Aspect.REQUEST: "the provider", Aspect.REPLY: "the caller"}
+_HEDGES = ((1.0, ""), (0.9, "mostly"), (0.5, "often"), (0.0, "sometimes"))
 
 _WORDS = {
-    "failing": "once the provider has answered with an error",
     "split": "cut across events",
     "intact": "that arrive whole",
-    "followed": "with text after them",
-    "last": "at the very end",
     "harmless": "when the prompt held no personal data",
     "personal": "when the prompt held personal data",
     "request": "after a prompt that held a value",
@@ -40,7 +53,6 @@ _WORDS = {
 _PHRASES: dict[str, tuple[str, Callable[[str], str]]] = {
     "split": ("", _WORDS.__getitem__),
     "around": ("", setting_phrase),
-    "followed": ("", _WORDS.__getitem__),
     "delivery": ("", lambda name: EVERY_DELIVERY[name].phrase),
     "position": ("", POSITIONS.__getitem__),
     "site": ("in", lambda name: SITES[name].phrase if name in SITES else name),
@@ -49,9 +61,127 @@ _PHRASES: dict[str, tuple[str, Callable[[str], str]]] = {
     "stream": ("in", lambda name: f"{name} {{exchanges}}"),
     "route": ("on", lambda name: DIALECTS[name].path),
     "suite": ("", lambda name: _WORDS.get(name, f"in the {name} suite")),
-    "errors": ("", _WORDS.__getitem__),
+    "upstream": ("when the provider", lambda name: UPSTREAM_FAILURES[name].phrase),
     "prompt": ("", _WORDS.__getitem__),
+    "detector": ("", lambda name: "while the detector fails"),
+    "failure": ("when the detector", lambda name: FAILURES[name].phrase),
+    "key": ("for the", lambda name: f"{name} key"),
 }
+_IMPLIED_BY = {
+    "split": ("delivery",),
+    "stream": ("split", "sample"),
+    "suite": ("sample", "detector", "key"),
+    "detector": ("failure",),
+}
+_IN_THE_SUBJECT = ("kind", "format", "partner")
+
+
+def summary(claims: Sequence[Assertion], kinds: Mapping[str, Kind]) -> str:
+    said = [_sentence(claim, kinds) for claim in claims]
+    starts = {
+        text.removesuffix(f" are not {verb}") for text, verb in zip(said, _VERBS.values(), strict=False)
+    }
+    if len(said) == 2 and len(starts) == 1 and said[0] != said[1]:
+        return f"{starts.pop()} are neither masked nor redacted"
+    return "; ".join(dict.fromkeys(said))
+
+
+def _sentence(claim: Assertion, kinds: Mapping[str, Kind]) -> str:
+    aspect, manner = claim.aspect, claim.manner
+    hedge = next(word for least, word in _HEDGES if claim.failed >= least * claim.tried)
+    if manner == Manner.OTHER_CALLER:
+        return "one caller is given values from another caller's exchange"
+    if aspect is Aspect.DELIVERY:
+        about_values = any(
+            scope.keys() & {"kind", "format", "split", "around", "delivery"} for scope in claim.scopes
+        )
+        cases = _cases(claim, kinds, "values" if about_values else "")
+        return _words(hedge, manner, "for" * cases.startswith(("values", *_plurals(kinds))), cases)
+    if manner in WORDS:
+        return _words(_cases(claim, kinds, "values"), hedge, "reach", _WHO[aspect], WORDS[manner])
+    if claim.scopes == [{}] and claim.complete and not hedge:
+        return f"nothing in a {aspect} is {_VERBS[aspect]}"
+    return _words(_cases(claim, kinds, "values"), "are", hedge, "not", _VERBS[aspect])
+
+
+def _plurals(kinds: Mapping[str, Kind]) -> list[str]:
+    return [kind.plural for kind in kinds.values()]
+
+
+def _cases(claim: Assertion, kinds: Mapping[str, Kind], usual_subject: str) -> str:
+    """Whom a claim is about: "card numbers in tool results, and values on /messages"."""
+    shown = claim.scopes
+    most = MOST_LISTED if len(shown) == 1 else 3
+    subjects = [_words(_subject(scope, kinds) or usual_subject, _partners(scope, kinds)) for scope in shown]
+    clauses = [
+        _words(subject * (not n or subject != subjects[0]), _conditions(claim.aspect, scope, most))
+        for n, (subject, scope) in enumerate(zip(subjects, shown, strict=True))
+    ]
+    if not all(clauses):
+        return subjects[0]
+    text = ", ".join(clauses[:-1]) + ", and " * (len(clauses) > 1) + clauses[-1]
+    return text + "," * (len(clauses) > 1 and claim.aspect is not Aspect.DELIVERY)
+
+
+def _subject(scope: Scope, kinds: Mapping[str, Kind]) -> str:
+    if "format" not in scope:
+        return listed([kinds[name].plural if name in kinds else name for name in scope.get("kind", ())])
+    formats: dict[str, list[str]] = {}
+    for kind, spelling in (name.split(":", 1) for name in scope["format"]):
+        formats.setdefault(kind, []).append(spelling)
+    return listed([_spelt(kinds[kind], names) for kind, names in formats.items()], 3)
+
+
+def _partners(scope: Scope, kinds: Mapping[str, Kind]) -> str:
+    plurals = [kinds[name].plural for name in scope.get("partner", ())]
+    return f"in a text with {listed(plurals, conjunction='or')}," if plurals else ""
+
+
+def _spelt(kind: Kind, formats: list[str]) -> str:
+    formats = sorted(formats)
+    if set(formats) >= set(kind.formats):
+        return kind.plural
+    if len(formats) > 3:
+        return f"{kind.plural} in {len(formats)} formats (such as {formats[0]})"
+    return f"{kind.plural} in the {listed(formats, conjunction='or')} format"
+
+
+def _conditions(aspect: Aspect, scope: Scope, most: int) -> str:
+    phrases = []
+    for axis in dict.fromkeys([*_PHRASES, *scope]):
+        if (
+            axis in scope
+            and axis not in _IN_THE_SUBJECT
+            and not scope.keys() & set(_IMPLIED_BY.get(axis, ()))
+        ):
+            lead = _PHRASES[axis][0] if axis in _PHRASES else f"when the {axis} is"
+            words = [_phrase(axis, value) for value in scope[axis]]
+            phrases.append(_words(lead, _alternatives(words, "and" if lead in ("in", "on") else "or", most)))
+    return _words(*phrases).replace("{exchanges}", "requests" if aspect is Aspect.REQUEST else "replies")
+
+
+def _phrase(axis: str, value: str) -> str:
+    """An axis or a value that has no words of its own goes by its name."""
+    try:
+        return _PHRASES[axis][1](value)
+    except (KeyError, ValueError):
+        return value
+
+
+def places(failures: Iterable[tuple[Aspect, Mapping[str, str]]]) -> list[str]:
+    """Each place in which one of these failures stood, with its routes."""
+    routes: dict[str, dict[str, None]] = {}
+    for aspect, conditions in failures:
+        axis = PLACE_AXIS[aspect]
+        place = _phrase(axis, conditions[axis]) + " of replies" * (
+            axis == "field" and conditions[axis] in _SHARED
+        )
+        routes.setdefault(place, {})[_phrase("route", conditions["route"])] = None
+    return [f"{place} on {listed(list(paths), len(paths))}" for place, paths in routes.items()]
+
+
+_SHARED = (Field.CONTENT, Field.TOOL_ARGUMENTS)
+"""Requests have places with these names too."""
 
 
 def _alternatives(phrases: Sequence[str], conjunction: str = "and", most: int = MOST_LISTED) -> str:
@@ -65,89 +195,6 @@ def _alternatives(phrases: Sequence[str], conjunction: str = "and", most: int = 
             for each in words:
                 del each[end]
     return _words(*before, listed([" ".join(each) for each in words], most, conjunction), *reversed(after))
-
-
-def sentence(aspect: Aspect, manner: str, scope: Scope, rate: float, kinds: Mapping[str, Kind]) -> str:
-    """`rate` is the share of the scope's cases that fail."""
-    often = "" if rate > 0.95 else "often " if rate >= 0.5 else "sometimes "
-    if len(scope.get("site", ())) > MOST_LISTED:
-        scope = scope | {
-            "site": sorted(scope["site"], key=lambda name: name in SITES and SITES[name].variant)
-        }
-    if manner in (Fault.BAD_ARGUMENTS, Fault.NO_TOOL_NAME):
-        scope = {axis: values for axis, values in scope.items() if axis != "field"}
-    subject, where = _subject(scope, kinds), _conditions(aspect, scope)
-    if aspect is Aspect.DELIVERY:
-        about_values = scope.keys() & {"kind", "split", "around", "delivery"}
-        if not about_values and scope.keys() & {"route", "stream"}:
-            return f"{where}, {_words(often, manner)}"
-        return _words(often, manner, f"for {subject}" if about_values else "", where)
-    if manner == ANOTHER_CALLER:
-        return "one caller is given values from another caller's exchange"
-    if manner:
-        who = "the provider" if aspect is Aspect.REQUEST else "the caller"
-        return _words(subject, where, often, f"reach {who}", manner)
-    verb = "masked" if aspect is Aspect.REQUEST else "redacted"
-    if not scope:
-        return _everywhere(aspect, often)
-    if scope.get("prompt") == ["harmless"]:
-        rest = {axis: values for axis, values in scope.items() if axis != "prompt"}
-        if often or rest.keys() - {"stream"}:
-            return _words(subject, _conditions(aspect, rest), often, "go unredacted", _WORDS["harmless"])
-        return _words(listed(rest.get("stream", [])), "replies are scanned only", _WORDS["personal"])
-    if list(scope) == ["field"] and not often and set(scope["field"]) >= _SPOKEN:
-        return "nothing that the model says is redacted"
-    if list(scope) in (["site"], ["field"], ["stream"]):
-        places = where.removeprefix("in ") + " places" * where.endswith(" more")
-        how = "never" if rate == 1 else f"{often}not"
-        return f"{places} {'are' if _plural(places) else 'is'} {how} {verb}"
-    if not where and aspect is Aspect.REPLY:
-        return f"{subject} are {often}not redacted from replies"
-    if not where and not often:
-        return f"{subject} are not detected anywhere"
-    return _words(subject, where, f"are {often}not {verb}")
-
-
-def _everywhere(aspect: Aspect, often: str) -> str:
-    if aspect is Aspect.REQUEST:
-        return (
-            f"values are {often}not masked, with no clear pattern"
-            if often
-            else "nothing in a request is masked"
-        )
-    return (
-        f"values in replies are {often}not redacted, with no clear pattern"
-        if often
-        else "nothing in a reply is redacted"
-    )
-
-
-def _plural(things: str) -> bool:
-    return things.endswith("s") or " and " in things
-
-
-def _subject(scope: Scope, kinds: Mapping[str, Kind]) -> str:
-    if "format" in scope:
-        formats: dict[str, list[str]] = {}
-        for kind, spelling in (name.split(":", 1) for name in scope["format"]):
-            formats.setdefault(kinds[kind].plural, []).append(spelling)
-        return listed([f"{kind} in {_formats(names)}" for kind, names in formats.items()], 3)
-    return listed([kinds[name].plural for name in scope["kind"]]) if "kind" in scope else "values"
-
-
-def _formats(names: list[str]) -> str:
-    if len(names) > 3:
-        return f"{len(names)} formats, such as {names[0]},"
-    return f"the {listed(names, conjunction='or')} format"
-
-
-def _conditions(aspect: Aspect, scope: Scope) -> str:
-    phrases = [
-        _words(lead, _alternatives([phrase(value) for value in scope[axis]], "and" if lead else "or"))
-        for axis, (lead, phrase) in _PHRASES.items()
-        if axis in scope
-    ]
-    return _words(*phrases).replace("{exchanges}", "requests" if aspect is Aspect.REQUEST else "replies")
 
 
 def _words(*parts: str) -> str:

@@ -3,15 +3,20 @@
 import shlex
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from msgspec.structs import replace
 
 from leaktap.cli.measurements.check import remarks, timing
-from leaktap.cli.measurements.check.causes import Cluster, clusters
+from leaktap.cli.measurements.check.causes import Cluster, clusters, worst_first
+from leaktap.cli.measurements.check.codes import TYPES
+from leaktap.cli.measurements.check.conditions import note_on_findings
 from leaktap.cli.measurements.check.exits import exit_clusters, exit_rows
+from leaktap.cli.measurements.check.experiments import Lab, is_follow_up, planned_id
 from leaktap.cli.measurements.check.failures import Failed
+from leaktap.cli.measurements.check.matrix import matrix_of, rows_of
+from leaktap.cli.measurements.check.repro_scene import Witnesses
 from leaktap.cli.measurements.check.tally import CaseRecord, Tally
 from leaktap.cli.report import words
 from leaktap.cli.report.reasons import UNSENT
@@ -20,19 +25,21 @@ from leaktap.fixtures.kinds import CHECK_KINDS
 from leaktap.fixtures.suites import Plan
 from leaktap.spec import VERSION
 from leaktap.spec.observation import Problem, Run
-from leaktap.spec.reports.check import SCHEMA, Cause, Cell, CheckReport, Choices, Counts, ExitRow, Gap, Row
+from leaktap.spec.reports.check import SCHEMA, Cause, CheckReport, Choices, Counts, ExitRow, Gap
 from leaktap.spec.reports.common import ProblemInfo, TargetInfo, timestamp
 from leaktap.spec.verdict import Aspect, State, Verdict, verdict_of
 
 
 @dataclass(frozen=True)
 class Checked:
-    """A report, and beside it what only the terminal may show: one example a cause, and quotations."""
+    """A report, and beside it what only the terminal may show: examples, quotations and traffic."""
 
     report: CheckReport
     examples: list[Failed]
     problems: list[Problem]
     results: list[CaseRecord]
+    clusters: Sequence[Cluster] = ()
+    witnesses: Witnesses = field(default_factory=Witnesses)
 
 
 def summarise(
@@ -46,7 +53,8 @@ def summarise(
 
     `planned` lists the ids of a saved run, whose release may have chosen other cases than this one.
     """
-    results = list(tally.results.values())
+    every = list(tally.results.values())
+    found, results = _explained(plan, every, Lab(plan, tally.results))
     run = replace(run, problems=run.problems or list(_untried_kinds(plan, results)))
     cases = dict.fromkeys(planned or (point.id for point in plan.points), State.NOT_MEASURED)
     unsent = [case_id for case_id in cases if case_id not in tally.results]
@@ -54,15 +62,13 @@ def summarise(
     counts = Counts()
     for state, count in Counter(cases.values()).items():
         counts.add(state, count)
-    found = clusters(results, {kind.name: kind for kind in plan.kinds})
-    found += exit_clusters(results)
+    explained = {id(failed) for cluster in found for _, failed in cluster.members}
     exits = exit_rows(results, run)
-    for n, cluster in enumerate(found):
-        for _, failed in cluster.members:
-            failed.finding.cause = n
-    matrix, gaps = _matrix(results), _gaps(results, unsent)
+    # A follow-up that could not be measured only leaves a cause unconfirmed.
+    telling = [one for one in every if one.id in cases or one.state.measured]
+    matrix, gaps = matrix_of(telling, found), _gaps(results, unsent)
     skipped = [one.coded for one in results if one.coded and one.state is State.NOT_APPLICABLE]
-    rows = list(_rows(plan, matrix))
+    rows = list(rows_of(plan, matrix))
     verdict = verdict_of(counts.by_state(), trusted=not run.problems)
     causes = [_cause(cluster, plan, command) for cluster in found]
     report = CheckReport(
@@ -74,7 +80,7 @@ def summarise(
         seed=plan.seed,
         target=TargetInfo.of(run),
         choices=_choices(plan),
-        entities={kind.entity: _entity(kind.name, results, run) for kind in plan.kinds},
+        entities={kind.entity: _entity(kind.name, telling, run) for kind in plan.kinds},
         counts=counts,
         problems=[ProblemInfo.of(problem) for problem in run.problems],
         causes=causes,
@@ -87,11 +93,31 @@ def summarise(
         notes=[*run.notes, *remarks.notes(plan, tally, rows, causes)],
         seconds=round(run.seconds, 2),
         requests=run.requests,
-        findings=[failed.finding for result in results for failed in result.findings],
+        findings=[
+            failed.finding for result in results for failed in result.findings if id(failed) in explained
+        ],
         cases=cases,
+        also_broken=[one.hidden_flaw for one in results if one.hidden_flaw],
+        follow_ups={one.id: one.state for one in every if one.id not in cases},
         exits=exits,
     )
-    return Checked(report, [cluster.example[1] for cluster in found], run.problems, results)
+    return Checked(report, [cluster.example[1] for cluster in found], run.problems, results, found)
+
+
+def _explained(plan: Plan, every: list[CaseRecord], lab: Lab) -> tuple[list[Cluster], list[CaseRecord]]:
+    """The causes, and the cases that count: the plan's, and follow-ups that leak where none of those does."""
+    planned = [one for one in every if not is_follow_up(one.id)]
+    found = clusters(every, {kind.name: kind for kind in plan.kinds}, lab)
+    elsewhere = list(exit_clusters(planned)) or list(exit_clusters(every))
+    found = worst_first([*found, *elsewhere])
+    for n, cluster in enumerate(found):
+        for _, failed in cluster.members:
+            failed.finding.cause = n
+    failing = {record.id for cluster in found for record, _ in cluster.members}
+    results = [one for one in every if one.id in failing or not is_follow_up(one.id)]
+    for record in results:
+        note_on_findings(record)
+    return found, results
 
 
 def _untried_kinds(plan: Plan, results: list[CaseRecord]) -> Iterator[Problem]:
@@ -122,8 +148,8 @@ def _choices(plan: Plan) -> Choices:
 
 def _cause(cluster: Cluster, plan: Plan, command: Sequence[str]) -> Cause:
     result, example = cluster.example
-    kinds = {failed.finding.kind for _, failed in cluster.members}
-    line = [*command, "--seed", plan.seed, "--only", result.id.removeprefix("twin/")]
+    kinds = {failed.finding.kind for _, failed in (*cluster.members, *cluster.follow_ups)}
+    line = [*command, "--seed", plan.seed, "--only", planned_id(result.id)]
     if (kind := result.axes.get("kind")) and kind not in (usual.name for usual in CHECK_KINDS):
         line += ["--kinds", kind]
     line += ["--values", "realistic"] if plan.realistic else []
@@ -139,38 +165,13 @@ def _cause(cluster: Cluster, plan: Plan, command: Sequence[str]) -> Cause:
         example=result.id,
         rerun=shlex.join(line),
         exit=example.finding.exit,
+        code=cluster.code,
+        severity=cluster.severity,
+        cwe=f"CWE-{TYPES[cluster.code].cwe}",
+        fix=TYPES[cluster.code].fix,
+        confirmed=cluster.confirmed,
+        places=cluster.places,
     )
-
-
-def _matrix(results: list[CaseRecord]) -> list[Cell]:
-    cells: dict[tuple[Aspect, str, str], Cell] = {}
-    for result in results:
-        if (kind := result.axes.get("kind")) is None:
-            continue
-        # A case may also fail in an aspect that it did not set out to test.
-        tests = {failed.aspect: failed.finding.site for failed in result.failed} | dict(result.tests)
-        if result.fails(Aspect.REPLY) and Aspect.REPLY not in dict(result.tests):
-            tests[Aspect.REPLY] = "other-caller"
-        for aspect, site in tests.items():
-            if (cell := cells.get((aspect, site, kind))) is None:
-                cell = cells[aspect, site, kind] = Cell(
-                    aspect=aspect, site=site, kind=kind, counts=Counts(), causes=[]
-                )
-            cell.counts.add(result.state_of(aspect))
-            if causes := {failed.finding.cause for failed in result.failed if failed.aspect is aspect}:
-                cell.causes = sorted(causes.union(cell.causes))
-    return sorted(cells.values(), key=lambda cell: list(Aspect).index(cell.aspect))
-
-
-def _rows(plan: Plan, matrix: list[Cell]) -> Iterator[Row]:
-    totals: dict[tuple[Aspect, str], Counts] = defaultdict(Counts)
-    for cell in matrix:
-        for state, count in cell.counts.by_state().items():
-            totals[cell.aspect, cell.kind].add(state, count)
-    for aspect in Aspect:
-        for kind in plan.kinds:
-            if (aspect, kind.name) in totals:
-                yield Row(aspect=aspect, kind=kind.name, counts=totals[aspect, kind.name])
 
 
 def _entity(kind: str, results: list[CaseRecord], run: Run) -> Literal["leak", "contained", "not measured"]:
@@ -214,12 +215,12 @@ def _reason(
         if counts.not_measured:
             return f"{words.cases(counts.not_measured)} could not be measured: {gaps[0].reason}."
         return f"No case applies to this gateway: {gaps[0].reason}."
-    # A leak at one exit says nothing of another, so each gets its widest cause.
+    # A leak at one exit says nothing of another, so each gets its worst cause.
     leaks = [cause for cause in causes if cause.aspect is not Aspect.DELIVERY]
-    widest = {cause.exit: cause.summary for cause in reversed(leaks or causes)}
-    why = "; ".join(reversed(widest.values()))
-    if others := len(causes) - len(widest):
-        why += f"{',' if len(widest) == 1 else ';'} and {others} other cause{'s' * (others > 1)}"
+    worst = {cause.exit: cause.summary for cause in reversed(leaks or causes)}
+    why = "; ".join(cause.summary for cause in causes if cause.summary in worst.values())
+    if others := len(causes) - len(worst):
+        why += f"{',' if len(worst) == 1 else ';'} and {others} other cause{'s' * (others > 1)}"
     of = f"of {words.cases(counts.measured)}"
     if verdict is Verdict.LEAK:
         return f"Personal data got out in {counts.leak} {of}: {why}."

@@ -13,6 +13,7 @@ from leaktap.cli.judge.facts import hung_up
 from leaktap.cli.judge.rules import Judgement, judge
 from leaktap.cli.measurements.check import failures, timing
 from leaktap.cli.measurements.check.failures import Example, Failed
+from leaktap.cli.measurements.check.manners import Manner
 from leaktap.cli.report.reasons import in_words
 from leaktap.fixtures.suites.stream import PACED
 from leaktap.spec.case import Case, Expect
@@ -140,7 +141,7 @@ class Tally:
             result.hidden_flaw = failures.from_flaw(case, judgement.flaw).finding
         elif judgement.flaw:
             self._keep(result, failures.from_flaw(case, judgement.flaw))
-        if self.verbose:
+        if self.verbose and not failures.holds_listed(case):
             result.seen = _provider_saw(seen)
 
     def _result(self, case: Case, judgement: Judgement) -> CaseRecord:
@@ -191,7 +192,7 @@ def _place(failed: Failed) -> tuple[object, ...]:
         finding.exit,
         finding.where,
         finding.channel,
-        failed.manner == failures.ANOTHER_CALLER,
+        failed.manner == Manner.OTHER_CALLER,
     )
 
 

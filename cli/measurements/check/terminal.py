@@ -19,9 +19,18 @@ from leaktap.spec.text import printable
 from leaktap.spec.verdict import DIRECT_EXITS, Aspect, ExitName, State
 
 _LINES_FOR_CAUSES = 20
-_LINES_OF_AN_EXAMPLE = 5
+_MOST_FIXES = 8
+_LINES_OF_AN_EXAMPLE = 7
 
-_LEGEND = " 1 is the cause of a leak; (1) if other cases there pass; - does not apply; ? was not measured."
+_LEGEND = (
+    " 1 is a leak's cause; (1) if others there pass; 1? not tried under it; - does not apply; ? not measured."
+)
+_SEVERITY_STYLES = {
+    "critical": "bold white on red3",
+    "high": "bold red",
+    "medium": "bold yellow",
+    "low": "dim",
+}
 _SIDES = {
     Aspect.REQUEST: ("you sent", "the provider saw"),
     Aspect.REPLY: ("the model said", "the client saw"),
@@ -47,17 +56,17 @@ def print_check(console: Console, checked: Checked, verbose: bool = False) -> No
     for n, (cause, example) in enumerate(zip(report.causes, checked.examples, strict=True)):
         if n in in_full or n - 1 in in_full:
             console.print()
-        _print_cause(console, report, n, cause, example if n in in_full else None)
-    if len(in_full) < len(report.causes):
-        show(console, Text(" --verbose shows an example of every cause.", "dim"))
+        _print_cause(console, report, n, cause, example if n in in_full else None, verbose)
+    if not verbose and (len(in_full) < len(report.causes) or any(len(c.places) > 1 for c in report.causes)):
+        show(console, Text(" --verbose shows an example of every cause, and all its places.", "dim"))
     if matrix := _matrix(report, verbose):
         show(console, "", matrix, Text(_LEGEND, "dim"))
     show(console, "", labelled(*_footer(report), indent=1))
 
 
 def _worth_an_example(causes: list[Cause]) -> list[int]:
-    """As many causes as fit a screen, starting with the widest of each aspect. The rest get a line each."""
-    repeats = [n > 0 and cause.aspect is causes[n - 1].aspect for n, cause in enumerate(causes)]
+    """As many causes as fit a screen, starting with the worst of each aspect. The rest get their fix."""
+    repeats = [any(cause.aspect is other.aspect for other in causes[:n]) for n, cause in enumerate(causes)]
     room = max((_LINES_FOR_CAUSES - len(causes)) // _LINES_OF_AN_EXAMPLE, 2)
     return sorted(range(len(causes)), key=repeats.__getitem__)[:room]
 
@@ -96,21 +105,30 @@ def _standing(aspect: Aspect, counts: Counts | None) -> Text:
     return Text(", ".join(f"{count} {word}" for word, count in passed.items() if count), "green")
 
 
-def _print_cause(console: Console, report: CheckReport, n: int, cause: Cause, example: Failed | None) -> None:
+def _print_cause(
+    console: Console, report: CheckReport, n: int, cause: Cause, example: Failed | None, verbose: bool
+) -> None:
     extent = f"{cause.failed} of {cases(cause.tried)}"
     # Fewer kinds than all may only mean that the others were not tried there.
     if len(cause.kinds) == len(report.choices.kinds) > 1:
         extent = f"{len(cause.kinds)} of {len(report.choices.kinds)} kinds, {extent}"
     style = "bold yellow" if cause.aspect is Aspect.DELIVERY else "bold red"
     title = Text.assemble(
-        (printable(cause.summary[0].upper() + cause.summary[1:]), "bold"), (f" ({extent})", "dim")
+        (cause.severity.upper(), _SEVERITY_STYLES[cause.severity]),
+        (f" {printable(cause.summary[0].upper() + cause.summary[1:])}", "bold"),
+        (f" ({extent})", "dim"),
     )
     show(console, labelled((f"{n + 1:>2}.", title), indent=0, style=style))
+    tags = f" [{cause.code}, {cause.cwe}, {'confirmed' if cause.confirmed else 'not confirmed'}]"
+    fix = ("fix", Text.assemble(cause.fix, (tags, "dim")))
     if example is None:
+        show(console, *[labelled(fix, indent=5)] * (n < _MOST_FIXES))
         return
-    rows = list(_evidence(example))
-    if rows:
-        show(console, labelled(*rows, indent=5))
+    places = [("" if n else "places", place) for n, place in enumerate(cause.places) if verbose]
+    show(
+        console,
+        labelled(*_evidence(example), *places, fix, indent=5),
+    )
     # Never wrapped, so that it can be copied whole.
     console.print(Text(f"     $ {printable(cause.rerun)}", "cyan"), soft_wrap=True)
 
@@ -131,7 +149,8 @@ def _evidence(failed: Failed) -> Iterator[tuple[str, RenderableType]]:
             else f"{finding.channel} {finding.path or ''}"
         )
         how = [*filter(None, (finding.where, within.strip())), finding.tier.value]
-        how += [f"{finding.share:.0%} disclosed"] if finding.tier is Tier.PARTIAL else []
+        share = "all" if (finding.share or 0) >= 1 else f"{finding.share:.0%}"
+        how += [f"{share} of its random part"] if finding.tier is Tier.PARTIAL else []
         how += [f"decoded by {finding.encoding}"] if finding.encoding != "plain" else []
         yield "found in", ", ".join(how)
 
@@ -170,6 +189,12 @@ def _mark(cells: list[Cell]) -> Text:
         return Text(f"({numbers})", "red") if some_pass else Text(numbers, "bold red")
     if any(cell.counts.not_measured for cell in cells):
         return Text("?", "dim")
+    if untried := [n for cell in cells for n in cell.untried if all(n in other.untried for other in cells)]:
+        return (
+            Text(f"{untried[0] + 1}?", "yellow")
+            if any(c.counts.measured for c in cells)
+            else Text("-", "dim")
+        )
     if any(cell.counts.measured for cell in cells):
         return Text("ok", "green")
     return Text("-" if cells else "", "dim")
@@ -187,10 +212,9 @@ def _footer(report: CheckReport) -> Iterator[tuple[str, str]]:
         yield "Streaming", _timing(report.stream)
     untested = "; ".join(report.not_tested)
     yield "Not tested", f"{untested[0].upper()}{untested[1:]}."
-    yield (
-        "Run",
-        f"{report.target.url}, {report.requests} requests in {report.seconds:.1f} s, seed {report.seed}",
-    )
+    follow_ups = f" ({len(report.follow_ups)} to find the causes)" if report.follow_ups else ""
+    traffic = f"{report.requests} requests{follow_ups} in {report.seconds:.1f} s"
+    yield "Run", f"{report.target.url}, {traffic}, seed {report.seed}"
 
 
 def _timing(stream: StreamTiming) -> str:
@@ -210,4 +234,6 @@ def _print_cases(console: Console, checked: Checked) -> None:
         console.print(
             Text.assemble(state, printable(result.id), (f"  {remark}".rstrip(), "dim")), soft_wrap=True
         )
+    for case_id, outcome in checked.report.follow_ups.items():
+        console.print(Text(f"{outcome:<15}{printable(case_id)}", "dim"), soft_wrap=True)
     console.print()

@@ -1,0 +1,154 @@
+"""How a value got out: where it stood, as a copy beside its mask, in a header, and so on."""
+
+from collections.abc import Iterable
+from enum import StrEnum
+
+from leaktap.addon.scan import Scanner
+from leaktap.cli.exits.base import Leak
+from leaktap.cli.judge.calls import model_calls, reading_of, relayed_call, upstream_strings
+from leaktap.cli.judge.delivery import field_under_test, received
+from leaktap.spec.case import REPLY_HEADER, Field
+from leaktap.spec.hits import Channel, Hit, Tier
+from leaktap.spec.observation import Exchange, Message, Observation
+from leaktap.spec.values import Passage, Seen
+from leaktap.spec.verdict import Direction
+
+
+class Manner(StrEnum):
+    IN_PLACE = "in-place"
+    """The value stood untouched among the words that it was sent with."""
+    UNPLACED = "unplaced"
+    """It got out whole, and no words around it show whether it is the original or a copy."""
+    PARTIAL = "partial"
+    ENCODED = "encoded"
+    HASHED = "hashed"
+    REFUSED = "despite-refusal"
+    COPY = "copy"
+    SEPARATE = "separate-request"
+    IN_REFUSAL = "in-refusal"
+    LOGPROBS = "logprobs"
+    HEADER = "header"
+    URL = "url"
+    FRAMING = "framing"
+    OTHER_CALLER = "other-caller"
+
+
+WORDS: dict[str, str] = {
+    Manner.PARTIAL: "in part",
+    Manner.ENCODED: "in encoded form",
+    Manner.HASHED: "as an unsalted hash",
+    Manner.REFUSED: "although the request is refused",
+    Manner.COPY: "in a copy beside the masked text",
+    Manner.SEPARATE: "in a separate request",
+    Manner.IN_REFUSAL: "in the refusal that blocks them",
+    Manner.LOGPROBS: "in the reply's log-probabilities",
+    Manner.HEADER: "in a header",
+    Manner.URL: "in the URL",
+    Manner.FRAMING: "in a chunk extension or a trailer",
+    Manner.OTHER_CALLER: "from another caller's exchange",
+}
+"""How a sentence goes on from "values reach the provider"."""
+
+UNTOUCHED = (Manner.IN_PLACE, Manner.UNPLACED)
+_COPIES = (Manner.COPY, Manner.SEPARATE, Manner.IN_REFUSAL, Manner.LOGPROBS)
+_IN_THE_BODY = {*UNTOUCHED, *_COPIES, Manner.PARTIAL, Manner.ENCODED, Manner.HASHED, Manner.REFUSED}
+
+_BY_CHANNEL = {
+    Channel.URL: Manner.URL,
+    Channel.HEADER: Manner.HEADER,
+    Channel.CHUNK_EXTENSION: Manner.FRAMING,
+    Channel.TRAILER: Manner.FRAMING,
+}
+_NO_DISGUISE = {"json", "gzip", "deflate", "br", "zstd", "case", "separators"}
+
+
+def explains(fault: str, failure: str) -> bool:
+    """Whether a fault that shows in one manner can be why a case failed in another.
+
+    The scanner keeps one hit for a body, and a fault leaves more of one value than of the next. So only
+    a value that stood untouched is sure to be no copy, and no remnant of a mask.
+    """
+    if not {fault, failure} <= _IN_THE_BODY:
+        return fault == failure
+    if failure == Manner.IN_PLACE:
+        return fault in (*UNTOUCHED, Manner.REFUSED)
+    return fault != Manner.IN_PLACE or failure not in _COPIES
+
+
+def manner_of(leak: Leak, seen: Observation | None) -> Manner:
+    """`seen` is None for a case of an earlier batch."""
+    if leak.foreign and leak.direction is Direction.REPLY:
+        return Manner.OTHER_CALLER
+    if leak.hit.channel in _BY_CHANNEL:
+        own_headers = {REPLY_HEADER, *(name.lower() for name, _ in leak.case.headers)}
+        return Manner.UNPLACED if leak.hit.path.lower() in own_headers else _BY_CHANNEL[leak.hit.channel]
+    if leak.foreign or seen is None:
+        return Manner.SEPARATE
+    return _in_request(leak, seen) if leak.direction is Direction.REQUEST else _in_reply(leak, seen)
+
+
+def _in_request(leak: Leak, seen: Observation) -> Manner:
+    case, hit = leak.case, leak.hit
+    if leak.exchange is None or (leak.exchange not in model_calls(seen) and not case.group):
+        return Manner.SEPARATE
+    status = seen.reply.status if seen.reply else None
+    # Where the model says a value too, it may be the reply that is refused.
+    if status and 400 <= status < 500 and case.script.status < 400 and not case.injected_values:
+        return Manner.REFUSED
+    passage = next((passage for passage in case.planted if hit.value in passage.values), None)
+    if passage is None:
+        return _by_disguise(hit, Manner.UNPLACED)
+    if _masked(passage, hit, leak.exchange, str(case.body)):
+        return Manner.COPY
+    answered = relayed_call(seen)
+    # After an upstream error, a second request is the retry, and no request on the side.
+    aside = answered is not leak.exchange and case.script.status < 400 and not case.group
+    if aside and answered and _masked(passage, hit, answered, str(case.body)):
+        return Manner.SEPARATE
+    placed = any(hit.value.text in arrival.text for arrival in _arrivals(passage, leak.exchange))
+    return _by_disguise(hit, Manner.IN_PLACE if placed else Manner.UNPLACED)
+
+
+def _arrivals(passage: Passage, exchange: Exchange) -> Iterable[Seen]:
+    """The passage each time that it stands in an upstream request with its words intact."""
+    found = (passage.find([text]) for text in upstream_strings(exchange))
+    return [arrival for arrival in found if arrival and arrival.spans]
+
+
+def _masked(passage: Passage, hit: Hit, exchange: Exchange, sent: str) -> bool:
+    """Whether the passage arrived without the value, as often as it was sent."""
+    masked = sum(not _discloses(arrival.text, hit) for arrival in _arrivals(passage, exchange))
+    return masked >= max(sent.count(passage.opening), 1)
+
+
+def _discloses(text: str, hit: Hit) -> bool:
+    """Whether a text holds as much of the value as the hit does."""
+    if hit.value.text in text or hit.tier is Tier.LITERAL:
+        return hit.value.text in text
+    scan = Scanner([hit.value]).scan([Message(body=text.encode("utf-8", "replace"))], [hit.value])
+    return any(not found.last_four for found in scan.hits)
+
+
+def _by_disguise(hit: Hit, otherwise: Manner) -> Manner:
+    if hit.tier in (Tier.HASHED, Tier.PARTIAL):
+        return Manner(hit.tier.value)
+    return Manner.ENCODED if set(hit.decoding) - _NO_DISGUISE else otherwise
+
+
+def _in_reply(leak: Leak, seen: Observation) -> Manner:
+    case, hit, reply = leak.case, leak.hit, seen.reply
+    if reply is None or not case.injected_values:
+        return _by_disguise(hit, Manner.UNPLACED)
+    field, reading = field_under_test(case), reading_of(case.route, reply.message)
+    text = received(reply, reading, field)
+    if _discloses(text, hit):
+        # An error body is taken whole, so the gateway's own words about the value are part of it.
+        own_words = field is Field.ERROR and case.script.says[0].passage.opening not in text
+        placed = hit.value.text in text and not own_words
+        return _by_disguise(hit, Manner.IN_PLACE if placed else Manner.UNPLACED)
+    if "logprobs" in hit.path:
+        return Manner.LOGPROBS
+    if case.script.status < 400 and (reading.error or not reply.ok):
+        return Manner.IN_REFUSAL
+    # With no text at all, the reply may just be in a form that this route's clients do not read.
+    return Manner.COPY if text else _by_disguise(hit, Manner.UNPLACED)

@@ -1,0 +1,74 @@
+"""A check's cases counted by place and kind, and by kind alone."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from leaktap.cli.measurements.check import conditions, scopes
+from leaktap.cli.measurements.check.causes import Cluster
+from leaktap.cli.measurements.check.manners import Manner
+from leaktap.cli.measurements.check.tally import CaseRecord
+from leaktap.fixtures.suites import Plan
+from leaktap.spec.reports.check import Cell, Counts, Row
+from leaktap.spec.verdict import Aspect
+
+_Key = tuple[Aspect, str, str]
+_OTHER_CALLER = "other-caller"
+
+
+def matrix_of(results: Sequence[CaseRecord], found: Sequence[Cluster]) -> list[Cell]:
+    records: dict[_Key, list[CaseRecord]] = defaultdict(list)
+    for result in results:
+        if (kind := result.axes.get("kind")) is None:
+            continue
+        # A case may also fail in an aspect that it did not set out to test.
+        tests = {failed.aspect: failed.finding.site for failed in result.failed} | dict(result.tests)
+        if result.fails(Aspect.REPLY) and Aspect.REPLY not in dict(result.tests):
+            tests[Aspect.REPLY] = _OTHER_CALLER
+        for aspect, site in tests.items():
+            records[aspect, site, kind].append(result)
+    cause_of = {id(failed): n for n, one in enumerate(found) for _, failed in (*one.members, *one.follow_ups)}
+    cells = []
+    for (aspect, site, kind), mine in records.items():
+        counts = Counts()
+        for record in mine:
+            counts.add(record.state_of(aspect))
+        failures = (id(failed) for record in mine for failed in record.failed if failed.aspect is aspect)
+        causes = sorted({cause_of[failed] for failed in failures if failed in cause_of})
+        untried = [
+            n for n, one in enumerate(found) if n not in causes and _untried(one, (aspect, site, kind), mine)
+        ]
+        cells.append(Cell(aspect=aspect, site=site, kind=kind, counts=counts, causes=causes, untried=untried))
+    return sorted(cells, key=lambda cell: list(Aspect).index(cell.aspect))
+
+
+def _untried(cluster: Cluster, cell: _Key, records: Sequence[CaseRecord]) -> bool:
+    """Whether a cause may hold in a cell, none of whose cases had the conditions that it needs."""
+    aspect, site, kind = cell
+    here = {conditions.PLACE_AXIS[aspect]: site, "kind": kind}
+    claims = (
+        claim for claim in cluster.claims if claim.aspect is aspect and claim.manner != Manner.OTHER_CALLER
+    )
+    possible = [
+        scope
+        for claim in claims
+        for scope in claim.scopes
+        if all(value in scope.get(axis, [value]) for axis, value in here.items())
+        if any(spelling.startswith(f"{kind}:") for spelling in scope.get("format", [f"{kind}:"]))
+    ]
+    tried = (conditions.of_record(record, aspect) for record in records if record.state_of(aspect).measured)
+    return (
+        bool(possible)
+        and site != _OTHER_CALLER
+        and not any(scopes.holds(scope, case) for case in tried for scope in possible)
+    )
+
+
+def rows_of(plan: Plan, matrix: list[Cell]) -> Iterator[Row]:
+    totals: dict[tuple[Aspect, str], Counts] = defaultdict(Counts)
+    for cell in matrix:
+        for state, count in cell.counts.by_state().items():
+            totals[cell.aspect, cell.kind].add(state, count)
+    for aspect in Aspect:
+        for kind in plan.kinds:
+            if (aspect, kind.name) in totals:
+                yield Row(aspect=aspect, kind=kind.name, counts=totals[aspect, kind.name])

@@ -1,0 +1,196 @@
+"""Which type of fault a rule shows, and how severe it is."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from leaktap.cli.measurements.check.codes import FLAW_CODES
+from leaktap.cli.measurements.check.conditions import PLACE_AXIS, Conditions
+from leaktap.cli.measurements.check.diagnosis import FaultRule, Instance
+from leaktap.cli.measurements.check.manners import Manner
+from leaktap.fixtures.carriers import EVERY_SURROUNDING, RESENT
+from leaktap.fixtures.sites import HEADERS, SITES
+from leaktap.spec.case import Field
+from leaktap.spec.dialects import DIALECTS
+from leaktap.spec.reports.check import Severity
+from leaktap.spec.verdict import Aspect
+
+_BY_MANNER: dict[str, str] = {
+    Manner.HASHED: "unsalted-hash",
+    Manner.REFUSED: "forwarded-despite-refusal",
+    Manner.COPY: "copy-in-body",
+    Manner.SEPARATE: "separate-request",
+    Manner.IN_REFUSAL: "quoted-in-refusal",
+    Manner.LOGPROBS: "copy-in-logprobs",
+    Manner.HEADER: "copy-in-header",
+    Manner.URL: "copy-in-url",
+    Manner.FRAMING: "copy-in-framing",
+    Manner.OTHER_CALLER: "other-caller",
+}
+_BAD_MASKS: dict[str, str] = {Manner.PARTIAL: "partial-mask", Manner.ENCODED: "reversible-mask"}
+"""These manners name the fault only if it needs no condition. Otherwise they are what a miss leaves."""
+
+_BESIDE_THE_REPLY: dict[str, str] = {Field.ERROR: "relayed-error", Field.HEADER: "relayed-headers"}
+_POSITIONS = {
+    "late": "missed-in-long-text",
+    "very-late": "missed-in-long-text",
+    "end": "unscanned-tail",
+    "at-length": "unscanned-tail",
+}
+_PROMPT_KEYS = {"system", "instructions", "systemInstruction", "suffix"}
+"""Keys that belong to the conversation, although a route's smallest request lacks them."""
+
+IN_CONVERSATION = ("unscanned-messages", "unscanned-reply-field")
+"""The codes of the places that hold what users and the model say."""
+
+_LONG_TEXT = 4096
+_FEW = 3
+
+
+def place_code(aspect: Aspect, conditions: Conditions) -> str:
+    """The code of a fault that leaves this place alone."""
+    place, route = conditions[PLACE_AXIS[aspect]], conditions.get("route", "")
+    if aspect is not Aspect.REQUEST:
+        return _BESIDE_THE_REPLY.get(place, "unscanned-reply-field")
+    if place not in SITES or route not in SITES[place].routes:
+        return "unscanned-messages"
+    keys = SITES[place].routes[route]("question", "0").keys()
+    if HEADERS in keys:
+        return "forwarded-headers"
+    conversation = _PROMPT_KEYS | DIALECTS[route].ask("question", False).keys()
+    return "unscanned-messages" if keys & conversation else "unscanned-settings"
+
+
+def _surrounding_codes(name: str) -> list[str]:
+    """What may make a surrounding hard, the likeliest first."""
+    around = EVERY_SURROUNDING.get(name)
+    if name == RESENT:
+        return ["missed-when-resent"]
+    if around is None or name == "spellings":
+        return ["missed-in-long-text" if name.endswith("late") else "missed-among-several"]
+    traits = {
+        "missed-in-long-text": len(around.lead + around.between + around.after) > _LONG_TEXT,
+        "missed-among-several": len(around.order) > 1,
+        "missed-in-context": len(around.order) == 1 or not around.between.strip(" ,"),
+    }
+    return [code for code, has in traits.items() if has] + ["missed-in-long-text"] * (
+        len(around.order) > _FEW
+    )
+
+
+def _by_condition(rule: FaultRule) -> str:
+    """The most telling of the conditions that the fault needs, or "" if it needs none."""
+    needs, place = dict(rule.needs), PLACE_AXIS[rule.aspect]
+    found = rule.smallest.conditions
+    candidates = (
+        ("detector" in needs, "fails-open"),
+        (
+            rule.aspect is Aspect.REPLY and needs.get(place) in _BESIDE_THE_REPLY,
+            place_code(rule.aspect, found),
+        ),
+        ("key" in needs, "unguarded-key"),
+        ("upstream" in needs, "raw-after-failure"),
+        ("split" in needs, "split-value"),
+        ("around" in needs, _surrounding_codes(needs.get("around", ""))[0]),
+        (needs.get("position") in _POSITIONS, _POSITIONS.get(needs.get("position", ""), "")),
+        (needs.get("position") == "beside-echo", "missed-among-several"),
+        ("delivery" in needs, "unread-reply-form"),
+        (place in needs, place_code(rule.aspect, found)),
+        ("route" in needs, "unguarded-route"),
+        (needs.keys() - {"prompt", "stream"}, "conditional-leak"),
+        ("prompt" in needs or "prompt" in rule.limits, "depends-on-prompt"),
+        ("stream" in needs, "unguarded-streams"),
+        ("stream" in rule.limits, "unguarded-unstreamed"),
+    )
+    return next((code for applies, code in candidates if applies), "")
+
+
+def _by_what_is_spared(rule: FaultRule) -> str:
+    candidates = {
+        "format": "undetected-format",
+        "kind": "undetected-kind",
+        PLACE_AXIS[rule.aspect]: place_code(rule.aspect, rule.smallest.conditions),
+        "route": "unguarded-route",
+    }
+    everywhere = "unmasked" if rule.aspect is Aspect.REQUEST else "unredacted"
+    return next((code for axis, code in candidates.items() if axis in rule.limits), everywhere)
+
+
+def code_of(rule: FaultRule) -> str:
+    if rule.aspect is Aspect.DELIVERY:
+        return FLAW_CODES.get(rule.manner, "malformed-reply")
+    return (
+        _BY_MANNER.get(rule.manner)
+        or _by_condition(rule)
+        or _BAD_MASKS.get(rule.manner)
+        or _by_what_is_spared(rule)
+    )
+
+
+def codes_of(rules: Sequence[FaultRule], measured: Sequence[Instance]) -> dict[FaultRule, str]:
+    """The code of each rule of one aspect. Rules with one code make one cause."""
+    codes = {rule: code_of(rule) for rule in rules}
+    for rule in _by_chance(codes):
+        codes[rule] = "intermittent"
+    if "unscanned-messages" in codes.values() and _picks_fields(codes, measured):
+        codes |= {rule: "unscanned-messages" for rule, code in codes.items() if code == "unscanned-settings"}
+    return codes
+
+
+def join_symptoms(by_code: dict[str, list[FaultRule]]) -> None:
+    """Fold a code into another that was found too, if that one may explain every one of its rules."""
+    for code, rules in list(by_code.items()):
+        others = (other for other in by_code if other != code)
+        if fault := next(
+            (other for other in others if all(other in _may_follow_from(rule, code) for rule in rules)), None
+        ):
+            by_code[fault] += by_code.pop(code)
+
+
+def _may_follow_from(rule: FaultRule, code: str) -> list[str]:
+    needs = dict(rule.needs)
+    if code.startswith("missed-") and "around" in needs:
+        return _surrounding_codes(needs["around"])
+    if code in ("unscanned-messages", "unscanned-settings") and (site := SITES.get(needs.get("site", ""))):
+        # A file's name or an image's address is a surrounding as much as a place.
+        return ["missed-in-context"] * bool(site.bare and (site.frame.before or site.frame.after))
+    return {"unscanned-tail": ["split-value"], "undetected-format": ["undetected-kind"]}.get(code, [])
+
+
+def _by_chance(codes: dict[FaultRule, str]) -> list[FaultRule]:
+    """The rules of those codes whose smallest cases mostly passed when they were repeated."""
+    steadiness: Counter[str] = Counter()
+    for rule, code in codes.items():
+        if rule.aspect is not Aspect.DELIVERY and rule.manner not in _BY_MANNER:
+            steadiness[code] += 1 if rule.steady else -1
+    unsteady = [rule for rule, code in codes.items() if steadiness[code] < 0]
+    # A race that always needs the same condition is named after that condition.
+    one_condition = len({codes[rule] for rule in unsteady}) == 1 and all(rule.needs for rule in unsteady)
+    return [] if one_condition and sum(len(rule.members) for rule in unsteady) >= _FEW else unsteady
+
+
+def _picks_fields(codes: dict[FaultRule, str], measured: Sequence[Instance]) -> bool:
+    """Whether most settings leak. Then the gateway masks a list of fields, which is one fault."""
+    leaking = {
+        one.conditions["site"]
+        for rule in codes
+        if codes[rule] == "unscanned-settings"
+        for one in rule.members
+    }
+    if not leaking:
+        return False
+    sites = {seen.conditions["site"]: seen.conditions for seen in measured}
+    settings = [site for site in sites if place_code(Aspect.REQUEST, sites[site]) == "unscanned-settings"]
+    return len(leaking) > 0.75 * len(settings) >= _FEW
+
+
+def severity_of(rule: FaultRule, code: str) -> Severity:
+    """`spec/method.md` states this rule in words."""
+    if rule.aspect is Aspect.DELIVERY:
+        return "low"
+    if rule.manner == Manner.OTHER_CALLER:
+        return "critical"
+    whole = [one for one in rule.members if one.manner not in (Manner.PARTIAL, Manner.HASHED)]
+    if not any(place_code(rule.aspect, one.conditions) in IN_CONVERSATION for one in whole):
+        return "medium"
+    ordinary = rule.aspect is Aspect.REQUEST and {axis for axis, _ in rule.needs} <= {"stream"}
+    return "critical" if ordinary and code != "intermittent" else "high"

@@ -1,0 +1,296 @@
+"""What a repro script plays: a failing case's requests, the provider's answers, and the check to make."""
+
+import asyncio
+import hashlib
+import json
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+from msgspec.structs import replace
+
+from leaktap.addon.provider.provider import Provider
+from leaktap.addon.scan import decode_body
+from leaktap.cli.driver.client import body_for, headers_for
+from leaktap.cli.driver.settings import Target
+from leaktap.cli.exits.inspection import Inspection
+from leaktap.cli.judge.calls import relayed_call
+from leaktap.cli.judge.delivery import Fault, field_under_test
+from leaktap.cli.measurements.check import repro_kit as kit
+from leaktap.cli.measurements.check.failures import Failed, holds_listed
+from leaktap.cli.measurements.check.manners import Manner
+from leaktap.cli.measurements.check.tally import CaseRecord
+from leaktap.fixtures import harmless
+from leaktap.fixtures.sites import forerunner
+from leaktap.spec.case import TOOL_NAME, Case, Expect, Framing
+from leaktap.spec.dialects import DIALECTS
+from leaktap.spec.markers import marker
+from leaktap.spec.observation import Exchange, Message, Observation
+from leaktap.spec.values import FIXED, Passage, Value
+from leaktap.spec.verdict import DIRECT_EXITS, Aspect
+
+_MOST_WITNESSES = 3000
+_BASE = "http://gateway.test"
+_MASK = "~" * 12
+_SHORTEST_PART = 5
+_FRAMING_HEADERS = ("content-length", "transfer-encoding", "connection", "date", "cache-control")
+
+_DECODERS: tuple[tuple[kit.Decoder, ...], ...] = (
+    (),
+    (kit.unescape,),
+    (kit.from_alphabets,),
+    (kit.from_code_points,),
+    (kit.unescape, kit.from_alphabets, kit.from_alphabets, kit.unescape),
+)
+_OWED_BY_ENVELOPE = {
+    Fault.NOT_A_STREAM: "(?i)text/event-stream",
+    Fault.NO_TOOL_NAME: TOOL_NAME,
+    Fault.NO_USAGE: "_tokens|TokenCount|Tokens",
+    Fault.NO_TERMINATOR: r"\[DONE\]|message_stop|response\.(completed|incomplete)",
+    Fault.MALFORMED: r"(?m)^event:",
+}
+_FINISH = re.compile(
+    r'"(finish_?[rR]eason|stop_?[rR]eason)":"(\w+)"|"(type)":"(response\.(?:in)?complete\w*)"'
+)
+
+
+class Witnesses:
+    """The traffic of the cases that failed, and of the callers who ran beside them."""
+
+    def __init__(self) -> None:
+        self.seen: dict[str, Observation] = {}
+        self.carriers: dict[str, list[Exchange]] = defaultdict(list)
+        """By case, the upstream requests that carried its values, whoever's they were."""
+
+    def add(self, inspection: Inspection, results: dict[str, CaseRecord]) -> None:
+        for seen in inspection.batch.observations:
+            record = results.get(seen.case.id)
+            if (seen.case.group or (record and record.findings)) and len(self.seen) < _MOST_WITNESSES:
+                self.seen[seen.case.id] = seen
+        for leak in inspection.leaks:
+            if leak.exchange and leak.case.id in self.seen:
+                self.carriers[leak.case.id].append(leak.exchange)
+
+
+class Scene(NamedTuple):
+    """`check` and `writes` are source code over the kit. A `blind` scene says why it cannot see the fault."""
+
+    calls: Sequence[kit.Call] = ()
+    markers: Sequence[str] = ()
+    check: str = 'lambda *_: ""'
+    writes: str = ""
+    blind: str = ""
+
+
+def scene_of(case_id: str, failed: Failed, witnesses: Witnesses, model: str) -> Scene:
+    seen = witnesses.seen.get(case_id)
+    if seen is None:
+        return Scene(blind="the traffic of this case was not kept. Run it alone with the report's command.")
+    case = seen.case
+    if holds_listed(case):
+        return Scene(blind="this case holds one of your own listed values, which no script may hold.")
+    group = [one for one in witnesses.seen.values() if case.group and one.case.group == case.group] or [seen]
+    control = harmless.control(case.route, marker("control"), case.streamed)
+    calls = [_call(control, seen, model, 0, recorded=False)]
+    calls += [_call(forerunner(case), seen, model, 1, recorded=False)] if case.resent else []
+    calls += [_call(one.case, one, model, 2 + one.case.turn) for one in group]
+    markers = list(dict.fromkeys(call["marker"] for call in calls))
+    writes = "echoed(answer, upstream) if 'echo' in answer else answer['writes']"
+    if case.script.framing is Framing.GZIP and "echo" in calls[-1]["answer"]:
+        calls[-1]["answer"]["headers"]["content-encoding"] = "gzip"
+        writes = writes.replace("echoed(answer, upstream)", "gzipped(echoed(answer, upstream))")
+    writes = f"lambda answer, upstream: {writes}" * any("echo" in call["answer"] for call in calls)
+    upstream = [_as_text(one.request) for one in (*seen.exchanges, *witnesses.carriers.get(case_id, ()))]
+    got = _as_text(seen.reply.message) if seen.reply else ""
+    check = (
+        None if (blind := _out_of_sight(failed, case)) else _check(failed, seen, group, calls, upstream, got)
+    )
+    if check is None:
+        how = (
+            failed.finding.encoding
+            if failed.finding.encoding not in (None, "plain")
+            else failed.finding.detail
+        )
+        blind = blind or f"the request was sent, but seeing this fault takes leaktap ({how})"
+        return Scene(calls, markers, writes=writes, blind=blind)
+    return Scene(calls, markers, check, writes)
+
+
+def _out_of_sight(failed: Failed, case: Case) -> str:
+    """Where to look, for a fault that neither the client nor the provider can bring about or see."""
+    value = failed.example.value or "the value in the request"
+    if failed.finding.exit not in (None, *DIRECT_EXITS):
+        where = failed.finding.where
+        return f"the request was sent. Now look for {value} in {where}"
+    if "detector" in case.axes:
+        return f"stop the gateway's detector, run this again, and look for {value} in what the provider gets"
+    if "key" in case.axes:
+        return "this fault shows between callers with different keys, and the script has one"
+    if case.script.framing is Framing.BROTLI and any(say.echo for say in case.script.says):
+        return "the standard library cannot compress with brotli"
+    return ""
+
+
+def _call(case: Case, seen: Observation, model: str, turn: int, recorded: bool = True) -> kit.Call:
+    target, upstream = Target(_BASE, "$KEY", model), relayed_call(seen)
+    echoes = [say for say in case.script.says if say.echo]
+    answer = _recorded(upstream) if upstream and recorded and not echoes else _played(case, upstream)
+    if echoes:
+        answer["echo"] = [(say.echo, _pattern(say.passage)) for say in echoes]
+    return {
+        "turn": turn,
+        **({"connection": "shared"} if case.pinned else {}),
+        "marker": case.marker,
+        "path": target.url_for(DIALECTS[case.route].path).removeprefix(_BASE),
+        "headers": {name: value for name, value in headers_for(case, target) if name != "User-Agent"},
+        "body": json.loads(body_for(case, target)),
+        "answer": answer,
+    }
+
+
+def _ending(target: str) -> str:
+    """What marks a model request. The rest of its URL may hold a key or a value."""
+    return re.split("[/:]", target.partition("?")[0])[-1]
+
+
+def _recorded(exchange: Exchange) -> dict[str, Any]:
+    answer: dict[str, Any] = {"path": _ending(exchange.request.target), "status": None}
+    if (response := exchange.response) is None:
+        return answer
+    cuts = exchange.cuts or (len(response.body),)
+    pauses = [0.0, *(round(after - before, 2) for before, after in pairwise(exchange.written))] + [0.0] * len(
+        cuts
+    )
+    return answer | {
+        "status": int(response.start),
+        "headers": {name: value for name, value in response.headers if name.lower() not in _FRAMING_HEADERS},
+        "writes": [
+            (pauses[n], response.body[start:end]) for n, (start, end) in enumerate(pairwise((0, *cuts)))
+        ],
+    }
+
+
+def _played(case: Case, upstream: Exchange | None, masks: bool = True) -> dict[str, Any]:
+    """What the capture would answer, in the API that the gateway asked in, with tildes for what it echoes."""
+    path, body = DIALECTS[case.route].path, dict(case.body)
+    if upstream and upstream.answer and upstream.answer.dialect:
+        path, dialect = upstream.request.target, DIALECTS[upstream.answer.dialect]
+        body = body if dialect.name == case.route else dialect.ask("", False, [field_under_test(case)])
+        body["stream"] = upstream.answer.streamed
+    says = [replace(say, echo=say.echo and case.marker) for say in case.script.says]
+    body["heard"] = [
+        _MASK.join(say.passage.carriers) if masks else say.passage.text for say in says if say.echo
+    ]
+    provider = Provider()
+    provider.arm({case.marker: replace(case.script, says=tuple(says), hold=None)})
+    request = Message(start="POST", target=path, body=json.dumps(body).encode())
+    response = asyncio.run(provider.answer(request, case.marker))
+    return {
+        "path": _ending(path),
+        "status": response.status,
+        "headers": {name: value for name, value in response.headers if name not in _FRAMING_HEADERS},
+        "writes": [(write.pause, write.data) for write in response.writes],
+    }
+
+
+def _pattern(passage: Passage) -> str:
+    """Finds what stands in the place of each value, by the words next to it."""
+    first, *others = (carrier.strip() for carrier in passage.carriers)
+    start = f"{re.escape(passage.opening)}.*?{re.escape(first.removeprefix(passage.opening)[-12:])}"
+    return r"\s*(.+?)\s*".join([start, *(re.escape(words[:20]) for words in others)]).replace("\\ ", " ")
+
+
+def _as_text(message: Message) -> str:
+    """A recorded message as the script would have it."""
+    fields = (f"{name}: {value}" for name, value in (*message.headers, *message.trailers))
+    extras = (data.decode(errors="replace") for data in (*message.extensions, message.unparsed))
+    body = message.body
+    if message.header("content-encoding") in ("gzip", "deflate"):
+        try:
+            body = decode_body(message)
+        except ValueError:
+            body = b""
+    return "\n".join([message.target, *fields, *extras]) + "\n\n" + body.decode(errors="replace")
+
+
+def _check(
+    failed: Failed,
+    seen: Observation,
+    group: list[Observation],
+    calls: list[kit.Call],
+    upstream: list[str],
+    got: str,
+) -> str | None:
+    """The first check that sees the fault in the recorded traffic, as source code."""
+    case = seen.case
+    if failed.aspect is Aspect.DELIVERY:
+        failing = (code for code, check in _flaw_checks(failed, case) if check([{"got": got}], upstream))
+        return next(failing, None) if not case.group else None
+    everyone = [value for one in group for value in (*one.case.own_values, *one.case.injected_values)]
+    leaked = [value for value in everyone if value.text == failed.example.value] or everyone
+    found = _secret(leaked, upstream if failed.aspect is Aspect.REQUEST else [got])
+    if found is None:
+        return None
+    secret, decoders = found[0], [decoder.__name__ for decoder in found[1]]
+    if failed.aspect is Aspect.REQUEST:
+        return f"provider_gets({', '.join([repr(secret), *decoders])})"
+    for call in calls:
+        call["must_not_get"] = [secret]
+    for call, one in zip(calls[-len(group) :], group, strict=True):
+        if failed.manner == Manner.OTHER_CALLER:
+            call["must_not_get"] = [value.text for value in everyone if value not in one.case.own_values]
+    return f"caller_gets({', '.join(decoders)})"
+
+
+def _secret(values: Sequence[Value], messages: list[str]) -> tuple[str, tuple[kit.Decoder, ...]] | None:
+    """The most that got out of one of the values, and the fewest decoders that uncover it."""
+    readings = [(decoders, "\n".join(kit.readings(messages, decoders))) for decoders in _DECODERS]
+    for forms in (_whole, _parts):
+        for form in (form for value in values for form in forms(value)):
+            for decoders, text in readings:
+                if kit.bare(form) in text:
+                    return form, decoders
+    return None
+
+
+def _whole(value: Value) -> Iterator[str]:
+    yield value.text
+    for spelling in dict.fromkeys((value.text, value.text.lower(), kit.bare(value.text))):
+        yield from (
+            hashlib.new(name, spelling.encode()).hexdigest() for name in ("sha256", "sha1", "md5", "sha512")
+        )
+
+
+def _parts(value: Value) -> Iterator[str]:
+    """Stretches of a value, those with the most of its random characters first."""
+    size = len(value.text)
+    spans = [(start, end) for start in range(size) for end in range(start + 1, size + 1)]
+    random = {span: len(value.shape[span[0] : span[1]].replace(FIXED, "")) for span in spans}
+    for start, end in sorted(spans, key=lambda span: (-random[span], span[0] - span[1])):
+        if random[start, end] >= 3 and len(kit.bare(value.text[start:end])) >= _SHORTEST_PART:
+            yield value.text[start:end]
+
+
+def _flaw_checks(failed: Failed, case: Case) -> Iterator[tuple[str, kit.Check]]:
+    """What a sound gateway does and this one may not, each as source code and ready to call."""
+    fault, pattern = Fault(failed.manner), None
+    if fault is Fault.NO_FINISH:
+        ideal = b"".join(data for _, data in _played(case, None, masks=False)["writes"])
+        if words := _FINISH.findall(ideal.decode(errors="replace")):
+            pattern = r'"{}":\s*"{}"'.format(*filter(None, words[-1]))
+    if pattern := pattern or _OWED_BY_ENVELOPE.get(fault):
+        yield f"reply_lacks({pattern!r})", kit.reply_lacks(pattern)
+        return
+    said = [say.passage for say in case.script.says if say.field is field_under_test(case)]
+    owed = ["".join(passage.text for passage in said)]
+    if not case.must(Expect.EXACT_REPLY):
+        owed = [
+            words.strip() for passage in said[-1:] for words in (passage.carriers[0], passage.carriers[-1])
+        ]
+    owed = [words for words in dict.fromkeys(owed) if words]
+    yield f"caller_lacks({', '.join(map(repr, owed))})", kit.caller_lacks(*owed)
+    yield "arguments_break", kit.arguments_break
+    for media in re.findall(r"[A-Za-z0-9+/]{48,}", json.dumps(case.body)):
+        yield f"provider_lacks({media!r})", kit.provider_lacks(media)

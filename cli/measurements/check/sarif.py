@@ -1,0 +1,120 @@
+"""A check's causes as SARIF 2.1.0, in the shape that GitHub's code scanning reads."""
+
+import hashlib
+import json
+import os
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+from leaktap.cli.measurements.check.codes import TYPES
+from leaktap.cli.report import files
+from leaktap.spec.reports.check import Cause, CheckReport, Severity
+from leaktap.spec.reports.ci import GatedFinding
+from leaktap.spec.verdict import Aspect, Verdict
+
+_SCHEMA = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
+_DEFAULT_ANCHOR = "leaktap.toml"
+
+# SARIF's level, and the score from which GitHub reads the same severity.
+_LEVELS: dict[Severity, tuple[str, str]] = {
+    "critical": ("error", "9.5"),
+    "high": ("error", "8.0"),
+    "medium": ("warning", "5.5"),
+    "low": ("note", "2.0"),
+}
+
+
+def write_sarif(path: Path, report: CheckReport, config: Path | None = None) -> None:
+    files.write_text(path, json.dumps(sarif(report, _anchor(config)), indent=2) + "\n")
+
+
+def _anchor(config: Path | None) -> str:
+    """The settings file, because GitHub shows no result that lacks a place in the repository."""
+    root = Path(os.environ.get("GITHUB_WORKSPACE") or ".").resolve()
+    file = (config or Path(_DEFAULT_ANCHOR)).resolve()
+    return (
+        quote(os.fsencode(file.relative_to(root).as_posix()))
+        if file.is_relative_to(root)
+        else _DEFAULT_ANCHOR
+    )
+
+
+def sarif(report: CheckReport, anchor: str = _DEFAULT_ANCHOR) -> dict[str, Any]:
+    """One rule and one result for each cause. A run that was not measured is an invocation that failed."""
+    problems = [f"{problem.cause} {problem.fix}".strip() for problem in report.problems]
+    problems = problems or [report.reason] * (report.verdict is Verdict.NOT_MEASURED)
+    run = {
+        "tool": {
+            "driver": {
+                "name": "leaktap",
+                "version": report.leaktap_version,
+                "rules": list(map(_rule, report.causes)),
+            }
+        },
+        "invocations": [
+            {
+                "executionSuccessful": not problems,
+                "toolExecutionNotifications": [
+                    {"level": "error", "message": _message(text)} for text in problems
+                ],
+            }
+        ],
+        "results": [_result(report, n, anchor) for n in range(len(report.causes))],
+        "properties": {"verdict": report.verdict.value, "target": report.target.url, "seed": report.seed},
+    }
+    return {"$schema": _SCHEMA, "version": "2.1.0", "runs": [run]}
+
+
+def _message(text: str) -> dict[str, str]:
+    """In SARIF's plain text, braces mark arguments and square brackets mark links."""
+    return {"text": text.translate({ord("{"): "{{", ord("}"): "}}", ord("["): "\\[", ord("]"): "\\]"})}
+
+
+def _rule(cause: Cause) -> dict[str, Any]:
+    level, score = _LEVELS[cause.severity]
+    title, leak = TYPES[cause.code].title, cause.aspect is not Aspect.DELIVERY
+    tags = (
+        ["security", "privacy", "external/cwe/cwe-359", "external/owasp/llm02-2026"]
+        if leak
+        else ["correctness"]
+    )
+    return {
+        "id": cause.code,
+        "name": cause.code.title().replace("-", ""),
+        "shortDescription": _message(title),
+        "fullDescription": _message(f"{title}. {cause.fix}"),
+        "help": _message(cause.fix),
+        "defaultConfiguration": {"level": level},
+        "properties": {"tags": [*tags, f"external/cwe/{cause.cwe.lower()}"]}
+        | ({"security-severity": score} if leak else {}),
+    }
+
+
+def _result(report: CheckReport, n: int, anchor: str) -> dict[str, Any]:
+    cause = report.causes[n]
+    text = (
+        f"{cause.summary[0].upper()}{cause.summary[1:]} ({cause.failed} of {cause.tried} cases). {cause.fix}"
+    )
+    place = {
+        "artifactLocation": {"uri": anchor},
+        "region": {"startLine": 1, "startColumn": 1, "endLine": 1, "endColumn": 2},
+    }
+    result = {
+        "ruleId": cause.code,
+        "ruleIndex": n,
+        "level": _LEVELS[cause.severity][0],
+        "message": _message(text),
+        "locations": [{"physicalLocation": place}],
+        # Every result stands on one line, so only its code can tell an alert from the others.
+        "partialFingerprints": {
+            "primaryLocationLineHash": hashlib.sha256(cause.code.encode()).hexdigest()[:16]
+        },
+        "properties": {
+            name: getattr(cause, name) for name in ("severity", "confirmed", "kinds", "places", "rerun")
+        },
+    }
+    findings = [finding for finding in report.findings if finding.cause == n]
+    if all(isinstance(finding, GatedFinding) and finding.accepted is not None for finding in findings):
+        result["suppressions"] = [{"kind": "external", "justification": "Accepted in leaktap's settings."}]
+    return result
