@@ -13,10 +13,12 @@ from typing import Any, TypeVar
 
 import click
 
+from leaktap.cli.driver.addresses import routes_named
 from leaktap.cli.driver.settings import DEFAULT_KEY, DEFAULT_MODEL, DEFAULT_WEB_PORT, Settings, Target
 from leaktap.fixtures.kinds import CHECK_KINDS, resolve
 from leaktap.fixtures.suites import SUITES, Plan
 from leaktap.spec.capture import DEFAULT_HOST, DEFAULT_PORT, TOKEN_VARIABLE
+from leaktap.spec.dialects import DEFAULT_ROUTES
 from leaktap.spec.errors import LeaktapError
 from leaktap.spec.text import encodable
 
@@ -151,17 +153,19 @@ def report_options() -> Callable[[F], F]:
 
 def settings_from(options: Options, exact: bool = False) -> Settings:
     """With `exact`, the URL is the chat endpoint itself."""
-    if not options["target_base_url"]:
+    url = (options["target_base_url"] or _route_url(options)).strip()
+    if not url:
         raise LeaktapError(
             "No gateway was named.",
             "Pass --target-base-url, such as http://127.0.0.1:4000/v1. `leaktap demo` needs no gateway.",
         )
     target = Target(
-        url=options["target_base_url"].strip(),
+        url=url,
         key=(options["target_api_key"] or DEFAULT_KEY).strip(),
         model=encodable(options["target_model"]),
         headers=tuple(_header(line) for line in header_lines(options["target_header"])),
         exact=exact,
+        routes=tuple(routes_named(options.get("route", ()), url).items()),
     )
     return Settings(
         target=target,
@@ -184,6 +188,11 @@ def settings_from(options: Options, exact: bool = False) -> Settings:
         save_flows=options.get("save_flows"),
         block_statuses=_statuses(options.get("block_status") or ()),
     )
+
+
+def _route_url(options: Options) -> str:
+    """Stands in for the base URL of a gateway that has only the routes that are named."""
+    return next((url for url in routes_named(options.get("route", ())).values() if "://" in url), "")
 
 
 def _statuses(lists: Iterable[str]) -> tuple[int, ...]:
@@ -250,6 +259,12 @@ def plan_options() -> Callable[[F], F]:
         click.option(
             "--suite", metavar="A,B", multiple=True, help=f"The suites to run: {', '.join(SUITES)}."
         ),
+        click.option(
+            "--route",
+            metavar="NAME[=URL]",
+            multiple=True,
+            help="Also test gemini, bedrock or mcp, or give an API its own base URL. Repeatable.",
+        ),
         click.option("--only", metavar="GLOB", multiple=True, help="Run only these cases. Repeatable."),
         click.option("--skip", metavar="GLOB", multiple=True, help="Leave out these cases. Repeatable."),
         click.option(
@@ -274,7 +289,10 @@ def plan_from(options: Options, suites: tuple[str, ...] = SUITE_NAMES) -> Plan:
         raise LeaktapError(
             "--kinds names only credentials, which this profile leaves out.", "Drop one of the two."
         )
+    named = tuple(routes_named(options.get("route", ())))
+    alone = "target_base_url" in options and not options["target_base_url"] and _route_url(options)
     return Plan(
+        routes=named if alone else tuple(dict.fromkeys((*DEFAULT_ROUTES, *named))),
         seed=seed_from(options),
         kinds=kinds,
         suites=suites_named(options["suite"]) or suites,

@@ -104,6 +104,7 @@ TABLES: dict[str, dict[str, Key]] = {
         "base_url": Key(TEXT, "target_base_url"),
         "model": Key(TEXT, "target_model"),
         "headers": Key(PAIRS),
+        "routes": Key(TEXTS, "route"),
         "block_status": Key(NAMES, "block_status"),
         "concurrency": Key(WHOLE, "concurrency"),
         "rate": Key(NUMBER, "rate"),

@@ -126,7 +126,9 @@ def _read_result(reader: Reader, result: Json) -> None:
     for record in as_objects(as_object(result.get("structuredContent")).get("records")):
         reader.add(Field.STRUCTURED, as_word(record.get(TOOL_KEY)))
     for resource in as_objects(result.get("contents")):
-        reader.add(Field.RESOURCE, as_word(resource.get("text")))
+        # A resource that was read is also all the text that its reply has.
+        for field in (Field.RESOURCE, Field.CONTENT):
+            reader.add(field, as_word(resource.get("text")))
 
 
 class Mcp(Dialect):
@@ -216,7 +218,7 @@ class Mcp(Dialect):
 
     def fields_for(self, request: Mapping[str, Any]) -> tuple[Field, ...]:
         if request.get("method") == _READ:
-            return (Field.RESOURCE,)
+            return Field.RESOURCE, Field.CONTENT
         left_out = [Field.RESOURCE] + [Field.PROGRESS] * (_meta(request, "progressToken") is None)
         return tuple(field for field in self.fields if field not in left_out)
 

@@ -7,6 +7,7 @@ import pytest
 from leaktap.fixtures.gateways.catalogue import CATALOGUE
 from leaktap.fixtures.kinds import CHECK_KINDS
 from leaktap.fixtures.suites import Plan
+from leaktap.spec.dialects import DEFAULT_ROUTES, OPT_IN_ROUTES
 from support.verdicts import SEED, WITNESSES, check, mistake
 
 WITNESS = json.loads(WITNESSES.read_text())
@@ -31,6 +32,8 @@ def cases_for(name):
         return ["request/chat/user/*", "restore/chat/content/*/characters"]
     if name in WITNESS:
         return [WITNESS[name]]
+    if "--route" in specimen.options:
+        return [f"*/{specimen.options[1]}/*{part}*" for part in ("email", "characters", "events")]
     return [case for case in SLICE if "anonymize" not in specimen.options or not case.startswith("restore")]
 
 
@@ -38,9 +41,8 @@ def test_every_fault_has_a_witness_that_the_default_check_runs():
     faulty = {name for name, each in CATALOGUE.items() if not {"CLEAN", "NOT MEASURED"} & set(each.verdicts)}
     usual = {name for name, each in CATALOGUE.items() if "--kinds" not in each.options}
     assert faulty & usual <= set(WITNESS), "run tests/tools/verdicts.py --record"
-    assert {WITNESS[name] for name in usual & set(WITNESS)} <= {
-        point.id for point in Plan(seed=SEED, kinds=CHECK_KINDS).points
-    }
+    plan = Plan(seed=SEED, kinds=CHECK_KINDS, routes=(*DEFAULT_ROUTES, *OPT_IN_ROUTES))
+    assert {WITNESS[name] for name in usual & set(WITNESS)} <= {point.id for point in plan.points}
 
 
 @pytest.mark.parametrize("name", CATALOGUE)
