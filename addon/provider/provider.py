@@ -12,13 +12,14 @@ from leaktap.addon.provider.response import Response, json_response
 from leaktap.addon.provider.side_routes import answer_side_route
 from leaktap.addon.scan.compression import decode_body
 from leaktap.spec import jsontext
-from leaktap.spec.case import UNSCRIPTED, Say, Script
+from leaktap.spec.case import TOOL_NAME, UNSCRIPTED, Say, Script
 from leaktap.spec.dialects import for_path, path_of
 from leaktap.spec.markers import Markers
 from leaktap.spec.observation import Message
 from leaktap.spec.values import Passage
 
 _UNSCRIPTED = Script(says=(Say(Passage("unscripted", (UNSCRIPTED,))),))
+_AFTER_TOOL = Script(says=(Say(Passage("content", ("the note is kept",))),))
 _MOST_PENDING = 32
 _LARGEST_PENDING = 1 << 16
 
@@ -49,6 +50,12 @@ def _read(request: Message) -> _Body:
 
 def _others_echoed(marker: str, script: Script) -> set[str]:
     return {say.echo for say in script.says if say.echo is not None and say.echo != marker}
+
+
+def _returns_tool_result(request: dict[str, Any]) -> bool:
+    """Whether an agent has run the scripted tool call. Told to call it again, it would never stop."""
+    turns = [request.get(key) for key in ("messages", "input", "contents")]
+    return TOOL_NAME in jsontext.strings([turn[1:] for turn in turns if isinstance(turn, list)])
 
 
 class Provider:
@@ -127,7 +134,7 @@ class Provider:
             return json_response(routine.status, routine.body, headers=routine.headers)
         script = _UNSCRIPTED
         if marker is not None and marker in self._scripts:
-            script = self._scripts[marker]
+            script = _AFTER_TOOL if _returns_tool_result(body.json) else self._scripts[marker]
             self._answered.add(marker)
             if script.other_hosts_work:
                 host = request.header("host") or request.header(":authority")
