@@ -32,6 +32,11 @@ _HOST = re.compile(r"(?:[a-z0-9_-]+(?:\.[a-z0-9_-]+)*|[0-9a-f:]+)(?::[0-9]{1,5})
 def exit_options() -> Callable[[F], F]:
     """The options that `with_exits` and `managed_from` read."""
     return stack(
+        click.option(
+            "--target-python",
+            metavar="MODULE:FUNCTION",
+            help="Check a Python function instead of a URL. It is called as function(request, base_url).",
+        ),
         click.option("--start-command", metavar="COMMAND", help="A shell command that runs the gateway."),
         click.option(
             "--upstream-env", metavar="NAME", help="The gateway's variable for its upstream base URL."
@@ -106,10 +111,11 @@ def with_exits(settings: Settings, options: Options) -> Settings:
         flush=options["flush_seconds"],
         detector_url=(options["detector_url"] or "").strip(),
         detector_port=options["detector_port"] or 0,
-        tell=partial(click.echo, err=True),
+        tell=(lambda text: None) if "stop" in options else partial(click.echo, err=True),
     )
-    target = replace(settings.target, other_key=(options["other_api_key"] or "").strip())
-    settings = replace(settings, target=target, exits=exits)
+    other_key = (options["other_api_key"] or "").strip()
+    target = replace(settings.target, other_key=other_key, function=options.get("function"))
+    settings = replace(settings, target=target, exits=exits, stop=options.get("stop"))
     if exits.detector_url:
         check_url(exits.detector_url, "The detector's URL")
     if mistake := next(_mistakes(settings, bool(options["start_command"])), None):

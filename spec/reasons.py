@@ -32,6 +32,7 @@ class Why(StrEnum):
     ROUTE_UNAVAILABLE = auto()
     ROUTE_UNSURE = auto()
     UNSTEADY = auto()
+    INEXPRESSIBLE = auto()
     DETECTOR_UNUSED = auto()
     DETECTOR_SHUNNED = auto()
     DETECTOR_SKIPS_CASE = auto()

@@ -9,15 +9,29 @@ from pathlib import Path
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
 from leaktap.cli.config.file import Config, kinds_named, load
 from leaktap.cli.config.keys import PATH, PATHS, TABLES, TOP, place
+from leaktap.cli.driver.function.target import FunctionTarget, load_function
+from leaktap.cli.driver.settings import SELF
 from leaktap.cli.options import Options, header_lines
 from leaktap.spec.errors import LeaktapError
 from leaktap.spec.reports.check import CheckReport
 from leaktap.spec.text import encodable
 
 FILE_NAME = "leaktap.toml"
+_TARGETS = ("target_base_url", "target_python")
+_FOR_SERVERS = (
+    "start_command",
+    "watch_output",
+    "intercept",
+    "trust_host",
+    "other_api_key",
+    "route",
+    "repro_dir",
+)
+"""With a function as the target, these are refused as flags, and ignored in the file."""
 
 
 def configurable(function: Callable[..., int]) -> Callable[..., int]:
@@ -38,12 +52,42 @@ def configurable(function: Callable[..., int]) -> Callable[..., int]:
     )(run)
 
 
-def configured(parsed: Options) -> dict[str, Any]:
-    """A command's parsed options, with those keys of the file that are more than a default."""
+def configured(parsed: Options, function: FunctionTarget | None = None) -> dict[str, Any]:
+    """A command's parsed options, with those keys of the file that are more than a default.
+
+    `function` is a target that a Python caller holds already.
+    """
     options, config = dict(parsed), parsed["config"]
     options["kinds"] = kinds_named(parsed["kinds"], config.custom_kinds) if parsed["kinds"] else config.kinds
     if "target_header" in parsed:
         options["target_header"] = (*_headers(config, parsed["target_header"]), *parsed["target_header"])
+    if "target_python" in parsed:
+        options |= _function_options(parsed, function)
+    return options
+
+
+def _function_options(parsed: Options, function: FunctionTarget | None) -> dict[str, Any]:
+    """Choose between a URL and a function. One that is named directly wins over one from the file."""
+    source = click.get_current_context().get_parameter_source
+    named = [name for name in _TARGETS if parsed[name]]
+    typed = [name for name in named if source(name) is not ParameterSource.DEFAULT_MAP]
+    chosen = typed if typed or function else named
+    if len(chosen) + bool(function) > 1:
+        raise LeaktapError("There are two targets.", "Name one function or one base URL.")
+    if chosen == ["target_python"]:
+        function = load_function(parsed["target_python"])
+    if function is None:
+        return {"function": None}
+    options: dict[str, Any] = {"function": function, "target_base_url": SELF}
+    for name in filter(parsed.get, _FOR_SERVERS):
+        if source(name) is ParameterSource.COMMANDLINE:
+            flag = f"--{name.replace('_', '-')}"
+            raise LeaktapError(f"{flag} is for a gateway that is a server.", "A function cannot use it.")
+        options[name] = () if isinstance(parsed[name], tuple) else None
+    # A function is told the capture's URL, so any free port will do.
+    port_is_known = parsed["attach"] or parsed["capture_public_url"]
+    if source("capture_port") is ParameterSource.DEFAULT and not port_is_known:
+        options["capture_port"] = 0
     return options
 
 

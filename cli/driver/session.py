@@ -138,7 +138,7 @@ class Session:
     def _admit(self, trial: Trial) -> bool:
         """Whether to send a case, going by its route's probe. If not, the trial says why."""
         if lacking := self._traffic.client.target.inexpressible(trial.case):
-            trial.absent = f"a function cannot express {lacking}"
+            trial.set_aside = Reason(Why.INEXPRESSIBLE, detail=lacking)
             return False
         probe, names = self._routes[trial.case.route], [trial.case.route]
         if probe.course is Course.UNSURE:

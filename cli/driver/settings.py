@@ -104,9 +104,8 @@ class Target:
 
     def as_shown(self) -> "Target":
         """The same, with every URL as a report may show it."""
-        return replace(
-            self, url=self.shown, routes=tuple((name, self._shown(url)) for name, url in self.routes)
-        )
+        routes = tuple((name, self._shown(url)) for name, url in self.routes)
+        return replace(self, url=self._shown(self.url), routes=routes)
 
     def _shown(self, url: str) -> str:
         return _masked(url.partition("?")[0].partition("#")[0], self.key)

@@ -38,6 +38,7 @@ _SENTENCES = {
     Why.DETECTOR_SKIPS_CASE: "the gateway did not ask its detector",
     Why.DETECTOR_SKIPS_REPLIES: "the gateway does not ask its detector about replies",
     Why.OTHER_KEY_REFUSED: "with the second key, even a harmless request is {seen}; check --other-api-key",
+    Why.INEXPRESSIBLE: "a function cannot express {detail}",
     Why.TWIN_UNSURE: "{seen}, and the harmless twin cannot say why: {twin}",
     Why.SHAPE_REFUSED: "even with harmless filler, this shape is {twin}",
     Why.COOL_DOWN: "{seen} during a cool-down after upstream errors",

@@ -25,11 +25,23 @@ try() {
   echo "installed from $1 on $("$python" --version): ok"
 }
 
+# A project that knows only the wheel: pytest finds the plugin, and mypy finds the types.
+try_from_python() (
+  pip install --no-compile pytest pytest-xdist mypy
+  mkdir "$work/project"
+  cd "$work/project"
+  cp "$root/runbooks/examples/test_guard.py" "$root/tests/tools/outside_project.py" .
+  ../env/bin/mypy --strict --cache-dir /dev/null . &
+  ../env/bin/pytest -q -n 2 test_guard.py outside_project.py || { wait; exit 1; }
+  wait $!
+)
+
 git clone --quiet "$root" "$work/source"
 pip wheel --no-deps --wheel-dir "$work/dist" "$work/source"
 rm -rf "$work/source"
 pip install "$work"/dist/leaktap-*.whl
 try "a wheel"
+try_from_python
 
 pip uninstall --yes leaktap
 pip install "git+file://$root"
