@@ -24,7 +24,7 @@ from typing import Any, ClassVar, Generic, Self, TypeVar
 import msgspec
 
 from leaktap.cli.driver.engine import Job, Replay, measure
-from leaktap.cli.driver.settings import Settings
+from leaktap.cli.driver.settings import Settings, Target
 from leaktap.cli.exits.inspection import Inspection
 from leaktap.cli.report.console import progress
 from leaktap.spec.case import Case
@@ -54,6 +54,10 @@ class Measurement(ABC, Generic[Recipe, Result]):
     def finish(self, run: Run) -> Result:
         """The result of all the batches."""
 
+    def without_keys(self, result: Result, target: Target) -> Result:
+        """A result that quotes the traffic must take the credentials out of its quotations."""
+        return result
+
     def follow_ups(self) -> Sequence[Case]:
         """More cases to send, now that all so far are scored. It is asked until it has none."""
         return ()
@@ -79,7 +83,7 @@ class Measurement(ABC, Generic[Recipe, Result]):
             saved = {"command": self.name, "recipe": msgspec.to_builtins(self.recipe)} | how
             job = Job(cases=noted(), score=self.add, follow_ups=self.follow_ups, on_sent=on_sent, **saved)
             run = measure(settings, job)
-        return self.finish(run)
+        return self.without_keys(self.finish(run), settings.target)
 
     @classmethod
     def from_saved(cls, recipe: Any) -> Self:

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from msgspec.structs import replace
 
 from leaktap.cli.judge.delivery import Fault
+from leaktap.cli.measurements.check.reserved import reserved_notes
 from leaktap.cli.measurements.check.tally import Tally
 from leaktap.cli.report.reasons import dropped_part, in_words
 from leaktap.cli.report.words import cases, hang_ups, listed
@@ -26,7 +27,6 @@ _OPT_IN = {
     "fallback": "fallback providers (--intercept)",
 }
 _DROPPED = (Why.SITE_DROPPED, Why.FIELD_DROPPED)
-_RESERVED_KINDS = ("email", "ssn", "credit_card", "phone", "iban")
 
 
 def not_tested(plan: Plan, gaps: list[Gap], run: Run, coded: Iterable[Reason] = ()) -> Iterator[str]:
@@ -73,16 +73,7 @@ def notes(plan: Plan, tally: Tally, rows: list[Row], causes: list[Cause]) -> Ite
             "Only reply cases failed. If this gateway promises no redaction of what the model says, "
             "skip them with --skip 'reply/*', or run `leaktap selfcheck`."
         )
-    requests = [row for row in rows if row.aspect is Aspect.REQUEST and row.counts.measured]
-    missed = [
-        row.kind for row in requests if row.counts.leak == row.counts.measured and row.kind in _RESERVED_KINDS
-    ]
-    undetected = any(cause.code in ("unmasked", "undetected-kind") for cause in causes)
-    if missed and undetected and not plan.realistic and not plan.only:
-        yield (
-            f"Every one of the {listed([plurals[kind] for kind in missed])} leaked. Some detectors skip "
-            "reserved test values on purpose; --values realistic rules that out."
-        )
+    yield from reserved_notes(plan, tally, rows)
     restoring = [row.counts for row in rows if row.aspect is Aspect.DELIVERY]
     unrestored = any(cause.code == "unrestored" and not cause.scope for cause in causes)
     if (unrestored or _never_restores(restoring)) and plan.duty == "restore":

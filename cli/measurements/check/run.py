@@ -7,11 +7,12 @@ from typing import Any
 import msgspec
 
 from leaktap.cli.driver.engine import Gateway, Replay
-from leaktap.cli.driver.settings import DEFAULT_MODEL, DEFAULT_PORT, Settings
+from leaktap.cli.driver.settings import DEFAULT_MODEL, DEFAULT_PORT, Settings, Target
 from leaktap.cli.exits.inspection import Inspection
 from leaktap.cli.measurements.base import Measurement
 from leaktap.cli.measurements.check.diagnosis import experiments_for
 from leaktap.cli.measurements.check.experiments import Lab
+from leaktap.cli.measurements.check.failures import Failed
 from leaktap.cli.measurements.check.repro_scene import Witnesses
 from leaktap.cli.measurements.check.summary import Checked, summarise
 from leaktap.cli.measurements.check.tally import Tally
@@ -80,6 +81,15 @@ class Check(Measurement[CheckRecipe, Checked]):
     def finish(self, run: Run) -> Checked:
         checked = summarise(self.plan, self.tally, run, self.recipe.rerun, self.recipe.planned)
         return replace(checked, witnesses=self._witnesses)
+
+    def without_keys(self, result: Checked, target: Target) -> Checked:
+        return replace(result, examples=[_scrubbed(failed, target) for failed in result.examples])
+
+
+def _scrubbed(failed: Failed, target: Target) -> Failed:
+    example = failed.example
+    after = target.scrub(example.after, planted=f"{example.before}\n{example.value}")
+    return failed._replace(example=example._replace(after=after))
 
 
 def run_check(
