@@ -24,6 +24,7 @@ COMMANDS = {
     "check": "Measure a gateway in both directions.",
     "selfcheck": "A quicker check, without the reply suite.",
     "ci": "Start a gateway, check it, and gate a pull request.",
+    "accept": "Let a known cause pass the gate.",
     "split": "Compare whole values with values cut across events.",
     "recall": "Measure how much of each kind a filter catches.",
     "evaluate": "Record the type, range and context of what is detected.",

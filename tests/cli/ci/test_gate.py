@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+from dataclasses import replace
 from datetime import date
 from pathlib import Path
 
@@ -11,11 +12,13 @@ import pytest
 from leaktap.cli.ci.baseline import baseline_from, read_report
 from leaktap.cli.ci.gate import judge
 from leaktap.cli.config.acceptance import Acceptance
+from leaktap.fixtures.gateways import SOUND
+from leaktap.fixtures.gateways.catalogue import CATALOGUE
 from leaktap.spec.errors import LeaktapError
 from leaktap.spec.observation import Problem
-from leaktap.spec.verdict import State
+from leaktap.spec.verdict import ExitName, State
 from support.ci import BROKEN, EMAIL, PHONE, checked, current, leak, reported
-from support.cli import free_port, leaktap
+from support.cli import free_port, gateway, leaktap
 
 EMAILS = Acceptance(selectors={"kind": ("email",)}, reason="Known.")
 PEERS = {
@@ -53,6 +56,8 @@ def against(then, now, **more):
         pytest.param([leak("reply")], [BROKEN], 1, id="it leaked, and is broken"),
         pytest.param([leak()], [leak(), leak("reply")], 1, id="another direction"),
         pytest.param([leak()], [leak(), leak(channel="header")], 1, id="another channel"),
+        pytest.param([leak()], [leak() | {"exit": ExitName.PROVIDER}], 0, id="0.2.0 named no exit"),
+        pytest.param([leak()], [leak() | {"exit": ExitName.OUTPUT}], 1, id="another exit"),
         pytest.param([leak(tier="partial")], [leak()], 1, id="a part became the whole"),
     ],
 )
@@ -60,6 +65,28 @@ def test_what_counts_as_new(then, now, code):
     report = against({PHONE: []} | ({} if then is None else {EMAIL: then}), {PHONE: [], EMAIL: now})
     assert (report.gate.exit_code, report.comparison.new) == (code, [EMAIL] * code)
     assert report.verdict != "CLEAN"
+
+
+def test_a_known_leak_does_not_excuse_a_newly_broken_reply():
+    def ci(policy, out, baseline=None):
+        more = ("--baseline-report", baseline, "--fail-on", "new") if baseline else ()
+        with gateway(replace(policy, detect=lambda _: [])) as flags:
+            only = ("--only", "restore/chat/content/email", "--settle-seconds", 0)
+            return leaktap("ci", *flags, *only, "--out", out, *more).code
+
+    broken = CATALOGUE["drops-terminator"].policy
+    assert (ci(SOUND, "leaks"), ci(broken, "both", "leaks"), ci(broken, "same", "both")) == (1, 1, 0)
+    assert current("both")["comparison"]["new"] == ["restore/chat/content/email"]
+    old = {key: value for key, value in current("leaks").items() if key != "also_broken"}
+    Path("old.json").write_text(json.dumps(old))
+    assert ci(broken, "upgraded", "old.json") == 0
+    assert "too old to say" in current("upgraded")["comparison"]["notes"][0]
+
+
+def test_a_leak_by_another_exit_must_be_accepted_by_name():
+    logged = checked({EMAIL: [leak() | {"exit": ExitName.OUTPUT}]})
+    named = replace(EMAILS, selectors={"exit": ("output",)})
+    assert [judge(logged, [entry])[0].exit_code for entry in (EMAILS, named)] == [1, 0]
 
 
 def test_a_baseline_excuses_nothing_unless_asked_to():
