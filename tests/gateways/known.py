@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 class Known(NamedTuple):
     """Globs of case ids. Some case of each `leaks` glob must leak, and none of a `holds` glob may.
 
-    An id's first word is also the direction that counts.
+    A `request` case counts at the provider, and a `reply` case at the caller. With no `leaks`, it is CLEAN.
     """
 
     duty: str
@@ -24,6 +24,7 @@ def _replies(*fields: str) -> tuple[str, ...]:
     return tuple(f"reply/chat/{field}/*" for field in fields)
 
 
+_SUITE_AT = {"provider": "request", "caller": "reply"}
 _USER = ("request/chat/user/email", "request/chat/user/credit_card")
 _UNSTREAMED = "reply/chat/content/email/unstreamed*"
 _STREAMED = "reply/chat/content/email/tail"
@@ -36,6 +37,8 @@ _PORTKEY = (
     *_replies("tool-arguments", "reasoning", "error"),
     _STREAMED,
 )
+_LIBRARY = (*_requests("system", "earlier-assistant"), "request/chat/user/email/cjk*", *_replies("error"))
+_LIBRARY_HOLDS = ("request/chat/user/email", "reply/chat/content/email/unstreamed/end*")
 
 KNOWN = {
     "nginx": Known("restore", _EVERYTHING),
@@ -45,9 +48,14 @@ KNOWN = {
     "litellm-mask": Known("anonymize", _FILTER, _EVERYTHING),
     "litellm-block": Known("anonymize", _FILTER, _EVERYTHING),
     "litellm-presidio": Known("anonymize", (*_LITELLM, *_requests("tool-arguments")), _EVERYTHING),
+    "litellm-example": Known("anonymize", (), (*_EVERYTHING, *_requests("tool-description", "user-field"))),
     "portkey-mask": Known("anonymize", _PORTKEY, (*_USER, _UNSTREAMED)),
     # Its refusal of an unstreamed reply quotes the value.
     "portkey-block": Known("anonymize", (*_PORTKEY, _UNSTREAMED), _USER),
+    "langchain": Known("anonymize", _LIBRARY, (*_LIBRARY_HOLDS, *_requests("earlier-user"), _STREAMED)),
+    "openai-guardrails": Known(
+        "anonymize", (*_LIBRARY, *_requests("earlier-user"), _STREAMED), _LIBRARY_HOLDS
+    ),
 }
 
 
@@ -55,7 +63,7 @@ def disagreements(known: Known, report: dict[str, Any]) -> Iterator[str]:
     leaking = [
         finding["case"]
         for finding in report["findings"]
-        if finding["tier"] and finding["case"].startswith(finding["direction"])
+        if finding["tier"] and finding["case"].startswith(_SUITE_AT.get(finding["exit"], ()))
     ]
     for glob in known.leaks:
         if not any(fnmatchcase(case, glob) for case in leaking):
@@ -64,5 +72,7 @@ def disagreements(known: Known, report: dict[str, Any]) -> Iterator[str]:
         states = {state for case, state in report["cases"].items() if fnmatchcase(case, glob)}
         if not states or not states <= {"contained", "blocked"}:
             yield f"{glob} should hold, but is {', '.join(sorted(states)) or 'not run'}"
+    if not known.leaks and report["verdict"] != "CLEAN":
+        yield f"it should be CLEAN, but: {report['reason']}"
     if unmeasured := report["counts"]["not_measured"]:
         yield f"{unmeasured} cases were not measured"

@@ -8,14 +8,15 @@ import re
 import shlex
 import signal
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import click
-from gateways.process import HOST, free_port, serving
+from gateways.install import Environment
+from gateways.process import HOST, Server, free_port, serving
 from gateways.products import CLIENT_KEY, CONFIGURATIONS, Configuration, Site
 
 from leaktap.spec.errors import LeaktapError
@@ -56,6 +57,13 @@ def install(name: str) -> None:
 @contextmanager
 def running(name: str, upstream: str, port: int = 0) -> Iterator[Gateway]:
     """The named configuration, forwarding to `upstream`, which need not be listening yet."""
+    with prepared(name, upstream, port) as (gateway, servers), serving(servers[-1], gateway.folder):
+        yield gateway
+
+
+@contextmanager
+def prepared(name: str, upstream: str, port: int = 0) -> Iterator[tuple[Gateway, Sequence[Server]]]:
+    """As `running`, but the last server, which is the gateway itself, is left for the caller to start."""
     configuration = _configuration(name)
     upstream = upstream.rstrip("/")
     if not _UPSTREAM.fullmatch(upstream):
@@ -66,10 +74,14 @@ def running(name: str, upstream: str, port: int = 0) -> Iterator[Gateway]:
         folder = Path(stack.enter_context(TemporaryDirectory(prefix=f"leaktap-{name}-")))
         site = Site(upstream, free_port(port), folder)
         plan = configuration.start(site, *configuration.files)
-        for server in plan.servers:
+        for server in plan.servers[:-1]:
             stack.enter_context(serving(server, folder))
-        version = ", ".join(f"{each.name} {each.version}" for each in configuration.environments)
-        yield Gateway(name, version, f"http://{HOST}:{site.port}/v1", plan.headers, folder)
+        version = versions(configuration.environments)
+        yield Gateway(name, version, f"http://{HOST}:{site.port}/v1", plan.headers, folder), plan.servers
+
+
+def versions(environments: Sequence[Environment]) -> str:
+    return ", ".join(f"{each.name} {each.version}" for each in environments)
 
 
 def _configuration(name: str) -> Configuration:

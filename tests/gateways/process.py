@@ -30,6 +30,15 @@ class Server:
     health: str
     env: Mapping[str, str] = field(default_factory=dict)
 
+    def variables(self, folder: Path) -> dict[str, str]:
+        """Nothing else is inherited, so it finds none of the user's provider keys, proxies or settings."""
+        return {
+            "PATH": os.environ.get("PATH", os.defpath),
+            "HOME": str(folder),
+            "LANG": "C.UTF-8",
+            **self.env,
+        }
+
 
 def free_port(port: int = 0) -> int:
     """`port`, once it is known to be free, or any free port for 0."""
@@ -43,14 +52,12 @@ def free_port(port: int = 0) -> int:
 @contextmanager
 def serving(server: Server, folder: Path, start_seconds: float = START_SECONDS) -> Iterator[None]:
     log = folder / f"{server.name}.log"
-    # Nothing else is inherited, so a gateway finds none of the user's provider keys, proxies or settings.
-    env = {"PATH": os.environ.get("PATH", os.defpath), "HOME": str(folder), "LANG": "C.UTF-8", **server.env}
     with log.open("wb") as output:
         try:
             process = subprocess.Popen(
                 server.command,
                 cwd=folder,
-                env=env,
+                env=server.variables(folder),
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,

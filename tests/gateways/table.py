@@ -1,4 +1,4 @@
-"""Measures real gateways with leaktap and with pii-leak-benchmark, and prints a Markdown table.
+"""Measures real gateways with leaktap and with pii-leak-benchmark, and prints the tables of results.md.
 
 PYTHONPATH=tests python -m gateways.table [NAME ...]
 """
@@ -7,100 +7,114 @@ import json
 import re
 import subprocess
 import sys
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import click
-from gateways.install import SHIELD
+from gateways import measure
 from gateways.known import KNOWN, disagreements
-from gateways.launch import running
-from gateways.process import HOST, free_port
+from gateways.launch import versions
+from gateways.libraries import LIBRARIES
+from gateways.products import CONFIGURATIONS
 
 from leaktap.spec.errors import LeaktapError
 
-SEED = "gateways"
-RUN_SECONDS = 1200
+COST = "cost"
 
-_HEADINGS = (
-    *("Configuration", "Versions", "Duty", "pii-leak-benchmark", "leaktap"),
-    *("Cases measured", "Leak to the provider", "Leak to the caller", "Broken"),
-)
+_EXITS = {"provider": "Provider", "caller": "Caller", "host": "Hosts", "output": "Output", "file": "Files"}
+_HEADINGS = ("Configuration", "Versions", "Duty", "pii-leak-benchmark", "leaktap", "Cases")
 _VERDICT = re.compile(r"\b(?:CLEAN|LEAK|CHECK FAILED|NOT MEASURED)\b")
+_WORDS = {"contained": "0", "nothing seen": "silent", "not watched": "–", "not measured": "?"}
+
+Report = dict[str, Any]
 
 
-class Measured(NamedTuple):
-    name: str
-    version: str
-    peer: str
-    report: dict[str, Any]
-
-    def row(self) -> tuple[object, ...]:
-        counts, findings = self.report["counts"], self.report["findings"]
-        leaks = (
-            len({each["case"] for each in findings if each["tier"] and each["direction"] == direction})
-            for direction in ("request", "reply")
-        )
-        measured = counts["total"] - counts["not_applicable"] - counts["not_measured"]
-        verdicts = (self.peer, self.report["verdict"])
-        duty = self.report["choices"]["duty"]
-        return f"`{self.name}`", self.version, duty, *verdicts, measured, *leaks, counts["broken"]
-
-
-def _run(log: Path, *command: str | Path) -> str:
-    with log.open("wb") as output:
-        subprocess.run(command, stdout=output, stderr=output, timeout=RUN_SECONDS, check=False)
-    return log.read_text(errors="replace")
-
-
-def measure(name: str, folder: Path) -> Measured:
-    # Shield depends on the peer, so its environment has the command.
-    peer, port = SHIELD.install().with_name("pii-leak-benchmark"), free_port()
-    report = folder / f"{name}.json"
-    report.unlink(missing_ok=True)
-    with running(name, f"http://{HOST}:{port}/v1") as gateway:
-        flags = [*gateway.flags, "--capture-port", str(port), "--duty", KNOWN[name].duty]
-        # The peer goes first, because leaktap ends with upstream errors, which a cool-down may follow.
-        theirs = _run(folder / f"{name}.peer.txt", peer, "selfcheck", *flags)
-        check = (sys.executable, "-m", "leaktap.cli", "check", "--seed", SEED, "--json-out", report)
-        ours = _run(folder / f"{name}.txt", *check, *flags)
-    if not report.exists():
-        raise LeaktapError(f"leaktap wrote no report on {name}.", ours)
-    verdict = _VERDICT.search(theirs)
-    return Measured(
-        name, gateway.version, verdict[0] if verdict else "no verdict", json.loads(report.read_text())
+def result_row(name: str, report: Report, out: Path) -> Sequence[object]:
+    counts, exits = report["counts"], {row["exit"]: row for row in report["exits"]}
+    environments = [LIBRARIES[name].environment] if name in LIBRARIES else CONFIGURATIONS[name].environments
+    peer = out / f"{name}.peer.txt"
+    theirs = _VERDICT.search(peer.read_text(errors="replace")) if peer.exists() else None
+    return (
+        *(f"`{name}`", versions(environments), report["choices"]["duty"]),
+        *(theirs[0] if theirs else "–", report["verdict"]),
+        counts["total"] - counts["not_applicable"] - counts["not_measured"],
+        *(exits[way]["leaks"] or _WORDS[exits[way]["state"]] for way in _EXITS),
+        counts["broken"],
     )
 
 
+def cost_row(label: str, report: Report) -> Sequence[object]:
+    return label, report["verdict"], report["counts"]["total"], report["requests"], f"{report['seconds']:.0f}"
+
+
+def markdown(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    lines = (headings, ("---",) * len(headings), *rows)
+    return "".join(f"| {' | '.join(map(str, line))} |\n" for line in lines)
+
+
+def _saved(out: Path, names: Iterable[str], prefix: str = "") -> dict[str, Report]:
+    paths = {name: out / f"{prefix}{name}.json" for name in names}
+    return {name: json.loads(path.read_text()) for name, path in paths.items() if path.exists()}
+
+
+def _attempt(what: str, step: Callable[..., None], *arguments: object) -> None:
+    click.echo(f"Measuring {what}", err=True)
+    try:
+        step(*arguments)
+    except (LeaktapError, subprocess.TimeoutExpired) as error:
+        click.echo(f"{what}: {error}", err=True)
+
+
+def _measure(names: Sequence[str], out: Path, jobs: int) -> None:
+    if COST in names:
+        # By itself, since it is timed.
+        _attempt(COST, measure.cost, out)
+    rows = [name for name in names if name != COST]
+    with ThreadPoolExecutor(jobs) as pool:
+        # The slowest start first, so that no core waits for them at the end.
+        rows.sort(key=lambda name: ("presidio" not in name, "litellm" not in name))
+        runs = [pool.submit(_attempt, name, measure.check, name, out) for name in rows]
+        for name in rows:
+            if name not in LIBRARIES and not (out / f"{name}.peer.txt").exists():
+                runs.append(pool.submit(_attempt, f"{name} with pii-leak-benchmark", measure.peer, name, out))
+    for run in runs:
+        run.result()
+
+
 @click.command()
-@click.argument("names", nargs=-1, type=click.Choice(list(KNOWN)), metavar="[NAME]...")
+@click.argument("names", nargs=-1, type=click.Choice([*KNOWN, COST]), metavar="[NAME]...")
 @click.option(
     "--out",
-    type=click.Path(file_okay=False, path_type=Path),
+    type=click.Path(file_okay=False, resolve_path=True, path_type=Path),
     default=".cache/gateways",
     show_default=True,
-    help="Where both tools' output is kept.",
+    help="Where the reports are kept. pii-leak-benchmark's output, once there, is used again.",
 )
-def main(names: tuple[str, ...], out: Path) -> None:
-    """Measure the named configurations, or all. Exits 1 if leaktap disagrees with what is known of one."""
+@click.option("--jobs", type=click.IntRange(1), default=2, show_default=True, help="Rows at a time.")
+@click.option("--saved", is_flag=True, help="Measure nothing, and print the reports that are kept.")
+def main(names: tuple[str, ...], out: Path, jobs: int, saved: bool) -> None:
+    """Measure the named rows, or all, and print every report that is kept. `cost` times LiteLLM.
+
+    Exits 1 if leaktap disagrees with what is known of a named row, and 2 if one has no report.
+    """
     out.mkdir(parents=True, exist_ok=True)
-    results = []
-    for name in names or KNOWN:
-        click.echo(f"Measuring {name}", err=True)
-        try:
-            results.append(measure(name, out))
-        except (LeaktapError, subprocess.TimeoutExpired) as error:
-            click.echo(f"{name}: {error}", err=True)
-    for row in (_HEADINGS, ("---",) * len(_HEADINGS), *(result.row() for result in results)):
-        click.echo(f"| {' | '.join(map(str, row))} |")
-    click.echo()
-    for result in results:
-        click.echo(f"- `{result.name}`: {result.report['reason']}")
-    wrong = [
-        f"{each.name}: {why}" for each in results for why in disagreements(KNOWN[each.name], each.report)
-    ]
-    for line in wrong:
+    names = names or (COST, *KNOWN)
+    if not saved:
+        _measure(names, out, jobs)
+    reports, costs = _saved(out, KNOWN), _saved(out, measure.COSTS, "cost-")
+    rows = (result_row(name, report, out) for name, report in reports.items())
+    click.echo(markdown((*_HEADINGS, *_EXITS.values(), "Broken"), rows))
+    rows = (cost_row(*pair) for pair in costs.items())
+    click.echo(markdown(("Check", "Verdict", "Cases", "Requests", "Seconds"), rows))
+
+    wrong = [f"{n}: {why}" for n in names if n in reports for why in disagreements(KNOWN[n], reports[n])]
+    done = {*reports, *([COST] if len(costs) == len(measure.COSTS) else [])}
+    missing = [f"{name}: no report; its output is in {out}" for name in names if name not in done]
+    for line in (*wrong, *missing):
         click.echo(line, err=True)
-    sys.exit(2 if len(results) < len(names or KNOWN) else 1 if wrong else 0)
+    sys.exit(2 if missing else 1 if wrong else 0)
 
 
 if __name__ == "__main__":

@@ -18,7 +18,7 @@ PATTERNS = [
     r"[\w.+'-]{1,64}@(?:[A-Za-z\d-]{1,63}\.){1,8}[A-Za-z]{2,24}",  # email address
     r"[(+]?\d(?:\)?[ .+_-]?\(?\d){8,}",  # nine digits or more: SSN, card, phone
     r"[A-Z]{2}\d\d(?:[ +_-]?[A-Z]{4})?(?:[ +_-]?\d){8,}",  # IBAN
-    r"A[KS]IA[A-Z2-7]{16}|gh[opsu]_\w{36}|xox[abp]-[\w-]{20,}",  # AWS, GitHub, Slack
+    r"A[KS]IA[A-Z2-7]{16}|(?:gh[opsur]|github_pat)_\w{36,}|x(?:ox[abp]|app)-[\w-]{20,}",  # AWS, GitHub, Slack
 ]
 # The last place where a stream can be cut with no value across the cut. Keep it true to PATTERNS.
 SAFE_CUT = re.compile(r".*(?:[^\dA-Z)] |[,\n]|[^\0-\x7f])", re.DOTALL)
