@@ -18,3 +18,4 @@ def _own_environment(monkeypatch):
 def _little_patience(monkeypatch):
     """Many tests have a gateway that goes down for good, and none should wait half a minute for it."""
     monkeypatch.setattr(pace, "LONGEST_RESTART", 1.0)
+    monkeypatch.setattr(pace, "LONGEST_WAIT", 5.0)

@@ -4,7 +4,7 @@ import asyncio
 import json
 import ssl
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from functools import cache
 from typing import NamedTuple
@@ -13,7 +13,7 @@ import aiohttp
 from msgspec.structs import replace
 
 from leaktap.cli.driver import network
-from leaktap.cli.driver.pace import Pace, retry_after
+from leaktap.cli.driver.pace import Pace
 from leaktap.cli.driver.settings import Settings, Target
 from leaktap.spec import VERSION, sse
 from leaktap.spec.case import Case, Expect
@@ -147,26 +147,33 @@ class Client:
         return _new_pool(self._tls)
 
     async def send(
-        self, case: Case, replies: list[Reply], paced: bool = True, pool: aiohttp.ClientSession | None = None
+        self,
+        case: Case,
+        replies: list[Reply],
+        paced: bool = True,
+        pool: aiohttp.ClientSession | None = None,
+        forwarded: Callable[[], Awaitable[bool]] | None = None,
     ) -> None:
-        """Send a case until it is not rate-limited, adding each attempt to `replies`, even if cancelled."""
+        """Send a case until the gateway takes it on, and add each attempt to `replies`, even if cancelled.
+
+        `forwarded` tells whether the latest attempt reached the capture.
+        """
         if paced:
             await self.pace.wait()
-        deadline = asyncio.get_running_loop().time() + self._timeout
         request = prepared(case, self.target)
-        for attempt in range(1_000):
+        while True:
+            deadline = asyncio.get_running_loop().time() + self._timeout
             reply = await self._attempt(pool or self._http, case.route, request, deadline, replies)
-            # After a scripted upstream error, a 429 is the provider's own and will not go away.
-            limited = reply.status == 429 and case.script.status < 400 and not case.must(Expect.MAY_REFUSE)
-            self.pace.note(limited)
-            if not limited:
-                return
-            wait = retry_after(reply) or min(0.1 * 2**attempt, 2.0)
-            if asyncio.get_running_loop().time() + wait >= deadline:
-                return
-            await self.pace.back_off(wait)
-            if asyncio.get_running_loop().time() >= deadline:
-                return
+            # A case that makes the provider or the detector fail may get their 429, which will not go away.
+            if reply.status == 429 and (case.script.status >= 400 or case.must(Expect.MAY_REFUSE)):
+                limited = self.pace.met_limit and case.script.status >= 400
+                if not limited or forwarded is None or await forwarded():
+                    return self.pace.note(limited=False)
+            if not await self.pace.should_repeat(reply):
+                return None
+            if reply.failure is Failure.UNREACHABLE:
+                replies.remove(reply)
+                self.requests -= 1
 
     async def say(self, route: str, outgoing: Outgoing) -> Reply:
         """Send, once, a request that is no case, such as a handshake."""

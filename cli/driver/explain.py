@@ -8,7 +8,7 @@ import asyncio
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 
 from leaktap.cli.driver import controls
-from leaktap.cli.driver.pace import retry_after
+from leaktap.cli.driver.pace import LONGEST_WAIT, retry_after
 from leaktap.cli.driver.traffic import Stop, Traffic, Trial
 from leaktap.cli.judge.facts import Course, Facts, facts_of
 from leaktap.cli.judge.rules import judge
@@ -39,9 +39,9 @@ class Explainer:
     async def while_working(self, send: Callable[[], Awaitable[None]]) -> None:
         """Run `send` between two harmless requests that pass, so that no outage explains what it met."""
         for _ in range(_ROUNDS):
-            await self._wait_until_working(["chat"])
+            await self._wait_until_working([self._traffic.client.control_route])
             await send()
-            if not await self._wait_until_working(["chat"]):
+            if not await self._wait_until_working([self._traffic.client.control_route]):
                 return
         raise Stop("The gateway kept going down during the run.", "See its log.")
 
@@ -49,6 +49,8 @@ class Explainer:
         facts, suspects, stuck = _facts(trials), set[Trial](), False
         # After an upstream error, a gateway may rightly refuse everything for a while.
         cooling = any(trial.case.script.status >= 400 for trial in trials)
+        if not cooling:
+            await self._wait_until_working(t.case.route for t in facts if facts[t].may_be_outage)
         for round_ in range(_ROUNDS):
             await self._add_twins(facts)
             retry = not stuck and round_ < _MOST_RETRIES
@@ -70,6 +72,8 @@ class Explainer:
             trial.set_aside = Reason(Why.UNSTEADY, seen=facts[trial].reason)
 
     def _needs_repeating(self, trial: Trial, facts: Facts, retry: bool) -> bool:
+        if trial.case.members and not facts.worth_retrying:
+            return False
         is_twin = trial.case.id.startswith("twin/")
         if facts.worth_retrying and not (self._retries or is_twin or facts.unmarked):
             return False
@@ -104,7 +108,8 @@ class Explainer:
     def _new_twin(self, trial: Trial, facts: Facts) -> Trial | None:
         """Give the trial a twin if it needs one. Returns the twin if that has yet to be sent."""
         case, delivery = trial.case, harmless.delivery_of(trial.case)
-        if trial.twin or not facts.needs_twin:
+        # The members of a pack that is refused or withheld are sent again alone, which explains more.
+        if trial.twin or not facts.needs_twin or (case.members and facts.course is not Course.DROPPED):
             return None
         if not case.holds_values and not (delivery and facts.course is Course.WITHHELD):
             return None
@@ -122,7 +127,7 @@ class Explainer:
         was_down = False
         for route in dict.fromkeys(routes):
             if self.control:
-                streamed = route == "chat" and self.control.streamed
+                streamed = route == self.control.route and self.control.streamed
                 was_down |= await controls.prove_still_working(self._traffic, streamed, route)
         return was_down
 
@@ -130,7 +135,7 @@ class Explainer:
         if trials:
             asked = max(retry_after(trial.replies[-1]) for trial in trials)
             usual = (1.0 if cooling else 0.05) * 2 ** min(round_, _MOST_RETRIES - 1)
-            await asyncio.sleep(min(max(asked, usual), self._traffic.settings.timeout))
+            await asyncio.sleep(min(max(asked, usual), LONGEST_WAIT))
 
 
 def _facts(trials: Sequence[Trial]) -> dict[Trial, Facts]:

@@ -1,35 +1,95 @@
-"""When the next request may go: the operator's `--rate`, and the gateway's Retry-After."""
+"""When the next request may go: the operator's `--rate`, the gateway's rate limit, and its restarts.
+
+A 429 holds back every sender, for as long as it asks. From the second one on, the run also slows to the
+rate that the gateway has accepted since the one before, and each success then speeds it up a little.
+That finds the pace of a fixed window and of a token bucket alike.
+"""
 
 import asyncio
 import math
 import time
+from collections.abc import Callable
 from email.utils import parsedate_to_datetime
 
-from leaktap.spec.observation import Reply
+from leaktap.spec.observation import Failure, Reply
+
+LONGEST_WAIT = 120.0
+"""How long a run waits for a rate limit to lift."""
 
 LONGEST_RESTART = 30.0
 """How long a run waits for a gateway that has gone down."""
 
+_FIRST_PAUSE = 0.1
+_LONGEST_PAUSE = 4.0
+_RESTART_PAUSE = 0.25
+_SPEED_UP = 0.98
+
 
 class Pace:
+    """`on_wait` is told why the run is held back, and for how many seconds."""
+
     def __init__(self, rate: float | None) -> None:
-        self._gap = 1 / rate if rate else 0.0
+        self.on_wait: Callable[[str, float], None] = lambda why, seconds: None
+        self._accepted = 0
+        self._least_gap = self._gap = 1 / rate if rate else 0.0
         self._next = 0.0
-        self._limited_in_a_row = 0
+        self._pause = _FIRST_PAUSE
+        self._last_limit: tuple[float, int] | None = None
+        self._held_until = 0.0
+        self._stuck_since: float | None = None
+        self._turn = asyncio.Lock()
+        self.gave_up = False
+        """The gateway has been limiting for longer than a run waits."""
+
+    @property
+    def met_limit(self) -> bool:
+        return self._last_limit is not None
 
     async def wait(self) -> None:
-        while (delay := self._next - time.monotonic()) > 0:
-            await asyncio.sleep(delay)
-        self._next = time.monotonic() + self._gap
+        """Wait for this sender's turn."""
+        async with self._turn:
+            while (delay := self._next - time.monotonic()) > 0:
+                await asyncio.sleep(delay)
+            self._next = time.monotonic() + self._gap
+
+    async def should_repeat(self, reply: Reply) -> bool:
+        """Whether the gateway could not take a request on, but may now. If so, this has waited for that."""
+        down = reply.failure is Failure.UNREACHABLE
+        if not down and reply.status != 429:
+            self.note(limited=False)
+            return False
+        self._stuck_since = self._stuck_since or time.monotonic()
+        waited, asked = time.monotonic() - self._stuck_since, retry_after(reply)
+        if down:
+            if not self._accepted or waited > LONGEST_RESTART:
+                return False
+            self.on_wait("The gateway is down", LONGEST_RESTART - waited)
+            await asyncio.sleep(_RESTART_PAUSE)
+        elif waited + asked > LONGEST_WAIT:
+            self.gave_up = True
+            return False
+        elif reply.sent_at < self._held_until:
+            await self.wait()  # It was sent before the last hold ended, so it tells nothing new.
+        else:
+            await self.back_off(asked)
+        return True
 
     def note(self, limited: bool) -> None:
-        self._limited_in_a_row = self._limited_in_a_row + 1 if limited else 0
+        if not limited:
+            self._accepted += 1
+            self._gap = max(self._gap * _SPEED_UP, self._least_gap)
+            self._pause, self._stuck_since, self.gave_up = _FIRST_PAUSE, None, False
 
     async def back_off(self, seconds: float) -> None:
-        """Wait out a 429. Two in a row mean that the limit is on the key, so every sender waits."""
-        if self._limited_in_a_row > 1:
-            self._next = max(self._next, time.monotonic() + seconds)
-        await asyncio.sleep(seconds)
+        """Hold back every sender after a 429 that asked for `seconds`, or for no time in particular."""
+        now, seconds = time.monotonic(), seconds or self._pause
+        self._pause = min(2 * self._pause, _LONGEST_PAUSE)
+        then, accepted_then = self._last_limit or (now, -1)
+        if self._accepted > accepted_then:
+            self._gap = max((now - then) / (self._accepted - accepted_then), self._least_gap)
+            self._last_limit = now, self._accepted
+        self._next, self._held_until = max(self._next, now + seconds), time.time() + seconds
+        self.on_wait("The gateway limits the rate", seconds)
         await self.wait()
 
 

@@ -4,10 +4,11 @@ import asyncio
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import groupby
 
 from leaktap.cli.driver.client import Client
-from leaktap.cli.driver.pace import retry_after
+from leaktap.cli.driver.pace import LONGEST_WAIT
 from leaktap.cli.driver.settings import Settings
 from leaktap.fixtures.sites import forerunner
 from leaktap.spec.capture import Capture
@@ -62,11 +63,12 @@ class _Breaker:
         self._in_a_row = self._timeouts = self._bytes = 0
         self.reached = reached
 
-    def see(self, reply: Reply) -> None:
+    def see(self, reply: Reply, limited: bool) -> None:
+        """`limited` says that the run has given up waiting for a rate limit."""
         self._bytes += len(reply.message.body)
         self.reached |= reply.failure is not Failure.UNREACHABLE
         self._timeouts += reply.failure is Failure.TIMEOUT
-        stuck = reply.failure in (Failure.TIMEOUT, Failure.UNREACHABLE) or retry_after(reply) >= self._timeout
+        stuck = reply.failure in (Failure.TIMEOUT, Failure.UNREACHABLE) or limited
         self._in_a_row = self._in_a_row + 1 if stuck else 0
         if reply.failure is Failure.TOO_LARGE or self._bytes > MAX_HELD_BYTES // 2:
             raise Stop("The gateway's replies passed the size limit.", "It may be streaming without end.")
@@ -77,7 +79,10 @@ class _Breaker:
         if reply.failure is Failure.UNREACHABLE:
             raise Stop("The gateway stopped accepting connections during the run.", "See its log.")
         if reply.failure is None:
-            raise Stop("The gateway asks for a longer wait than the deadline allows.", "Pass a lower --rate.")
+            raise Stop(
+                f"The gateway's rate limit needs a longer wait than {LONGEST_WAIT:g} s.",
+                "Wait for its quota to reset, and use --quick or a lower --rate.",
+            )
         raise Stop(
             f"The gateway keeps missing the deadline of {self._timeout:g} s.",
             "If it is only slow, raise --timeout-seconds or lower --concurrency.",
@@ -92,6 +97,8 @@ class Traffic:
         self.capture = capture
         self.settings = settings
         self.one_at_a_time = False
+        self.budget: int | None = None
+        self.spent = 0
         self.on_sent: Callable[[Case], None] = lambda case: None
         self.on_proxied: Callable[[Exchange], Exchange] = lambda exchange: exchange
         self.logged_at: deque[float] = deque(maxlen=20)
@@ -149,6 +156,7 @@ class Traffic:
         async with self.client.own_connection() as own:
             for turn in sorted({trial.case.turn for trial in group}):
                 together = [trial for trial in group if trial.case.turn == turn]
+                self._spend(len(together))
                 for _ in together:
                     await self.client.pace.wait()
                 await asyncio.gather(
@@ -161,14 +169,28 @@ class Traffic:
                     self._sent(trial)
 
     async def _send_one(self, trial: Trial) -> None:
+        self._spend(1 + (trial.case.resent and not trial.replies))
         if trial.case.resent and not trial.replies:
             await self.client.send(forerunner(trial.case), trial.replies)
-        await self.client.send(trial.case, trial.replies)
+        await self.client.send(trial.case, trial.replies, forwarded=partial(self._was_forwarded, trial))
         self._sent(trial)
+
+    async def _was_forwarded(self, trial: Trial) -> bool:
+        await self.collect()
+        return any(exchange.at >= trial.replies[-1].sent_at for exchange in trial.exchanges)
+
+    def _spend(self, requests: int) -> None:
+        """Repeats that a rate limit or a restart forces are free."""
+        if self.budget is not None and self.spent + requests > self.budget:
+            raise Stop(
+                f"Retries used up the budget of {self.budget} requests before every case was explained.",
+                "Run the check without --quick.",
+            )
+        self.spent += requests
 
     def _sent(self, trial: Trial) -> None:
         self.on_sent(trial.case)
-        self._breaker.see(trial.replies[-1])
+        self._breaker.see(trial.replies[-1], self.client.pace.gave_up)
 
     async def collect(self, final: bool = False) -> int:
         """File what the capture has received, and return how many requests that was, other hosts' aside."""

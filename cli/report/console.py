@@ -1,12 +1,13 @@
 """The terminal: colour only where there is one, and other people's text kept as text."""
 
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 
 from rich.console import Console, RenderableType
 from rich.padding import Padding
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn, TimeRemainingColumn
 from rich.table import Table
 from rich.text import Text
 
@@ -16,6 +17,8 @@ from leaktap.spec.verdict import Verdict
 
 _PIPED_WIDTH = 110
 _WIDEST = 120
+_NOTICEABLE_WAIT = 1.0
+_BETWEEN_LINES = 30.0
 
 VERDICT_STYLES = {
     Verdict.CLEAN: "bold white on green4",
@@ -77,14 +80,47 @@ def explain(problem: Problem, with_cause: bool = True) -> RenderableType:
     return labelled(*((label, text) for label, text in rows if text), style="yellow", indent=1)
 
 
-@contextmanager
-def progress(total: int, description: str = "Measuring") -> Iterator[Callable[[], None]]:
-    """A bar on standard error, if that is a terminal. Yields the function that advances it."""
-    if not sys.stderr.isatty():
-        yield lambda: None
-        return
+class Meter:
+    """Call it after each case. It also shows why a run is waiting, which a log gets as a line."""
 
-    columns = ("{task.description}", BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
-    with Progress(*columns, console=open_console(stderr=True), transient=True, refresh_per_second=8) as bar:
-        task = bar.add_task(description, total=total)
-        yield lambda: bar.advance(task)
+    def __init__(self, bar: Progress | None = None, description: str = "") -> None:
+        self._bar, self._description, self._next_line = bar, description, 0.0
+
+    def __call__(self) -> None:
+        if self._bar:
+            self._bar.update(self._bar.task_ids[0], advance=1, description=self._description)
+
+    def waiting(self, why: str, seconds: float) -> None:
+        if not self._bar or seconds < _NOTICEABLE_WAIT:
+            return
+        task, words = self._bar.tasks[0], f"{why}: waiting up to {seconds:.0f} s"
+        self._bar.update(task.id, description=words)
+        if self._bar.disable and time.monotonic() > self._next_line:
+            self._next_line = time.monotonic() + _BETWEEN_LINES
+            spent = (task.elapsed or 0) + seconds
+            left = f", about {spent * (task.remaining or 0) / max(task.completed, 1):.0f} s to go"
+            print(f"{words}. {task.completed:.0f} of {task.total:.0f} cases done{left}.", file=sys.stderr)
+
+
+@contextmanager
+def progress(total: int, description: str = "Measuring") -> Iterator[Meter]:
+    """A bar on standard error, if that is a terminal."""
+    columns = (
+        "{task.description}",
+        BarColumn(),
+        MofNCompleteColumn(),
+        TimeElapsedColumn(),
+        TimeRemainingColumn(),
+    )
+    console, piped = open_console(stderr=True), not sys.stderr.isatty()
+    bar = Progress(
+        *columns,
+        console=console,
+        transient=True,
+        refresh_per_second=8,
+        speed_estimate_period=180,
+        disable=piped,
+    )
+    with nullcontext() if piped else bar:
+        bar.add_task(description, total=total)
+        yield Meter(bar, description)
