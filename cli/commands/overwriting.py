@@ -1,9 +1,11 @@
 """The rule that no command writes over a file that it reads, or writes one file twice.
 
 It goes by the parameters' types: one of type `OUTPUT_FILE` is written, and any other path is read.
+So is a file that a command line or a Python target names.
 """
 
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -39,13 +41,22 @@ def refuse_overwriting(ctx: click.Context) -> None:
 def _paths(ctx: click.Context) -> Iterator[tuple[click.Parameter, Path]]:
     """Every file that a parameter names, whether it came from a flag, a variable or the settings."""
     for param in ctx.command.params:
-        given = ctx.params.get(param.name or "") if isinstance(param.type, click.Path) else None
-        for each in given if isinstance(given, tuple | list) else [given]:
-            # A callback may have loaded the file, as that of --config does.
-            if isinstance(named := getattr(each, "path", each), str | Path):
-                yield param, Path(named)
-                if pattern := _READ_IN_A_FOLDER.get(param.name or ""):
-                    yield from ((param, path) for path in Path(named).glob(pattern))
+        given = ctx.params.get(param.name or "")
+        for each in filter(None, given if isinstance(given, tuple | list) else [given]):
+            yield from ((param, Path(name)) for name in _files_in(param, each))
+
+
+def _files_in(param: click.Parameter, value: object) -> Iterator[str | Path]:
+    # A callback may have loaded the file, as that of --config does.
+    if isinstance(param.type, click.Path) and isinstance(path := getattr(value, "path", value), str | Path):
+        yield path
+        if pattern := _READ_IN_A_FOLDER.get(param.name or ""):
+            yield from Path(path).glob(pattern)
+    elif param.metavar == "COMMAND":
+        yield from filter(os.path.isfile, re.findall(r"[^\s'\"=;]+", str(value)))
+    elif param.metavar == "MODULE:FUNCTION":
+        module = str(value).rpartition(":")[0]
+        yield from filter(os.path.isfile, (module, f"{module.replace('.', '/')}.py"))
 
 
 def _is_watched(path: Path, folder: Path) -> bool:

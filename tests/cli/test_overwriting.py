@@ -69,3 +69,17 @@ def test_a_log_in_a_watched_folder_is_an_input_too():
     ran = leaktap("check", *SELF, "--watch", ".", "--save-flows", "gateway.log")
     assert (ran.code, "which --watch reads" in ran.err) == (2, True)
     assert Path("gateway.log").read_text() == "started\n"
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        ("check", "--target-python", "mine:chat"),
+        ("check", "--start-command", "python mine.py --port 4000"),
+        ("evaluate", "--scanner-command", "python 'mine.py'"),
+    ],
+)
+def test_the_code_under_test_is_an_input_too(words):
+    Path("mine.py").write_text("def chat(request, base_url): ...\n")
+    ran = leaktap(*words, "--json-out", "mine.py")
+    assert (ran.code, "would replace mine.py" in ran.err) == (2, True)
