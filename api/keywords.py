@@ -64,6 +64,8 @@ class CheckOptions(TypedDict, total=False):
     detector_port: int | None
     other_api_key: str | None
     kinds: _Several | None
+    locale: _Several | None
+    requests: _File | None
     profile: Literal["pii-v1", "pii-secrets-v1"] | None
     no_credentials: bool | None
     duty: Literal["restore", "anonymize"] | None

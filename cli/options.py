@@ -16,7 +16,9 @@ import click
 from leaktap.cli.driver.addresses import routes_named
 from leaktap.cli.driver.settings import DEFAULT_KEY, DEFAULT_MODEL, DEFAULT_WEB_PORT, Settings, Target
 from leaktap.fixtures.kinds import CHECK_KINDS, resolve
+from leaktap.fixtures.kinds.people import locales_named, localised
 from leaktap.fixtures.suites import SUITES, Plan
+from leaktap.fixtures.suites.own import OWN
 from leaktap.spec.capture import DEFAULT_HOST, DEFAULT_PORT, TOKEN_VARIABLE
 from leaktap.spec.dialects import DEFAULT_ROUTES
 from leaktap.spec.errors import LeaktapError
@@ -237,8 +239,15 @@ def plan_options() -> Callable[[F], F]:
             "--kinds",
             metavar="A,B",
             multiple=True,
-            help="The kinds of value to plant, or all. [default: email, ssn, credit_card, phone, iban, aws, "
-            "github, slack]",
+            help="The kinds of value to plant, or the groups all, people and national_ids. "
+            "[default: email, ssn, credit_card, phone, iban, aws, github, slack]",
+        ),
+        click.option(
+            "--locale",
+            metavar="A,B",
+            multiple=True,
+            help="The languages of names, addresses and dates: en, de, es, fr, pt, ru, zh, ar, or all. "
+            "[default: en]",
         ),
         click.option(
             "--profile",
@@ -289,13 +298,22 @@ def plan_from(options: Options, suites: tuple[str, ...] = SUITE_NAMES) -> Plan:
         raise LeaktapError(
             "--kinds names only credentials, which this profile leaves out.", "Drop one of the two."
         )
+    locales, shapes = locales_named(options.get("locale", ())), options.get("shapes", ())
+    if shapes and (not options["suite"] or "all" in options["suite"]):
+        suites = tuple(dict.fromkeys((*(suites_named(options["suite"]) or suites), OWN)))
+    else:
+        suites = suites_named(options["suite"]) or suites
+    if OWN in suites and not shapes:
+        raise LeaktapError(f"The {OWN} suite needs --requests.", "Pass it, or leave the suite out.")
     named = tuple(routes_named(options.get("route", ())))
     alone = "target_base_url" in options and not options["target_base_url"] and _route_url(options)
     return Plan(
         routes=named if alone else tuple(dict.fromkeys((*DEFAULT_ROUTES, *named))),
         seed=seed_from(options),
-        kinds=kinds,
-        suites=suites_named(options["suite"]) or suites,
+        kinds=tuple(localised(kind, locales) for kind in kinds),
+        suites=suites,
+        shapes=shapes,
+        requests_file=encodable(str(options.get("requests") or "")),
         duty=options["duty"] or "restore",
         realistic=options["values"] == "realistic",
         thorough=options["thorough"],

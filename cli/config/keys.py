@@ -96,6 +96,8 @@ TABLES: dict[str, dict[str, Key]] = {
         "skip": Key(TEXTS, "skip"),
         "duty": Key(TEXT, "duty"),
         "values": Key(TEXT, "values"),
+        "locale": Key(TEXTS, "locale"),
+        "requests": Key(PATH, "requests"),
         "thorough": Key(SWITCH, "thorough"),
         "iterations": Key(WHOLE, "iterations"),
         "seed": Key(NAME, "seed"),

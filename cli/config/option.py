@@ -13,6 +13,7 @@ from click.core import ParameterSource
 
 from leaktap.cli.config.file import Config, kinds_named, load
 from leaktap.cli.config.keys import PATH, PATHS, TABLES, TOP, place
+from leaktap.cli.config.traffic import read_shapes
 from leaktap.cli.driver.function.target import FunctionTarget, load_function
 from leaktap.cli.driver.settings import SELF
 from leaktap.cli.options import Options, header_lines
@@ -35,12 +36,21 @@ _FOR_SERVERS = (
 
 
 def configurable(function: Callable[..., int]) -> Callable[..., int]:
-    """Gives a command that has `plan_options` the option `config`, which is always a `Config`."""
+    """Gives a command that has `plan_options` the option `config`, which is always a `Config`.
+
+    It also gets `--requests`, whose file is read into the option `shapes`.
+    """
 
     @wraps(function)
     def run(**options: Any) -> int:
         return function(**configured(options))
 
+    requests = click.option(
+        "--requests",
+        type=click.Path(path_type=Path, readable=False),
+        metavar="FILE",
+        help="Also plant values in your application's own requests: HAR, JSON Lines or a mitmproxy dump.",
+    )
     return click.option(
         "--config",
         type=click.Path(path_type=Path, readable=False),
@@ -49,7 +59,7 @@ def configurable(function: Callable[..., int]) -> Callable[..., int]:
         is_eager=True,
         callback=_read,
         help=f"Settings, custom kinds and accepted findings. [default: ./{FILE_NAME}, if it exists]",
-    )(run)
+    )(requests(run))
 
 
 def configured(parsed: Options, function: FunctionTarget | None = None) -> dict[str, Any]:
@@ -59,6 +69,7 @@ def configured(parsed: Options, function: FunctionTarget | None = None) -> dict[
     """
     options, config = dict(parsed), parsed["config"]
     options["kinds"] = kinds_named(parsed["kinds"], config.custom_kinds) if parsed["kinds"] else config.kinds
+    options["shapes"] = read_shapes(parsed["requests"]) if parsed["requests"] else ()
     if "target_header" in parsed:
         options["target_header"] = (*_headers(config, parsed["target_header"]), *parsed["target_header"])
     if "target_python" in parsed:

@@ -178,6 +178,18 @@ class Choices(Struct, kw_only=True, forbid_unknown_fields=True):
     iterations: int
     only: list[str]
     skip: list[str]
+    locales: list[str] = []
+
+
+class Rate(Struct, kw_only=True, forbid_unknown_fields=True):
+    """How often a model misses a kind where the gateway looks for it, with the 95% Wilson bounds."""
+
+    aspect: Aspect
+    kind: str
+    missed: int
+    tried: int
+    lower: float
+    upper: float
 
 
 class CheckReport(Struct, kw_only=True, forbid_unknown_fields=True):
@@ -214,6 +226,7 @@ class CheckReport(Struct, kw_only=True, forbid_unknown_fields=True):
     follow_ups: dict[str, State] = {}
     also_broken: list[Finding] | None = None
     exits: list[ExitRow] = []
+    rates: list[Rate] = []
 
 
 REPORTS = {SCHEMA: CheckReport}

@@ -154,6 +154,12 @@ LEAKS = {
         "The same case passes with other values or at another time. Look for sampling, a timeout that lets "
         "requests pass, an instance without the guardrail, or a detector whose score depends on the value.",
     ),
+    "missed-by-model": FaultType(
+        "The detector's model misses some values",
+        _SENT,
+        "No model finds every name. Try a larger one, one for the language, or a lower score threshold; and "
+        "mask the fields that are known to hold such values without asking it.",
+    ),
     "partial-mask": FaultType(
         "Masks leave too much of a value",
         _COPY_KEPT,

@@ -23,7 +23,7 @@ from leaktap.fixtures.suites.base import Point
 from leaktap.spec.case import Case
 from leaktap.spec.verdict import Aspect
 
-_REPEATS, _REPEATS_IF_IN_DOUBT = 2, 5
+_REPEATS, REPEATS_IF_IN_DOUBT = 2, 5
 _ENOUGH_FAILURES = 5
 """So many failures without a pass need no repeat to show that they are no chance."""
 
@@ -122,7 +122,7 @@ class Diagnosis:
         """Every failure of a planned case is a member of one rule, and a follow-up's of at most one."""
         rules = self._find()
         if not all(rule.steady for rule in rules):
-            self._repeats = _REPEATS_IF_IN_DOUBT
+            self._repeats = REPEATS_IF_IN_DOUBT
             rules = self._find()
         rules.sort(key=lambda rule: not rule.steady)
         for failure in self.failures:
@@ -167,7 +167,7 @@ class Diagnosis:
         rule = FaultRule(self.aspect, failure, failure.special)
         # One place that is repeated and varied speaks for the other places, and so on.
         first = not rule.needs or rule.main_axes not in [other.main_axes for other in earlier if other.steady]
-        if first or self._repeats == _REPEATS_IF_IN_DOUBT:
+        if first or self._repeats == REPEATS_IF_IN_DOUBT:
             recurs = self._recurs(rule, Experiment(point, spelling))
             rule.steady, rule.confirmed = recurs is not False, recurs is True
         if not rule.steady:

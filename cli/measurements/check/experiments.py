@@ -18,7 +18,7 @@ from leaktap.cli.measurements.check.conditions import Special, of_point, special
 from leaktap.cli.measurements.check.tally import CaseRecord
 from leaktap.fixtures.kinds import Kind
 from leaktap.fixtures.mint import Mint
-from leaktap.fixtures.suites import SUITES, Plan
+from leaktap.fixtures.suites import Plan
 from leaktap.fixtures.suites.base import Maker, Point
 from leaktap.spec.case import Case
 from leaktap.spec.values import Value
@@ -127,7 +127,7 @@ class Lab:
                 maker, mint=_OneFormat(maker.mint, experiment.point.axes["kind"], experiment.format)
             )
         for point in points or [experiment.point]:
-            case = SUITES[point.suite].build(point._replace(iteration=iteration), maker)
+            case = self.plan.suite[point.suite].build(point._replace(iteration=iteration), maker)
             yield msgspec.structs.replace(case, id=experiment._replace(point=point).id)
 
     @cached_property

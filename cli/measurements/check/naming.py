@@ -8,6 +8,7 @@ from leaktap.cli.measurements.check.conditions import PLACE_AXIS, Conditions
 from leaktap.cli.measurements.check.diagnosis import FaultRule, Instance
 from leaktap.cli.measurements.check.manners import Manner
 from leaktap.fixtures.carriers import EVERY_SURROUNDING, RESENT
+from leaktap.fixtures.shapes import in_conversation
 from leaktap.fixtures.sites import HEADERS, SITES
 from leaktap.spec.case import Field
 from leaktap.spec.dialects import DIALECTS
@@ -51,6 +52,8 @@ def place_code(aspect: Aspect, conditions: Conditions) -> str:
     place, route = conditions[PLACE_AXIS[aspect]], conditions.get("route", "")
     if aspect is not Aspect.REQUEST:
         return _BESIDE_THE_REPLY.get(place, "unscanned-reply-field")
+    if place.startswith("$.") and not in_conversation(place):
+        return "unscanned-settings"
     if place not in SITES or route not in SITES[place].routes:
         return "unscanned-messages"
     keys = SITES[place].routes[route]("question", "0").keys()
