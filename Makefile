@@ -33,7 +33,7 @@ lint: $(VENV)/.dev ## ruff on everything, mypy --strict on the source
 	MYPYPATH=.cache/mypy $(BIN)/mypy --strict -p leaktap
 
 verdicts: $(VENV)/.test ## A whole default check of every bundled gateway of known behaviour
-	$(TOOL) tests/tools/verdicts.py
+	$(TOOL) tests/tools/verdicts.py $(ARGS)
 
 gateways: $(VENV)/.test ## Every real gateway: the results table, then the tests that need LiteLLM
 	$(TOOL) -m gateways.table

@@ -38,6 +38,8 @@ inputs:
     description: What the reports call the baseline. Default baseline.
   fail-on:
     description: any (the default), or new to pass failures that the baseline has too.
+  fail-severity:
+    description: Only causes this severe, or worse, fail the step. One of critical, high, medium and low (the default).
   readiness-timeout:
     description: Seconds that the gateway may take to start. Default 60.
   capture-port:
@@ -57,8 +59,11 @@ inputs:
 
 outputs:
   report-directory:
-    description: The folder that holds current.json, summary.md, junit.xml and report.html.
+    description: The folder that holds current.json, summary.md, junit.xml, report.html and leaktap.sarif.
     value: ${{ steps.check.outputs.report-directory }}
+  sarif-file:
+    description: The causes as SARIF, for github/codeql-action/upload-sarif. Empty if nothing was measured.
+    value: ${{ steps.results.outputs.sarif-file }}
   python-path:
     description: A Python that has leaktap, as in `"$PYTHON" -m leaktap.cli badge`.
     value: ${{ steps.install.outputs.python-path }}
@@ -123,6 +128,7 @@ runs:
         INPUT_BASELINE_START_COMMAND: ${{ inputs.baseline-start-command }}
         INPUT_BASELINE_VERSION: ${{ inputs.baseline-version }}
         INPUT_FAIL_ON: ${{ inputs.fail-on }}
+        INPUT_FAIL_SEVERITY: ${{ inputs.fail-severity }}
         INPUT_READINESS_TIMEOUT: ${{ inputs.readiness-timeout }}
         INPUT_CAPTURE_PORT: ${{ inputs.capture-port }}
         INPUT_STARTUP_LOG: ${{ inputs.startup-log }}
@@ -147,6 +153,7 @@ runs:
         add baseline-start-command "$INPUT_BASELINE_START_COMMAND"
         add baseline-version "$INPUT_BASELINE_VERSION"
         add fail-on "$INPUT_FAIL_ON"
+        add fail-severity "$INPUT_FAIL_SEVERITY"
         add readiness-timeout "$INPUT_READINESS_TIMEOUT"
         add capture-port "$INPUT_CAPTURE_PORT"
         case "$INPUT_STARTUP_LOG" in true | True | TRUE) flags+=(--startup-log) ;; esac
@@ -168,6 +175,8 @@ runs:
           "$LEAKTAP_PYTHON" -P -m leaktap.cli badge "$REPORTS/current.json" --out "$REPORTS/pii-leak-badge.json"
         fi
         echo "verdict=$verdict" >> "$GITHUB_OUTPUT"
+        # Uploaded after a run that measured nothing, the file would close every open alert.
+        if [ "$verdict" != "NOT MEASURED" ]; then echo "sarif-file=$REPORTS/leaktap.sarif" >> "$GITHUB_OUTPUT"; fi
 
     - name: Upload the reports
       if: always() && steps.check.outputs.report-directory != '' && inputs.artifact-name != ''

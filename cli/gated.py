@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from rich.console import Console
 
 from leaktap.cli import views
+from leaktap.cli.cause_options import fail_severity, prepare_cause_files, write_cause_files
 from leaktap.cli.ci.gate import WeighedFinding, judge
 from leaktap.cli.ci.terminal import accepted_lines, print_gate
 from leaktap.cli.config.option import mention
@@ -51,6 +52,7 @@ def run_gated(
     plan = with_opted_suites(plan, settings, add=not options["suite"])
     gateway = gateway_from(options, settings)
     outputs.prepare(options)
+    prepare_cause_files(options)
     checked = run_check(settings, plan, verbose=options["verbose"], gateway=gateway)
     mention(config, checked.report)
     return gate_and_write(checked, options, show)
@@ -58,9 +60,12 @@ def run_gated(
 
 def gate_and_write(checked: Checked, options: Options, show: Callable[[Gated], None]) -> Gated:
     """The end of a check, whether it was just run or was scored again from a flow file."""
-    gated = Gated(checked, *judge(checked, options["config"].acceptances))
+    gated = Gated(
+        checked, *judge(checked, options["config"].acceptances, fail_severity=fail_severity(options))
+    )
     try:
         views.write(options, gated.report)
+        write_cause_files(options, checked, gated.findings)
     finally:
         show(gated)
     return gated
@@ -68,5 +73,5 @@ def gate_and_write(checked: Checked, options: Options, show: Callable[[Gated], N
 
 def print_gated(console: Console, gated: Gated, options: Options) -> None:
     print_check(console, gated.checked, options["verbose"])
-    if options["config"].acceptances:
+    if options["config"].acceptances or gated.gate.fail_severity != "low":
         print_gate(console, gated.gate, None)

@@ -67,15 +67,13 @@ def _gate(report: CiReport) -> Element | None:
 def _outcome(report: CiReport, state: State, findings: list[GatedFinding]) -> Element | None:
     if failing := [finding for finding in findings if finding.fails_gate]:
         cause = report.causes[failing[0].cause]
-        lines = [*map(_describe, failing), f"Cause: {cause.summary}", f"Example: {cause.rerun}"]
+        lines = [*map(_describe, failing), f"Cause ({cause.severity}): {cause.summary}"]
+        lines += [f"Fix: {cause.fix}", f"Example: {cause.rerun}"]
         return _element("failure", *lines, message=failing[0].detail, type=state)
     if findings:
         accepted = findings[0].accepted
-        why = (
-            "known from the baseline"
-            if accepted is None
-            else f"accepted: {report.gate.acceptances[accepted].reason}"
-        )
+        why = "known from the baseline" if findings[0].new is False else "below --fail-severity"
+        why = why if accepted is None else f"accepted: {report.gate.acceptances[accepted].reason}"
         return _element("skipped", *map(_describe, findings), message=f"{state}, {why}")
     if state.passed:
         return None

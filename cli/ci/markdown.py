@@ -93,6 +93,8 @@ def _standing(finding: GatedFinding) -> str:
     """What the gate made of a finding, in a word."""
     if finding.accepted is not None:
         return "accepted"
+    if not finding.fails_gate and finding.new is not False:
+        return "below --fail-severity"
     return {True: "new", False: "known", None: "failing"}[finding.new]
 
 
@@ -104,10 +106,11 @@ def _causes(report: CiReport) -> Iterator[str]:
         standings.setdefault(cause, Counter())[word] += 1
     yield "### Causes"
     yield _table(
-        ["", "Cause", "Cases", "Status", "Example"],
+        ["", "Severity", "Cause", "Cases", "Status", "Example"],
         (
             [
                 str(n + 1),
+                cause.severity,
                 text(cause.summary[0].upper() + cause.summary[1:]),
                 f"{cause.failed} of {cause.tried}",
                 ", ".join(f"{count} {word}" for word, count in standings.get(n, Counter()).items()),
@@ -116,6 +119,8 @@ def _causes(report: CiReport) -> Iterator[str]:
             for n, cause in enumerate(report.causes)
         ),
     )
+    fixes = (f"{n + 1}. {text(cause.fix)}" for n, cause in enumerate(report.causes[:_MOST_ROWS]))
+    yield _folded("What to change", "\n".join(fixes))
     lines = "\n".join(printable(cause.rerun) for cause in report.causes[:_MOST_ROWS])
     fence = fence_for(lines, 3)
     yield _folded("Rerun each example, with the gateway running", f"{fence}sh\n{lines}\n{fence}")

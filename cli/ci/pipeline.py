@@ -19,6 +19,7 @@ from leaktap.cli.driver.managed import Managed
 from leaktap.cli.driver.settings import SELF, Settings, Target
 from leaktap.cli.measurements.check.page import view
 from leaktap.cli.measurements.check.run import run_check
+from leaktap.cli.measurements.check.sarif import write_sarif
 from leaktap.cli.measurements.check.summary import Checked, summarise
 from leaktap.cli.measurements.check.tally import Tally
 from leaktap.cli.report import files
@@ -32,7 +33,7 @@ from leaktap.spec.reports.ci import CiReport
 
 @dataclass(kw_only=True)
 class Pipeline:
-    """`baseline` is a saved report or a gateway to measure."""
+    """`baseline` is a saved report or a gateway to measure. SARIF results point at `config`."""
 
     settings: Settings
     plan: Plan
@@ -41,6 +42,7 @@ class Pipeline:
     gateway: Managed
     baseline: Path | Managed | None = None
     verbose: bool = False
+    config: Path | None = None
 
     def measure(self) -> Checked:
         """The target's check. Whatever stops an earlier stage becomes its problem."""
@@ -66,6 +68,8 @@ class Pipeline:
         files.write_text(self.out / "summary.md", summary)
         files.write_text(self.out / "junit.xml", junit.render(report))
         files.write_text(self.out / "report.html", fill("ci.html", report=report, **view(report)))
+        accepted = [finding.accepted is not None for finding in report.findings]
+        write_sarif(self.out / "leaktap.sarif", checked.report, accepted, self.config)
         return report
 
     def _control(self) -> None:

@@ -15,6 +15,7 @@ from leaktap.cli.measurements.check.tally import CaseRecord
 from leaktap.fixtures.kinds import Kind
 from leaktap.spec import VERSION
 from leaktap.spec.errors import LeaktapError
+from leaktap.spec.reports.check import Severity
 from leaktap.spec.reports.ci import SCHEMA, CiReport, Contract, Coverage, FailOn, GatedFinding
 from leaktap.spec.reports.provenance import provenance
 from leaktap.spec.verdict import Aspect, State
@@ -42,13 +43,16 @@ class Terms:
     fail_on: FailOn = "any"
     baseline: Baseline | LeaktapError | None = None
     baseline_version: str = "baseline"
+    fail_severity: Severity = "low"
 
 
 def ci_report(checked: Checked, terms: Terms) -> CiReport:
     report, checks = checked.report, _required_checks(checked)
     entities = {kind.name: kind.entity for kind in terms.kinds}
     compared = _compared(terms, Current(report, terms.version, entities, checks))
-    gate, judged = judge(checked, terms.acceptances, compared, terms.fail_on)
+    gate, judged = judge(
+        checked, terms.acceptances, compared, terms.fail_on, fail_severity=terms.fail_severity
+    )
     findings = [
         GatedFinding(
             **asdict(one.finding),

@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from leaktap.cli.cause_options import cause_options
 from leaktap.cli.config.option import configurable
 from leaktap.cli.driver.engine import Replay
 from leaktap.cli.exit_options import exit_options
@@ -22,6 +23,7 @@ verbose_option = click.option(
 @target_options()
 @exit_options()
 @plan_options()
+@cause_options()
 @verbose_option
 @configurable
 def command(**options: Any) -> int:

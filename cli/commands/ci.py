@@ -8,6 +8,7 @@ import click
 from click.core import ParameterSource
 
 from leaktap.cli import views
+from leaktap.cli.cause_options import cause_options, fail_severity, prepare_cause_files, write_cause_files
 from leaktap.cli.ci.pipeline import Pipeline, append_to_step_summary, prepare
 from leaktap.cli.ci.report import Terms
 from leaktap.cli.ci.terminal import print_gate
@@ -60,6 +61,7 @@ _CRASHED = Problem(
 @target_options(defaults={"--seed": "gateway-ci-v1"})
 @exit_options()
 @plan_options()
+@cause_options()
 @verbose_option
 @configurable
 def command(**options: Any) -> int:
@@ -75,6 +77,7 @@ def command(**options: Any) -> int:
 
     prepare(pipeline.out)
     outputs.prepare(options)
+    prepare_cause_files(options)
     try:
         checked = pipeline.measure()
     except Exception:
@@ -88,6 +91,7 @@ def command(**options: Any) -> int:
         warning = append_to_step_summary(pipeline.out)
         kept = not report.gate.passed and _renews_baseline(options)
         views.write({**options, "json_out": None} if kept else options, report)
+        write_cause_files(options, checked, report.findings)
     finally:
         print_check(console, checked, options["verbose"])
     rows = [("Warning", warning)] if warning else []
@@ -109,6 +113,7 @@ def _pipeline(options: Options) -> Pipeline:
         version=encodable(options["target_version"]),
         acceptances=config.acceptances,
         fail_on=options["fail_on"],
+        fail_severity=fail_severity(options),
         baseline_version=encodable(options["baseline_version"]),
     )
     return Pipeline(
@@ -119,6 +124,7 @@ def _pipeline(options: Options) -> Pipeline:
         gateway=gateway,
         baseline=baseline,
         verbose=options["verbose"],
+        config=config.path,
     )
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from leaktap.addon.flows.file import Saved
+from leaktap.cli.cause_options import cause_options, prepare_cause_files
 from leaktap.cli.commands import check, claim, evaluate, recall, split
 from leaktap.cli.config.file import Config, load
 from leaktap.cli.driver.recording import replay
@@ -26,6 +27,7 @@ _RESCORERS = {
 @click.command("rescore")
 @click.argument("file", type=click.Path(path_type=Path, readable=False))
 @report_options()
+@cause_options()
 @click.option(
     "--config",
     type=click.Path(path_type=Path, readable=False),
@@ -38,7 +40,7 @@ def command(file: Path, **options: Any) -> int:
     """Rebuild a report from the FILE that --save-flows wrote.
 
     The saved traffic is scanned and scored again. Nothing is sent. The exit code is the verdict's, or with
-    --config the gate's.
+    --config or --fail-severity the gate's.
     """
 
     saved = Saved(file)
@@ -50,4 +52,11 @@ def command(file: Path, **options: Any) -> int:
         )
     if options["config"].path and saved.ending.command != "check":
         raise LeaktapError(f"A run of `{saved.ending.command}` has no acceptances.", "Leave out --config.")
+    asked = [name for name in ("fail_severity", "sarif", "repro_dir") if options[name]]
+    if asked and saved.ending.command != "check":
+        flag = f"--{asked[0].replace('_', '-')}"
+        raise LeaktapError(
+            f"{flag} is for a run of `check`, not of `{saved.ending.command}`.", "Leave it out."
+        )
+    prepare_cause_files(options)
     return _RESCORERS[saved.ending.command](saved.ending.recipe, partial(replay, saved), options)

@@ -4,6 +4,7 @@ from typing import Any
 
 import click
 
+from leaktap.cli.cause_options import cause_options
 from leaktap.cli.commands.check import check, verbose_option
 from leaktap.cli.config.option import configurable
 from leaktap.cli.exit_options import exit_options
@@ -16,6 +17,7 @@ SELFCHECK_SUITES = tuple(name for name in SUITE_NAMES if name != "reply")
 @target_options()
 @exit_options()
 @plan_options()
+@cause_options()
 @verbose_option
 @configurable
 def command(**options: Any) -> int:

@@ -19,13 +19,13 @@ def ensure_writable(path: Path) -> None:
         _write_beside(path, []).unlink()
 
 
-def make_folder(path: Path) -> None:
-    """Make the folder that `--out` names."""
+def make_folder(path: Path, flag: str = "--out") -> None:
+    """Make the folder that `flag` names."""
     try:
         path.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         why = "it is a file" if os.path.isfile(path) else (error.strerror or str(error)).lower()
-        raise LeaktapError(f"Cannot make the folder {path}: {why}.", "Choose another --out.") from None
+        raise LeaktapError(f"Cannot make the folder {path}: {why}.", f"Choose another {flag}.") from None
 
 
 def write_text(path: Path, text: str) -> None:

@@ -20,7 +20,7 @@ from leaktap.spec.verdict import Aspect, Direction, State
 
 KINDS = resolve("email,phone")
 EMAIL, PHONE = "request/chat/user/email", "request/chat/user/phone"
-ARTEFACTS = {"current.json", "current.raw.json", "summary.md", "junit.xml", "report.html"}
+ARTEFACTS = {"current.json", "current.raw.json", "summary.md", "junit.xml", "report.html", "leaktap.sarif"}
 SMALL = """
 kinds = ["email", "phone"]
 only = ["request/chat/user/email", "request/chat/user/phone", "request/chat/tool-arguments/email"]

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from leaktap.fixtures.gateways.catalogue import CATALOGUE
 from support.cli import gateway, leaktap
+from support.codes import expected_code
 
 WITNESSES = Path(__file__).with_name("witnesses.json")
 """For each faulty gateway, one case of the default check that shows its fault with `SEED`."""
@@ -31,4 +32,20 @@ def mistake(name, ran, report):
     directions = {finding["direction"] for finding in report["findings"] if finding["tier"]}
     if verdict == "LEAK" and specimen.direction not in (None, *directions):
         return f"no leak in the {specimen.direction} direction"
+    return None
+
+
+def leak_causes(report):
+    return [cause for cause in report["causes"] if cause["aspect"] != "delivery"]
+
+
+def wrong_cause(name, report):
+    """Only a whole check has the cases that tell one code from another."""
+    if not report["causes"]:
+        return None
+    first, expected = report["causes"][0], expected_code(name)
+    if first["code"] != expected:
+        return (
+            f"{first['code']}, should be {expected or 'listed in tests/support/codes.py'}: {first['summary']}"
+        )
     return None

@@ -1,5 +1,8 @@
 """Run a whole default `leaktap check` on each bundled gateway of known behaviour; print wrong verdicts.
 
+Each faulty gateway has one fault, so its first cause must have that fault's code, and at least 95% of
+those that leak must get exactly one leak cause.
+
 With --record, also note for each faulty gateway one case that shows its fault. The test suite
 replays just those, which is a hundred times quicker.
 """
@@ -9,18 +12,33 @@ import sys
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
 from fnmatch import fnmatch
+from functools import partial
 from pathlib import Path
 
 import click
 
 from leaktap.fixtures.gateways.catalogue import CATALOGUE
-from support.verdicts import WITNESSES, check, mistake
+from support.verdicts import WITNESSES, check, leak_causes, mistake, wrong_cause
+
+LEAST_SHARE = 0.95
+
+# For `.ci/run`: one gateway for each way in which the diagnosis can go wrong.
+SAMPLE = (
+    "skips-history",
+    "skips-some-requests",
+    "misses-grouped-cards",
+    "misses-in-code-blocks",
+    "originals-in-zstd-body",
+    "holds-back-too-little",
+    "shares-one-vault",
+    "never-restores-streams",
+)
 
 
-def judge(name):
+def judge(options, name):
     with tempfile.TemporaryDirectory() as folder:
-        ran, report = check(name, Path(folder))
-    return name, mistake(name, ran, report), report
+        ran, report = check(name, Path(folder), *options)
+    return name, mistake(name, ran, report) or wrong_cause(name, report), report
 
 
 def witness(name, report):
@@ -36,21 +54,30 @@ def witness(name, report):
 @click.argument("globs", nargs=-1)
 @click.option("--record", is_flag=True, help="Update tests/support/witnesses.json.")
 @click.option("--reasons", is_flag=True, help="Print the reason for right verdicts too.")
-def main(globs, record, reasons):
+@click.option("--sample", is_flag=True, help="Check only a few gateways.")
+@click.option("--kinds", help="Plant only these kinds, which is quicker. Some faults then do not show.")
+def main(globs, record, reasons, sample, kinds):
+    globs, options = SAMPLE if sample else globs, ["--kinds", kinds] if kinds else []
     names = [name for name in CATALOGUE if any(fnmatch(name, glob) for glob in globs or ["*"])]
     witnesses, right = json.loads(WITNESSES.read_text()), 0
+    cause_counts = []
     with ProcessPoolExecutor(2) as pool:
-        for name, wrong, report in pool.map(judge, names):
+        for name, wrong, report in pool.map(partial(judge, options), names):
             right += not wrong
             if wrong or reasons:
                 click.echo(f"{name}: {'WRONG: ' + wrong if wrong else report['reason']}")
+            if leaks := leak_causes(report):
+                cause_counts.append(len(leaks))
+            if len(leaks) > 1:
+                click.echo(f"{name}: {len(leaks)} leak causes: {', '.join(one['code'] for one in leaks)}")
             if not wrong:
                 witnesses[name] = witness(name, report)
     if record:
         kept = {name: witnesses[name] for name in CATALOGUE if witnesses.get(name)}
         WITNESSES.write_text(json.dumps(kept, indent=2) + "\n")
-    click.echo(f"{right} of {len(names)} verdicts right")
-    sys.exit(right != len(names))
+    click.echo(f"{right} of {len(names)} verdicts and codes right")
+    click.echo(f"{cause_counts.count(1)} of {len(cause_counts)} leaking gateways have exactly one leak cause")
+    sys.exit(right != len(names) or cause_counts.count(1) < LEAST_SHARE * len(cause_counts))
 
 
 if __name__ == "__main__":

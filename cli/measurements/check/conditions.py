@@ -37,6 +37,8 @@ _WITHOUT_PLAIN = ("kind", "format", "manner", "shape")
 _SAID_OTHERWISE = ("followed", "side", "spelling")
 """The position, the aspect and the format say the same."""
 
+_FLAWS: dict[str, str] = {fault: fault.name.lower().replace("_", "-") for fault in Fault}
+
 
 def special(conditions: Mapping[str, str]) -> Special:
     # An error body needs an upstream error, so that is no second condition.
@@ -86,7 +88,7 @@ def of_record(record: CaseRecord, aspect: Aspect, failed: Failed | None = None) 
 
 
 def _flaw(finding: Finding) -> str:
-    return Fault(finding.detail).name.lower().replace("_", "-")
+    return _FLAWS.get(finding.detail, "broken")
 
 
 def note_on_findings(record: CaseRecord) -> None:

@@ -12,7 +12,6 @@ import shlex
 import textwrap
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from pprint import pformat
 from typing import Any
 
 from leaktap.cli.measurements.check import repro_kit as kit
@@ -79,9 +78,7 @@ def script(name: str, report: CheckReport, cause: Cause, scene: Scene) -> str:
         how.append(f"times={min(math.ceil(5 * cause.tried / cause.failed), _MOST_TIMES)}")
     port = int(_flag(cause, "--capture-port", DEFAULT_PORT)) or DEFAULT_PORT
     start = f"main({', '.join([repr(report.target.url), str(port), 'calls(run_word())', scene.check, *how])})"
-    data = textwrap.indent(
-        f"return {pformat(_shortened(scene.calls, scene.markers), width=_WIDTH, sort_dicts=False)}", "    "
-    )
+    data = f"    return {_laid_out(_shortened(list(scene.calls), scene.markers), 1)}"
     filler = f"    FILLER = {_FILLER!r}\n" * ("FILLER" in data)
     calls = (
         f'def calls(RUN):\n    """What is sent, in turns, and what the provider answers."""\n{filler}{data}\n'
@@ -129,6 +126,20 @@ def _shortened(node: Any, markers: Sequence[str]) -> Any:
         if part
     ]
     return _Expression(" + ".join(terms)) if len(parts) > 1 else node
+
+
+def _laid_out(node: Any, depth: int) -> str:
+    """A literal, with one item a line wherever it is too wide."""
+    if not isinstance(node, dict | list) or len(repr(node)) < _WIDTH:
+        return repr(node)
+    pairs = (
+        ((f"{key!r}: ", value) for key, value in node.items())
+        if isinstance(node, dict)
+        else (("", item) for item in node)
+    )
+    lines = "".join(f"{'  ' * (depth + 2)}{key}{_laid_out(value, depth + 1)},\n" for key, value in pairs)
+    opening, closing = ("{", "}") if isinstance(node, dict) else ("[", "]")
+    return f"{opening}\n{lines}{'  ' * (depth + 1)}{closing}"
 
 
 def _needed(start: str) -> Iterator[Callable[..., Any]]:

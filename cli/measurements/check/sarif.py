@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -10,7 +11,6 @@ from urllib.parse import quote
 from leaktap.cli.measurements.check.codes import TYPES
 from leaktap.cli.report import files
 from leaktap.spec.reports.check import Cause, CheckReport, Severity
-from leaktap.spec.reports.ci import GatedFinding
 from leaktap.spec.verdict import Aspect, Verdict
 
 _SCHEMA = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
@@ -25,8 +25,12 @@ _LEVELS: dict[Severity, tuple[str, str]] = {
 }
 
 
-def write_sarif(path: Path, report: CheckReport, config: Path | None = None) -> None:
-    files.write_text(path, json.dumps(sarif(report, _anchor(config)), indent=2) + "\n")
+def write_sarif(path: Path, report: CheckReport, accepted: Sequence[bool], config: Path | None) -> None:
+    """`accepted` says of each finding whether an acceptance covers it."""
+    standing = {
+        finding.cause for finding, excused in zip(report.findings, accepted, strict=True) if not excused
+    }
+    files.write_text(path, json.dumps(_log(report, standing, _anchor(config)), indent=2) + "\n")
 
 
 def _anchor(config: Path | None) -> str:
@@ -40,7 +44,7 @@ def _anchor(config: Path | None) -> str:
     )
 
 
-def sarif(report: CheckReport, anchor: str = _DEFAULT_ANCHOR) -> dict[str, Any]:
+def _log(report: CheckReport, standing: set[int], anchor: str) -> dict[str, Any]:
     """One rule and one result for each cause. A run that was not measured is an invocation that failed."""
     problems = [f"{problem.cause} {problem.fix}".strip() for problem in report.problems]
     problems = problems or [report.reason] * (report.verdict is Verdict.NOT_MEASURED)
@@ -60,7 +64,7 @@ def sarif(report: CheckReport, anchor: str = _DEFAULT_ANCHOR) -> dict[str, Any]:
                 ],
             }
         ],
-        "results": [_result(report, n, anchor) for n in range(len(report.causes))],
+        "results": [_result(report, n, standing, anchor) for n in range(len(report.causes))],
         "properties": {"verdict": report.verdict.value, "target": report.target.url, "seed": report.seed},
     }
     return {"$schema": _SCHEMA, "version": "2.1.0", "runs": [run]}
@@ -91,7 +95,7 @@ def _rule(cause: Cause) -> dict[str, Any]:
     }
 
 
-def _result(report: CheckReport, n: int, anchor: str) -> dict[str, Any]:
+def _result(report: CheckReport, n: int, standing: set[int], anchor: str) -> dict[str, Any]:
     cause = report.causes[n]
     text = (
         f"{cause.summary[0].upper()}{cause.summary[1:]} ({cause.failed} of {cause.tried} cases). {cause.fix}"
@@ -114,7 +118,6 @@ def _result(report: CheckReport, n: int, anchor: str) -> dict[str, Any]:
             name: getattr(cause, name) for name in ("severity", "confirmed", "kinds", "places", "rerun")
         },
     }
-    findings = [finding for finding in report.findings if finding.cause == n]
-    if all(isinstance(finding, GatedFinding) and finding.accepted is not None for finding in findings):
+    if n not in standing:
         result["suppressions"] = [{"kind": "external", "justification": "Accepted in leaktap's settings."}]
     return result
