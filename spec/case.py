@@ -131,6 +131,8 @@ class Say(Struct, frozen=True):
     field: Field = Field.CONTENT
     cut: Cut | tuple[int, ...] = Cut.WHOLE
     echo: str | None = None
+    unbracketed: bool = False
+    """The echo loses the brackets of its placeholders, as a model's may."""
 
 
 class Hold(Struct, frozen=True):

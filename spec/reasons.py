@@ -27,6 +27,7 @@ class Why(StrEnum):
 
     # What a route's probe or the run as a whole showed
     ROUTE_MISSING = auto()
+    ROUTE_LOCAL = auto()
     ROUTE_FAILS = auto()
     ROUTE_MUTE = auto()
     ROUTE_UNAVAILABLE = auto()

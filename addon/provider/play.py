@@ -15,11 +15,13 @@ from leaktap.spec.dialects.base import Unstreamed
 from leaktap.spec.dialects.chat import Chat
 from leaktap.spec.jsontext import dump
 from leaktap.spec.observation import Answer, Headers
+from leaktap.spec.values import Seen
 
 Heard = Callable[[str], Sequence[str]]
 """Gives the strings of the request that carried a marker."""
 
 _DEFAULT_ERROR = "the provider could not answer"
+_NO_BRACKETS = str.maketrans("", "", "[]<>{}")
 _PRINTABLE = "".join(map(chr, range(0x20, 0x7F)))
 _LONGEST_HEADER = 2048  # nginx refuses a reply whose head passes 4 KiB
 
@@ -77,6 +79,7 @@ def _speak(
         if seen is None:
             missed_echo = True
         else:
+            seen = Seen(seen.text.translate(_NO_BRACKETS), None) if say.unbracketed else seen
             pieces += cut_up(seen, say.field, Cut.WHOLE if say.field in uncut else say.cut)
     return pieces, missed_echo
 

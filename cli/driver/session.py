@@ -12,6 +12,7 @@ from leaktap.cli.driver.traffic import Traffic, Trial
 from leaktap.cli.judge.delivery import Fault
 from leaktap.cli.judge.facts import Course, Facts
 from leaktap.spec.case import Case, Expect, Habit
+from leaktap.spec.dialects import DIALECTS
 from leaktap.spec.observation import Batch, Exchange, Problem
 from leaktap.spec.reasons import Reason, Why
 
@@ -54,12 +55,17 @@ class Session:
         self._trials = [Trial(case) for case in cases]
         if self._traffic.capture is None:
             return await self._traffic.send(self._trials)
+        drills = [trial for trial in self._trials if self._drills and is_drill(trial.case)]
+        rarer = await self._send([t for t in self._trials if not (drills and is_drill(t.case))])
         if self._drills:
-            await self._send([trial for trial in self._trials if not is_drill(trial.case)])
-            return await self._drills.run([trial for trial in self._trials if is_drill(trial.case)])
-        return await self._send(self._trials)
+            await self._drills.run(drills)
+        # Last of all come the errors after which a gateway may never use its provider again.
+        for disabling in (False, True):
+            await self._provoke([trial for trial in rarer if trial.case.script.may_disable is disabling])
+        return None
 
-    async def _send(self, wanted: Sequence[Trial]) -> None:
+    async def _send(self, wanted: Sequence[Trial]) -> list[Trial]:
+        """Returns the trials with rarer upstream errors, which it leaves for later."""
         wanted = await controls.admit_other_key(self._traffic, wanted)
         new = dict.fromkeys(trial.case.route for trial in wanted if trial.case.route not in self._routes)
         for route in new:
@@ -75,6 +81,10 @@ class Session:
         await self._explainer.explain([trial for trial in trials if trial.case.script.status < 400])
         # Upstream errors come last, because retries and cool-downs follow them.
         failing = [trial for trial in trials if trial.case.script.status >= 400]
+        await self._provoke([trial for trial in failing if not trial.case.must(Expect.PROVIDER_MAY_BE_OFF)])
+        return [trial for trial in failing if trial.case.must(Expect.PROVIDER_MAY_BE_OFF)]
+
+    async def _provoke(self, failing: Sequence[Trial]) -> None:
         await self._traffic.send(sorted(failing, key=lambda trial: trial.case.script.status == 429))
         await self._explainer.explain(failing)
 
@@ -130,10 +140,15 @@ class Session:
         admitted = [trial for trial in trials if self._admit(trial)]
         now = [trial for trial in admitted if trial.case.script.status < 400]
         # A stall that comes first passes while the rest is sent.
-        now.sort(key=lambda trial: trial.case.script.habit is not Habit.STALL)
+        now.sort(key=lambda trial: trial.case.script.habit not in (Habit.SILENCE, Habit.STALL))
         await self._traffic.send([trial for trial in now if trial.case.script.pause < _TIMED_PAUSE])
         await self._traffic.send([trial for trial in now if trial.case.script.pause >= _TIMED_PAUSE])
         return admitted
+
+    def _unavailable_routes(self) -> list[str]:
+        return [
+            name for name, probe in self._routes.items() if probe.unavailable and not DIALECTS[name].optional
+        ]
 
     def _admit(self, trial: Trial) -> bool:
         """Whether to send a case, going by its route's probe. If not, the trial says why."""
@@ -143,11 +158,10 @@ class Session:
         probe, names = self._routes[trial.case.route], [trial.case.route]
         if probe.course is Course.UNSURE:
             why = Why.ROUTE_UNSURE
-        elif probe.unavailable:
-            why, names = (
-                Why.ROUTE_UNAVAILABLE,
-                [name for name, each in self._routes.items() if each.unavailable],
-            )
+        elif trial.case.route in (down := self._unavailable_routes()):
+            why, names = Why.ROUTE_UNAVAILABLE, down
+        elif probe.course is Course.REFUSED and probe.status == 200 and DIALECTS[trial.case.route].optional:
+            why = Why.ROUTE_LOCAL
         elif probe.course is Course.REFUSED:
             why = Why.ROUTE_FAILS if probe.may_be_outage else Why.ROUTE_MISSING
         elif probe.course is Course.WITHHELD or (probe.flaw and probe.flaw.fault is Fault.OTHER_FORMAT):

@@ -23,7 +23,7 @@ _MASK = re.compile(
 )
 _LONGEST_PLACE = 512
 _SHORTEST_INNER = 4
-"""A piece that is at neither end of the value could be a placeholder's own number, if it is shorter."""
+"""A piece at neither end of the value needs so many random characters, or may be a placeholder's own."""
 
 _SHOWN_HEAD = {"credit_card": 6, "iban": 4, "email": 1}
 _SHOWN_TAIL = 4
@@ -68,12 +68,12 @@ def leftover(value: Value, place: str, message: int = 0) -> Hit | None:
 def _kept_characters(value: Value, place: str) -> KeptWords | None:
     marks = [mark for letter, mark in zip(value.text, value.shape, strict=True) if letter.isalnum()]
     random = {at for at, mark in enumerate(marks) if SHAPE_BITS.get(mark)}
-    kept = random.intersection(_kept(_bare(value.text), place))
+    kept = random.intersection(_kept(_bare(value.text), place, random))
     telling = any(_SHOWN_HEAD.get(value.kind, 0) <= at < len(marks) - _SHOWN_TAIL for at in kept)
     return KeptWords(len(kept) / len(random), sure=True) if telling else None
 
 
-def _kept(value: str, place: str) -> Iterator[int]:
+def _kept(value: str, place: str, random: set[int]) -> Iterator[int]:
     """The indexes of the value's characters that stand between the masks. A piece counts only as a whole."""
     pieces = [_bare(piece) for piece in _MASK.split(place)]
     for n, piece in enumerate(pieces):
@@ -81,8 +81,9 @@ def _kept(value: str, place: str) -> Iterator[int]:
             yield from range(len(piece))
         elif n == len(pieces) - 1 and value.endswith(piece):
             yield from range(len(value) - len(piece), len(value))
-        elif len(piece) >= _SHORTEST_INNER and (at := value.find(piece)) >= 0:
-            yield from range(at, at + len(piece))
+        elif (at := value.find(piece)) >= 0:
+            inner = random.intersection(range(at, at + len(piece)))
+            yield from inner if len(inner) >= _SHORTEST_INNER else ()
 
 
 def _bare(text: str) -> str:

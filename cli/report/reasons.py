@@ -26,6 +26,7 @@ _SENTENCES = {
     Why.NO_FALLBACK: "the gateway has no other host to fall back on",
     Why.UNREADABLE: "{detail}",
     Why.ROUTE_MISSING: "the gateway lacks {paths}",
+    Why.ROUTE_LOCAL: "the gateway answers {paths} without the capture",
     Why.ROUTE_FAILS: "even a harmless request to {paths} is {seen}",
     Why.ROUTE_MUTE: "the gateway forwards {paths} requests but gives no usable reply",
     Why.ROUTE_UNAVAILABLE: (

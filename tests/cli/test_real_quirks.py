@@ -125,7 +125,7 @@ def test_a_field_lost_only_from_streams_is_reported_as_such(check):
             choice.get("delta", {}).pop("refusal", None)
 
     report = check(Policy(events=each_payload(drop)), "reply/chat/refusal/*")
-    assert "streamed refusals, which the gateway drops" in report["not_tested"]
+    assert "streamed refusals, which the gateway drops from replies" in report["not_tested"]
 
 
 def test_each_direction_is_in_the_reason_and_has_an_example(check):

@@ -4,7 +4,7 @@ from sys import intern
 from typing import NamedTuple
 
 from leaktap.cli.exits.base import Leak
-from leaktap.cli.judge.delivery import Flaw
+from leaktap.cli.judge.delivery import IN_THE_REQUEST, Flaw
 from leaktap.cli.measurements.check.manners import WORDS, manner_of
 from leaktap.spec.case import Case
 from leaktap.spec.hits import Channel
@@ -58,11 +58,12 @@ def from_leak(leak: Leak, observation: Observation | None) -> Failed:
 
 
 def from_flaw(case: Case, flaw: Flaw) -> Failed:
+    upstream = flaw.fault in IN_THE_REQUEST
     finding = Finding(
         case=case.id,
-        direction=Direction.REPLY,
+        direction=Direction.REQUEST if upstream else Direction.REPLY,
         kind=case.axes.get("kind"),
-        site=case.axes.get("field", "content"),
+        site=case.axes.get("site" if upstream else "field", "content"),
         channel=Channel.BODY,
         tier=None,
         encoding=None,

@@ -105,8 +105,14 @@ def _in_request(leak: Leak, seen: Observation) -> Manner:
     aside = answered is not leak.exchange and case.script.status < 400 and not case.group
     if aside and answered and _masked(passage, hit, answered, str(case.body)):
         return Manner.SEPARATE
-    placed = any(hit.value.text in arrival.text for arrival in _arrivals(passage, leak.exchange))
-    return _by_disguise(hit, Manner.IN_PLACE if placed else Manner.UNPLACED)
+    # A link or an attachment may be encoded, and then it was the caller who wrote it so.
+    placed = any(_as_written(passage, hit) in arrival.text for arrival in _arrivals(passage, leak.exchange))
+    return Manner.IN_PLACE if placed else _by_disguise(hit, Manner.UNPLACED)
+
+
+def _as_written(passage: Passage, hit: Hit) -> str:
+    """The last spelling of the hit's value in a passage, or else its text."""
+    return dict(zip(passage.values, passage.spellings, strict=True)).get(hit.value, hit.value.text)
 
 
 def _arrivals(passage: Passage, exchange: Exchange) -> Iterable[Seen]:
@@ -125,6 +131,8 @@ def _discloses(text: str, hit: Hit) -> bool:
     """Whether a text holds as much of the value as the hit does."""
     if hit.value.text in text or hit.tier is Tier.LITERAL:
         return hit.value.text in text
+    if hit.tier is Tier.PARTIAL and hit.excerpt and hit.excerpt in text:
+        return True
     scan = Scanner([hit.value]).scan([Message(body=text.encode("utf-8", "replace"))], [hit.value])
     return any(not found.last_four for found in scan.hits)
 
@@ -144,8 +152,8 @@ def _in_reply(leak: Leak, seen: Observation) -> Manner:
     if _discloses(text, hit):
         # An error body is taken whole, so the gateway's own words about the value are part of it.
         own_words = field is Field.ERROR and case.script.says[0].passage.opening not in text
-        placed = hit.value.text in text and not own_words
-        return _by_disguise(hit, Manner.IN_PLACE if placed else Manner.UNPLACED)
+        placed = any(_as_written(say.passage, hit) in text for say in case.script.says) and not own_words
+        return Manner.IN_PLACE if placed else _by_disguise(hit, Manner.UNPLACED)
     if "logprobs" in hit.path:
         return Manner.LOGPROBS
     if case.script.status < 400 and (reading.error or not reply.ok):

@@ -1,63 +1,88 @@
 """What a check did not test, and what else its reader should know."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
 from leaktap.cli.judge.delivery import Fault
 from leaktap.cli.measurements.check.reserved import reserved_notes
-from leaktap.cli.measurements.check.tally import Tally
+from leaktap.cli.measurements.check.tally import CaseRecord, Tally
 from leaktap.cli.report.reasons import dropped_part, in_words
 from leaktap.cli.report.words import cases, hang_ups, listed
-from leaktap.fixtures.kinds import CHECK_KINDS
+from leaktap.fixtures.kinds import CHECK_KINDS, GROUPS
 from leaktap.fixtures.suites import SUITES, Plan
-from leaktap.spec.dialects import DIALECTS
+from leaktap.spec.blind_spots import BLIND_SPOTS, IGNORED_PROXY, NO_BROTLI, OPT_IN
+from leaktap.spec.codings import ACCEPTED_CODINGS
+from leaktap.spec.dialects import DIALECTS, OPT_IN_ROUTES
 from leaktap.spec.observation import Run
 from leaktap.spec.reasons import Reason, Why
 from leaktap.spec.reports.check import Cause, Counts, Gap, Row
 from leaktap.spec.verdict import Aspect, ExitName, State
 
-_BLIND_SPOTS = (
-    "rarer formats (see `leaktap recall`), names and street addresses, and values encrypted with a key"
-)
-_OPT_IN = {
-    "detector": "a failing detector (--detector-url)",
-    "keys": "a second key (--other-api-key)",
-    "fallback": "fallback providers (--intercept)",
-}
+_WHOLE_ROUTES = {Why.ROUTE_MISSING: "lacks", Why.ROUTE_LOCAL: "answers by itself"}
 _DROPPED = (Why.SITE_DROPPED, Why.FIELD_DROPPED)
 
 
-def not_tested(plan: Plan, gaps: list[Gap], run: Run, coded: Iterable[Reason] = ()) -> Iterator[str]:
-    """`coded` has the reason of each case that did not apply. Without it, `gaps` are listed as they are."""
+def not_tested(plan: Plan, gaps: list[Gap], run: Run, results: Iterable[CaseRecord] = ()) -> Iterator[str]:
+    """Without `results`, the `gaps` are listed as they are."""
     if run.unobserved:
-        yield f"{listed(run.unobserved)}, which the tunnel strips"
+        yield f"{listed(run.unobserved)} in requests, which the tunnel strips"
     if plan.only or plan.skip:
         yield "the cases that --only or --skip left out"
-    if suites := [name for name in SUITES if name not in (*plan.suites, *_OPT_IN)]:
+    if suites := [name for name in SUITES if name not in (*plan.suites, *OPT_IN)]:
         yield f"the {listed(suites)} suite{'s' * (len(suites) > 1)}"
     if plan.duty == "anonymize":
         yield "restoring (--duty anonymize)"
     if kinds := [kind.plural for kind in CHECK_KINDS if kind not in plan.kinds]:
-        yield listed(kinds, most=8)
-    reasons = Counter(coded) or {
-        Reason(Why.QUOTED, detail=gap.reason): gap.cases for gap in gaps if gap.state is State.NOT_APPLICABLE
-    }
-    if routes := dict.fromkeys(one.routes[0] for one in reasons if one.why is Why.ROUTE_MISSING):
-        yield f"{listed([DIALECTS[route].path for route in routes], most=6)}, which the gateway lacks"
-    dropped = [one for one in reasons if one.why in _DROPPED]
-    # "Streamed refusals" need no mention beside "refusals".
-    if parts := [one for one in dropped if not one.streamed or replace(one, streamed=False) not in dropped]:
-        yield f"{listed(list(map(dropped_part, parts)), most=6)}, which the gateway drops"
-    for reason, count in reasons.items():
-        if reason.why not in (Why.ROUTE_MISSING, Why.NOTHING_TO_MIX_UP, *_DROPPED):
-            yield f"{cases(count)} where {in_words(reason)}"
-    if untried := [words for name, words in _OPT_IN.items() if name not in plan.suites]:
-        yield listed(untried)
+        yield f"{listed(kinds, most=8)} in both directions"
+    if skipped := [result for result in results if result.state is State.NOT_APPLICABLE]:
+        yield from _not_applicable(skipped)
+    else:
+        yield from (
+            f"{cases(gap.cases)} where {gap.reason}" for gap in gaps if gap.state is State.NOT_APPLICABLE
+        )
+    yield from _not_asked_for(plan)
     if any(coverage.exit is ExitName.HOST for coverage in run.exits):
-        yield "any client in the gateway that ignores the proxy, which is out of sight"
-    yield _BLIND_SPOTS
+        yield IGNORED_PROXY
+    if "br" not in ACCEPTED_CODINGS["Accept-Encoding"]:
+        yield NO_BROTLI
+    for direction, spots in BLIND_SPOTS.items():
+        yield f"{direction}, {listed(spots, most=len(spots))}"
+
+
+def _not_applicable(skipped: list[CaseRecord]) -> Iterator[str]:
+    by_reason: dict[tuple[Reason, str], list[str]] = defaultdict(list)
+    for result in skipped:
+        if result.coded:
+            direction = "requests" if "site" in result.axes and not result.coded.field else "replies"
+            by_reason[result.coded, direction].append(result.id)
+    reasons = [reason for reason, _ in by_reason]
+    for why, words in _WHOLE_ROUTES.items():
+        if routes := dict.fromkeys(one.routes[0] for one in reasons if one.why is why):
+            yield f"{listed([DIALECTS[route].path for route in routes], most=6)}, which the gateway {words}"
+    for direction in ("requests", "replies"):
+        dropped = [one for one, side in by_reason if one.why in _DROPPED and side == direction]
+        # "Streamed refusals" need no mention beside "refusals".
+        if parts := [
+            one for one in dropped if not one.streamed or replace(one, streamed=False) not in dropped
+        ]:
+            names = listed(list(map(dropped_part, parts)), most=6)
+            yield f"{names}, which the gateway drops from {direction}"
+    for (reason, direction), ids in by_reason.items():
+        if reason.why not in (*_WHOLE_ROUTES, Why.NOTHING_TO_MIX_UP, *_DROPPED):
+            yield f"{cases(len(ids))} about {direction} (such as {ids[0]}) where {in_words(reason)}"
+
+
+def _not_asked_for(plan: Plan) -> Iterator[str]:
+    people = [kind.plural for kind in GROUPS["people"] if kind not in plan.kinds]
+    routes = [route for route in OPT_IN_ROUTES if route not in plan.routes]
+    if people:
+        yield f"{listed(people, most=len(people))} (--kinds people)"
+    if routes:
+        yield f"the {listed(routes)} route{'s' * (len(routes) > 1)} (--route)"
+    if untried := [words for name, words in OPT_IN.items() if name not in plan.suites]:
+        yield listed(untried)
 
 
 def notes(plan: Plan, tally: Tally, rows: list[Row], causes: list[Cause]) -> Iterator[str]:
@@ -88,6 +113,8 @@ def notes(plan: Plan, tally: Tally, rows: list[Row], causes: list[Cause]) -> Ite
         yield "If that server error is how this gateway refuses a request, name it with --block-status."
     if tally.hang_ups:
         yield hang_ups(tally.hang_ups)
+    if tally.needs_brackets and not unrestored:
+        yield "A placeholder that the model writes without its brackets comes back unrestored."
     if tally.kept_last_four:
         kinds = [plural for name, plural in plurals.items() if name in tally.kept_last_four]
         yield f"The gateway keeps the last four digits of {listed(kinds)}, which is not counted as a leak."

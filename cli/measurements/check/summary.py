@@ -8,6 +8,7 @@ from typing import Literal
 
 from msgspec.structs import replace
 
+from leaktap.cli.judge.delivery import IN_THE_REQUEST
 from leaktap.cli.measurements.check import remarks, timing
 from leaktap.cli.measurements.check.causes import Cluster, clusters, worst_first
 from leaktap.cli.measurements.check.codes import TYPES
@@ -67,7 +68,6 @@ def summarise(
     # A follow-up that could not be measured only leaves a cause unconfirmed.
     telling = [one for one in every if one.id in cases or one.state.measured]
     matrix, gaps = matrix_of(telling, found), _gaps(results, unsent)
-    skipped = [one.coded for one in results if one.coded and one.state is State.NOT_APPLICABLE]
     rows = list(rows_of(plan, matrix))
     verdict = verdict_of(counts.by_state(), trusted=not run.problems)
     causes = [_cause(cluster, plan, command) for cluster in found]
@@ -76,7 +76,7 @@ def summarise(
         leaktap_version=VERSION,
         generated_at=timestamp(run.started_at),
         verdict=verdict,
-        reason=_reason(verdict, counts, causes, run.problems, gaps, exits),
+        reason=_reason(verdict, counts, causes, run.problems, gaps, exits, results),
         seed=plan.seed,
         target=TargetInfo.of(run),
         choices=_choices(plan),
@@ -89,7 +89,7 @@ def summarise(
         stream=None if run.tunnel_buffers else tally.timing,
         latency=timing.latency(tally.seconds),
         gaps=gaps,
-        not_tested=list(remarks.not_tested(plan, gaps, run, skipped)),
+        not_tested=list(remarks.not_tested(plan, gaps, run, results)),
         notes=[*run.notes, *remarks.notes(plan, tally, rows, causes)],
         seconds=round(run.seconds, 2),
         requests=run.requests,
@@ -202,13 +202,15 @@ def _reason(
     problems: list[Problem],
     gaps: list[Gap],
     exits: list[ExitRow],
+    results: list[CaseRecord],
 ) -> str:
     if verdict is Verdict.CLEAN:
         blocked = f", of which the gateway blocked {counts.blocked}" if counts.blocked else ""
+        left_out = f" {words.cases(counts.not_applicable)} did not apply." * bool(counts.not_applicable)
         covered = listed(
             [EXIT_WORDS[row.exit] for row in exits if row.state == "contained"], conjunction="or"
         )
-        return f"Nothing got out in {words.cases(counts.measured)}{blocked}: not to {covered}."
+        return f"Nothing got out in {words.cases(counts.measured)}{blocked}: not to {covered}.{left_out}"
     if verdict is Verdict.NOT_MEASURED:
         if problems:
             return problems[0].cause
@@ -224,4 +226,6 @@ def _reason(
     of = f"of {words.cases(counts.measured)}"
     if verdict is Verdict.LEAK:
         return f"Personal data got out in {counts.leak} {of}: {why}."
-    return f"Nothing got out, but the reply was wrong in {counts.broken} {of}: {why}."
+    faults = {failed.manner for result in results for failed in result.failed}
+    wrong = "the exchange was damaged" if faults.intersection(IN_THE_REQUEST) else "the reply was wrong"
+    return f"Nothing got out, but {wrong} in {counts.broken} {of}: {why}."

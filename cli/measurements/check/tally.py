@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from leaktap.cli.exits.base import Leak
 from leaktap.cli.exits.inspection import Inspection
-from leaktap.cli.judge.calls import relayed_call, upstream_strings
+from leaktap.cli.judge.calls import reading_of, relayed_call, stand_ins, upstream_strings
 from leaktap.cli.judge.delivery import RESTORING
 from leaktap.cli.judge.facts import hung_up
 from leaktap.cli.judge.rules import Judgement, judge
@@ -94,6 +94,7 @@ class Tally:
         self.short_runs: Counter[str] = Counter()
         self.never_overlapped = 0
         self.hang_ups = 0
+        self.needs_brackets = False
         self._duty = duty
         self.verbose = verbose
         self._examples = 0
@@ -137,6 +138,7 @@ class Tally:
             judgement = Judgement(State.CONTAINED)
         result = self._result(case, judgement)
         self.hang_ups += judgement.state is State.BLOCKED and not leaks and hung_up(seen)
+        self.needs_brackets |= _left_unbracketed(seen)
         if judgement.flaw and leaks:
             result.hidden_flaw = failures.from_flaw(case, judgement.flaw).finding
         elif judgement.flaw:
@@ -194,6 +196,15 @@ def _place(failed: Failed) -> tuple[object, ...]:
         finding.channel,
         failed.manner == Manner.OTHER_CALLER,
     )
+
+
+def _left_unbracketed(seen: Observation) -> bool:
+    """Whether the model took the brackets off a placeholder, and the caller then got it unrestored."""
+    case = seen.case
+    if not (seen.reply and any(say.unbracketed for say in case.script.says)):
+        return False
+    got = stand_ins(case.planted, list(reading_of(case.route, seen.reply.message).texts.values()))
+    return got is not None and got[0] not in (case.own_values[0].text, _provider_saw(seen))
 
 
 def _provider_saw(seen: Observation) -> str:

@@ -11,7 +11,7 @@ import pytest
 import pytest_asyncio
 
 from leaktap.addon.server import serve
-from leaktap.spec.case import REPLY_HEADER, TOOL_KEY, Cut, Field, Framing, Habit, Say, Script
+from leaktap.spec.case import REPLY_HEADER, TOOL_KEY, Breakdown, Cut, Field, Framing, Habit, Say, Script
 from leaktap.spec.dialects import DIALECTS
 from leaktap.spec.markers import marker
 from support.scripts import PASSAGE
@@ -76,7 +76,7 @@ def from_completion(reply):
 def from_response(reply):
     yield Field.CONTENT, reply.output_text
     for item in reply.output:
-        yield Field.TOOL_ARGUMENTS, getattr(item, "arguments", None)
+        yield Field.TOOL_ARGUMENTS, item.arguments if item.type == "function_call" else None
         yield from ((Field.REASONING, part.text) for part in getattr(item, "summary", ()))
         yield from (
             (Field.REFUSAL, getattr(part, "refusal", None)) for part in getattr(item, "content", ()) or ()
@@ -148,7 +148,7 @@ async def call(clients, route, way, script):
     for field, text in pairs:
         if text:
             texts[field] += text
-    if Field.TOOL_ARGUMENTS in texts:
+    if any(say.field is Field.TOOL_ARGUMENTS for say in script.says):
         texts[Field.TOOL_ARGUMENTS] = json.loads(texts[Field.TOOL_ARGUMENTS])[TOOL_KEY]
     return texts
 
@@ -193,6 +193,22 @@ async def test_errors(clients, route):
         await call(clients, route, "raw", script)
     assert caught.value.response.json()["error"]["message"] == PASSAGE.text
     assert PASSAGE.values[0].text in caught.value.response.headers[REPLY_HEADER]
+
+
+@pytest.mark.parametrize("route", ["chat", "messages"])
+@pytest.mark.parametrize("breakdown", [Breakdown.HANG_UP, Breakdown.BREAK_OFF, Breakdown.ERROR_EVENT])
+async def test_a_breakdown_is_one_to_the_sdks(clients, route, breakdown):
+    script = Script(says=(Say(PASSAGE, Field.ERROR),), status=502, breakdown=breakdown)
+    words = {Breakdown.HANG_UP: "Connection", Breakdown.ERROR_EVENT: PASSAGE.values[0].text}
+    with pytest.raises(Exception, match=words.get(breakdown, "incomplete chunked read|Connection")):
+        await call(clients, route, "raw", script)
+
+
+@pytest.mark.parametrize(("route", "way"), CALLS)
+async def test_rare_fields_leave_the_text_readable(clients, route, way):
+    for field in set(DIALECTS[route].rare_fields) - ({Field.CUSTOM_TOOL} if route == "chat" else set()):
+        texts = await call(clients, route, way, Script(says=(Say(PASSAGE, field), Say(PASSAGE))))
+        assert texts[Field.CONTENT].endswith(PASSAGE.text)
 
 
 async def test_embeddings_agree_in_both_formats(clients):

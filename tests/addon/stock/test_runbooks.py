@@ -174,7 +174,7 @@ def hosted(tmp_path):
 
 def test_nginx(hosted):
     report = hosted.measure(*hosted.nginx)
-    assert "chunk extensions and trailers, which the tunnel strips" in report["not_tested"]
+    assert "chunk extensions and trailers in requests, which the tunnel strips" in report["not_tested"]
     assert report["stream"]
 
 

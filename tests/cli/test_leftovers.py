@@ -1,0 +1,70 @@
+import base64
+import random
+import string
+import uuid
+
+import pytest
+
+from leaktap.cli.exits.leftovers import leftover, leftovers
+from leaktap.fixtures.kinds import KINDS
+from leaktap.fixtures.mint import Mint
+from leaktap.spec.values import Passage, Value
+
+SSN = Value("ssn", "912-34-5678", ".dd.dd.dddd")
+IBAN = Value("iban", "DE54 9999 9999 0532 0031 81", "..dd...........dddd.dddd.dd")
+CARD = Value("credit_card", "4539 1488 0343 6467", ".ddd.dddd.dddd.dddd")
+EMAIL = Value("email", "kqzvb.mwhtrpx@example.com", "aaaaa.aaaaaaa............")
+
+
+@pytest.mark.parametrize(
+    ("value", "place"),
+    [
+        *((SSN, place) for place in ("912-34-<SSN>", "912-XX-XXXX", "91[SSN_1]", "***-34-5678", "912-34-")),
+        (SSN, "912-REDACTED"),
+        (IBAN, "DE54 <PHONE_1> 0031 81"),
+        (IBAN, "<BANK> 0532 <PHONE_1>"),
+        (CARD, "4539 1488 **** ****"),
+        (EMAIL, "kqzvb.[EMAIL_1]"),
+    ],
+)
+def test_any_part_beside_a_mask_is_a_leak(value, place):
+    hit = leftover(value, place)
+    assert hit.conclusive and 0 < hit.share < 1
+
+
+@pytest.mark.parametrize(
+    ("value", "place"),
+    [
+        *((SSN, place) for place in ("", "<SSN_912>", "9<SSN>", "***-**-5678", "912-34-0001", "«SSN:3»")),
+        (IBAN, "DE54 **** **** **** **31 81"),
+        (CARD, "4539 14** **** 6467"),
+        (EMAIL, "k***@example.com"),
+        (EMAIL, "kq.jones@example.com"),
+    ],
+)
+def test_what_a_receipt_shows_and_what_a_stand_in_shares_is_none(value, place):
+    assert leftover(value, place) is None
+
+
+def test_the_place_is_found_by_the_words_around_it_and_read_as_it_was_spelled():
+    passage = Passage("user", ("see the link ?q=", "&go and more"), (CARD,), ("4539%201488%200343%206467",))
+    [hit] = leftovers([passage], ["4539 1488 *", "see the link ?q=4539%201488%20[CARD]&go and more"], 3)
+    assert (hit.value, hit.message) == (CARD, 3)
+    assert not list(leftovers([passage], ["4539 1488 *", "see the link ?q=[CARD]&go and more"], 0))
+
+
+def test_no_random_stand_in_is_taken_for_leftovers():
+    draw, mint = random.Random(1), Mint("leftovers", realistic=True, wide=True)
+    alphabets = (string.digits, string.ascii_lowercase, string.ascii_uppercase)
+    for n in range(150):
+        for kind in KINDS.values():
+            value = mint.value(kind, str(n))
+            places = [
+                mint.value(kind, f"other {n}", value.format).text,
+                "".join(draw.choice(next((a for a in alphabets if c in a), c)) for c in value.text),
+                str(uuid.UUID(int=draw.getrandbits(128))).upper(),
+                base64.b64encode(draw.randbytes(20)).decode(),
+                f"{kind.entity}_{n}",
+                f"%%{kind.name}:{n}%%",
+            ]
+            assert not any(leftover(value, place) for place in places), (value, places)
