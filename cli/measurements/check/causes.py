@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from leaktap.cli.judge.delivery import RESTORING
-from leaktap.cli.measurements.check import naming, scopes, sentences
+from leaktap.cli.measurements.check import naming, rates, scopes, sentences
 from leaktap.cli.measurements.check.conditions import PLACE_AXIS
 from leaktap.cli.measurements.check.diagnosis import Diagnosis, FaultRule, Instance, fails_like
 from leaktap.cli.measurements.check.experiments import Lab
@@ -15,7 +15,7 @@ from leaktap.cli.measurements.check.scopes import Scope
 from leaktap.cli.measurements.check.sentences import Assertion
 from leaktap.cli.measurements.check.tally import CaseRecord
 from leaktap.fixtures.kinds import Kind
-from leaktap.spec.reports.check import SEVERITIES, Severity
+from leaktap.spec.reports.check import SEVERITIES, Rate, Severity
 from leaktap.spec.verdict import Aspect, State
 
 Member = tuple[CaseRecord, Failed]
@@ -77,7 +77,22 @@ def clusters(
     naming.join_symptoms(by_code)
     complete = bool(lab and not lab.narrowed) and all(one.state is not State.NOT_MEASURED for one in results)
     found = [_cluster(code, rules, diagnoses, kinds, complete) for code, rules in by_code.items()]
+    for diagnosis in diagnoses.values():
+        found += [_rate_cluster(rate, missed, kinds) for rate, missed in diagnosis.guesses.rates() if missed]
     return worst_first(found)
+
+
+def _rate_cluster(rate: Rate, missed: list[CaseRecord], kinds: Mapping[str, Kind]) -> Cluster:
+    return Cluster(
+        aspect=rate.aspect,
+        summary=rates.in_words(rate, kinds[rate.kind]),
+        scope={"kind": [rate.kind]},
+        members=[(one, failed) for one in missed for failed in one.failed if failed.aspect is rate.aspect],
+        failed=rate.missed,
+        tried=rate.tried,
+        code="missed-by-model",
+        confirmed=rate.missed > 1,
+    )
 
 
 def worst_first(found: Iterable[Cluster]) -> list[Cluster]:

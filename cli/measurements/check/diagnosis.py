@@ -13,7 +13,7 @@ from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from leaktap.cli.measurements.check import conditions
+from leaktap.cli.measurements.check import conditions, rates
 from leaktap.cli.measurements.check.conditions import PLACE_AXIS, Conditions, Special, of_point, special
 from leaktap.cli.measurements.check.experiments import MOST_CASES, Experiment, Lab, is_follow_up
 from leaktap.cli.measurements.check.failures import Failed
@@ -23,7 +23,7 @@ from leaktap.fixtures.suites.base import Point
 from leaktap.spec.case import Case
 from leaktap.spec.verdict import Aspect
 
-_REPEATS, REPEATS_IF_IN_DOUBT = 2, 5
+_REPEATS, _REPEATS_IF_IN_DOUBT = 2, 5
 _ENOUGH_FAILURES = 5
 """So many failures without a pass need no repeat to show that they are no chance."""
 
@@ -96,7 +96,9 @@ class Diagnosis:
 
     def __init__(self, aspect: Aspect, records: Iterable[CaseRecord], lab: Lab | None) -> None:
         self.aspect = aspect
-        self.records = list(records)
+        records = list(records)
+        self.guesses = rates.Guesses(aspect, records, lab.plan.kinds if lab else ())
+        self.records = [record for record in records if record.id not in self.guesses.missed]
         self.failures = [
             Instance.of(record, aspect, failed)
             for record in self.records
@@ -122,7 +124,7 @@ class Diagnosis:
         """Every failure of a planned case is a member of one rule, and a follow-up's of at most one."""
         rules = self._find()
         if not all(rule.steady for rule in rules):
-            self._repeats = REPEATS_IF_IN_DOUBT
+            self._repeats = _REPEATS_IF_IN_DOUBT
             rules = self._find()
         rules.sort(key=lambda rule: not rule.steady)
         for failure in self.failures:
@@ -167,7 +169,7 @@ class Diagnosis:
         rule = FaultRule(self.aspect, failure, failure.special)
         # One place that is repeated and varied speaks for the other places, and so on.
         first = not rule.needs or rule.main_axes not in [other.main_axes for other in earlier if other.steady]
-        if first or self._repeats == REPEATS_IF_IN_DOUBT:
+        if first or self._is_guessed(failure) or self._repeats == _REPEATS_IF_IN_DOUBT:
             recurs = self._recurs(rule, Experiment(point, spelling))
             rule.steady, rule.confirmed = recurs is not False, recurs is True
         if not rule.steady:
@@ -175,6 +177,9 @@ class Diagnosis:
         elif first:
             self._vary(lab, rule, point, spelling)
         return rule
+
+    def _is_guessed(self, failure: Instance) -> bool:
+        return failure.conditions.get("kind") in self.guesses.kinds
 
     def _format(self, failure: Instance, point: Point) -> str:
         """The format that experiments keep, lest a value that is spelt another way be taken for a cure."""
@@ -187,6 +192,8 @@ class Diagnosis:
         record = self._lab.outcome(experiment) if self._lab else None
         if record is None:
             return None
+        if record.id in self.guesses.missed:
+            return True
         if failed := fails_like(record, self.aspect, manner):
             return Instance.of(record, self.aspect, failed)
         return not record.state_of(self.aspect).measured
@@ -245,7 +252,7 @@ class Diagnosis:
         if len(known) >= _ENOUGH_FAILURES and all(known):
             return True
         outcomes = []
-        for repeat in range(1, self._repeats + 1):
+        for repeat in range(1, 1 + (rates.REPEATS if self._is_guessed(rule.smallest) else self._repeats)):
             outcomes.append(self._try(experiment._replace(repeat=repeat), rule.manner))
             if outcomes[-1] is False:
                 return False
