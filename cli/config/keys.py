@@ -101,9 +101,13 @@ TABLES: dict[str, dict[str, Key]] = {
         "thorough": Key(SWITCH, "thorough"),
         "iterations": Key(WHOLE, "iterations"),
         "seed": Key(NAME, "seed"),
+        "fail_severity": Key(TEXT, "fail_severity"),
+        "sarif": Key(PATH, "sarif"),
+        "repro_dir": Key(PATH, "repro_dir"),
     },
     "target": {
         "base_url": Key(TEXT, "target_base_url"),
+        "python": Key(TEXT, "target_python"),
         "model": Key(TEXT, "target_model"),
         "headers": Key(PAIRS),
         "routes": Key(TEXTS, "route"),
