@@ -2,11 +2,11 @@
 
 import asyncio
 import socket
+import warnings
 from contextlib import suppress
 from typing import Any, Protocol
 
 from mitmproxy import connection, http
-from mitmproxy.master import Master
 from mitmproxy.options import Options
 from mitmproxy.proxy import commands, events, layer
 from mitmproxy.proxy.layers.http._hooks import (
@@ -21,6 +21,10 @@ from mitmproxy.proxy.mode_specs import ProxyMode
 
 from leaktap.spec.errors import LeaktapError
 from leaktap.spec.limits import MAX_BODY_BYTES
+
+# Libraries that the stock addons import warn of their own deprecations, which a user's tests may make fatal.
+with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+    from mitmproxy.master import Master
 
 __all__ = [
     "CaptureLayer",
