@@ -145,3 +145,10 @@ def test_a_run_that_was_not_measured_is_a_failed_invocation(tmp_path):
     [invocation] = json.loads((tmp_path / "out.sarif").read_text())["runs"][0]["invocations"]
     assert not invocation["executionSuccessful"]
     assert invocation["toolExecutionNotifications"]
+
+
+def test_the_manual_lists_every_code():
+    manual = (Path(__file__).parents[3] / "runbooks" / "causes.md").read_text()
+    assert [
+        code for code, each in TYPES.items() if f"| `{code}` | {each.title} | {each.cwe} |" not in manual
+    ] == []
