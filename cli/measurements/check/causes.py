@@ -5,11 +5,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from leaktap.cli.judge.delivery import RESTORING
-from leaktap.cli.measurements.check import naming, rates, scopes, sentences
+from leaktap.cli.measurements.check import naming, places, rates, scopes, sentences
 from leaktap.cli.measurements.check.conditions import PLACE_AXIS
-from leaktap.cli.measurements.check.diagnosis import Diagnosis, FaultRule, Instance, fails_like
+from leaktap.cli.measurements.check.diagnosis import Diagnosis
 from leaktap.cli.measurements.check.experiments import Lab
 from leaktap.cli.measurements.check.failures import Failed
+from leaktap.cli.measurements.check.fault_rules import FaultRule, Instance, fails_like
 from leaktap.cli.measurements.check.manners import UNTOUCHED, Manner
 from leaktap.cli.measurements.check.scopes import Scope
 from leaktap.cli.measurements.check.sentences import Assertion
@@ -58,7 +59,7 @@ class Cluster:
             weak |= failed.manner == Manner.OTHER_CALLER and "caller" not in record.axes
             seen = Instance.of(record, failed.aspect, failed)
             special = seen.special - {("stream", "streamed")}
-            aside = naming.place_code(failed.aspect, seen.conditions) not in naming.IN_CONVERSATION
+            aside = places.place_code(failed.aspect, seen.conditions) not in places.IN_CONVERSATION
             return failed.aspect is not self.aspect, aside, weak, len(special), record.id.count("/")
 
         return min(self.members, key=plainness)
@@ -161,19 +162,23 @@ def _claim(
             passing.append(seen.conditions)
     groups: dict[frozenset[tuple[str, str]], list[Instance]] = defaultdict(list)
     for rule in rules:
-        groups[frozenset() if code == "intermittent" else rule.needs] += rule.members
+        # Which kind stands beside a value is said only if others that were tried there pass.
+        needs = frozenset(one for one in rule.needs if one[0] != "partner" and code != "intermittent")
+        groups[needs] += rule.members
     found = []
     for needs, group in groups.items():
         cases = [one.conditions for one in group]
-        scope = {axis: [value] for axis, value in sorted(needs) if axis != "partner"}
+        scope = {axis: [value] for axis, value in sorted(needs)}
         scope |= {} if complete else _as_far_as_tried(aspect, cases, relevant)
         by_chance = manner == Manner.OTHER_CALLER or (
             code == "intermittent" and len(group) < _ENOUGH_TO_NARROW
         )
         found.append(scope if by_chance else scopes.narrowed(scope, cases, passing))
     found = scopes.merged(scopes.merged(found))
-    if len(found) > _MOST_SCOPES:
-        found = [scopes.narrowed(scopes.around_all(found), [one.conditions for one in members], passing)]
+    if len(found) > 1:
+        wider = scopes.narrowed(scopes.around_all(found), [one.conditions for one in members], passing)
+        exact = not any(scopes.holds(wider, case) for case in passing)
+        found = [wider] if exact or len(found) > _MOST_SCOPES else found
     failed_within, passed_within = (
         sum(any(scopes.holds(scope, case) for scope in found) for case in cases)
         for cases in (failing.values(), passing)
@@ -203,7 +208,7 @@ def _overlapped(record: CaseRecord) -> bool:
 def _as_far_as_tried(
     aspect: Aspect, cases: Sequence[Mapping[str, str]], relevant: Sequence[Instance]
 ) -> Scope:
-    """In a narrowed run, a claim names the one kind or place that was tried, lest it seem to speak of all."""
-    axes = ("kind", PLACE_AXIS[aspect]) if aspect is not Aspect.DELIVERY else ()
+    """A narrowed run names the one kind, place or mode that it tried, lest it seem to speak of all."""
+    axes = ("kind", PLACE_AXIS[aspect], "stream") if aspect is not Aspect.DELIVERY else ()
     tried = {axis: scopes.values_of(axis, [*cases, *(seen.conditions for seen in relevant)]) for axis in axes}
     return {axis: values for axis, values in tried.items() if len(values) == 1}

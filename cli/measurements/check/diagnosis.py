@@ -10,85 +10,25 @@ experiment that has not run leaves its rule unconfirmed, and is guessed from the
 """
 
 from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass, field
-from typing import NamedTuple
 
-from leaktap.cli.measurements.check import conditions, rates
-from leaktap.cli.measurements.check.conditions import PLACE_AXIS, Conditions, Special, of_point, special
+from leaktap.cli.measurements.check import rates
+from leaktap.cli.measurements.check.conditions import PLACE_AXIS, Special, of_point
 from leaktap.cli.measurements.check.experiments import MOST_CASES, Experiment, Lab, is_follow_up
-from leaktap.cli.measurements.check.failures import Failed
+from leaktap.cli.measurements.check.fault_rules import FaultRule, Instance, fails_like
 from leaktap.cli.measurements.check.manners import Manner, explains
+from leaktap.cli.measurements.check.naming import code_of
 from leaktap.cli.measurements.check.tally import CaseRecord
 from leaktap.fixtures.suites.base import Point
 from leaktap.spec.case import Case
 from leaktap.spec.verdict import Aspect
 
 _REPEATS, _REPEATS_IF_IN_DOUBT = 2, 5
+_MODES = (("stream", "streamed"), ("prompt", "personal"))
 _ENOUGH_FAILURES = 5
 """So many failures without a pass need no repeat to show that they are no chance."""
 
 _MOST_VARIATIONS = 5
 """Of places, routes and formats. Every kind is tried."""
-
-
-class Instance(NamedTuple):
-    """One aspect of one case, with the failure that was seen there, if any."""
-
-    record: CaseRecord
-    failed: Failed | None
-    conditions: Conditions
-    special: Special
-
-    @classmethod
-    def of(cls, record: CaseRecord, aspect: Aspect, failed: Failed | None = None) -> "Instance":
-        found = conditions.of_record(record, aspect, failed)
-        return cls(record, failed, found, special(found))
-
-    @property
-    def manner(self) -> str:
-        return self.failed.manner if self.failed else ""
-
-
-@dataclass(eq=False)
-class FaultRule:
-    """Cases with the conditions of `smallest` fail as it does, unless they have a `spared` one.
-
-    `limits` names the axes on which the fault spares enough to be worth saying. A rule is `steady` unless
-    its smallest case passed when it was repeated.
-    """
-
-    aspect: Aspect
-    smallest: Instance
-    needs: Special
-    spared: set[tuple[str, str]] = field(default_factory=set)
-    limits: set[str] = field(default_factory=set)
-    steady: bool = True
-    confirmed: bool = False
-    members: list[Instance] = field(default_factory=list)
-
-    @property
-    def manner(self) -> str:
-        return self.smallest.manner
-
-    @property
-    def main_axes(self) -> set[str]:
-        axes = {axis for axis, _ in self.needs}
-        return axes - {"route", "stream", "prompt"} or axes
-
-    def covers(self, failure: Instance) -> bool:
-        return (
-            self.needs <= failure.special
-            and explains(self.manner, failure.manner)
-            and self.spared.isdisjoint(failure.conditions.items())
-        )
-
-
-def fails_like(record: CaseRecord, aspect: Aspect, manner: str) -> Failed | None:
-    """The record's failure that one fault may have in common with a failure in this manner."""
-    for failed in record.failed:
-        if failed.aspect is aspect and (explains(manner, failed.manner) or explains(failed.manner, manner)):
-            return failed
-    return None
 
 
 class Diagnosis:
@@ -109,6 +49,8 @@ class Diagnosis:
             Instance.of(record, aspect) for record in self.records if self.failures and self._tests(record)
         ]
         self._kinds = {one.conditions["kind"] for one in self.failures if "kind" in one.conditions}
+        self._shared = frozenset(one for one in _MODES if all(one in seen.special for seen in self.measured))
+        """A mode that every case ran in explains nothing."""
         self._lab = lab
         self._repeats = _REPEATS
 
@@ -166,9 +108,9 @@ class Diagnosis:
         point, failure, settled = self._shrink(lab, point, failure, spelling)
         if not settled:
             return self._guess(failure)
-        rule = FaultRule(self.aspect, failure, failure.special)
+        rule = FaultRule(self.aspect, failure, failure.special - self._shared)
         # One place that is repeated and varied speaks for the other places, and so on.
-        first = not rule.needs or rule.main_axes not in [other.main_axes for other in earlier if other.steady]
+        first = not rule.needs or code_of(rule) not in [code_of(other) for other in earlier if other.steady]
         if first or self._is_guessed(failure) or self._repeats == _REPEATS_IF_IN_DOUBT:
             recurs = self._recurs(rule, Experiment(point, spelling))
             rule.steady, rule.confirmed = recurs is not False, recurs is True
@@ -235,8 +177,8 @@ class Diagnosis:
 
     def _needed(self, failure: Instance, kind: str | None = None) -> Special:
         """The failure's conditions, less those that other failures lack and that no pass shows to matter."""
-        needs = failure.special
-        for condition in sorted(failure.special):
+        needs = failure.special - self._shared
+        for condition in sorted(needs):
             others = [
                 (seen, fails)
                 for seen, fails in self._outcomes_with(needs - {condition}, failure.manner)

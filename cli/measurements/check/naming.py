@@ -4,14 +4,12 @@ from collections import Counter
 from collections.abc import Sequence
 
 from leaktap.cli.measurements.check.codes import FLAW_CODES
-from leaktap.cli.measurements.check.conditions import PLACE_AXIS, Conditions
-from leaktap.cli.measurements.check.diagnosis import FaultRule, Instance
+from leaktap.cli.measurements.check.conditions import PLACE_AXIS
+from leaktap.cli.measurements.check.fault_rules import FaultRule, Instance
 from leaktap.cli.measurements.check.manners import Manner
+from leaktap.cli.measurements.check.places import BESIDE_THE_REPLY, IN_CONVERSATION, one_reason, place_code
 from leaktap.fixtures.carriers import EVERY_SURROUNDING, RESENT
-from leaktap.fixtures.shapes import in_conversation
-from leaktap.fixtures.sites import HEADERS, SITES
-from leaktap.spec.case import Field
-from leaktap.spec.dialects import DIALECTS
+from leaktap.fixtures.sites import SITES
 from leaktap.spec.reports.check import Severity
 from leaktap.spec.verdict import Aspect
 
@@ -30,37 +28,15 @@ _BY_MANNER: dict[str, str] = {
 _BAD_MASKS: dict[str, str] = {Manner.PARTIAL: "partial-mask", Manner.ENCODED: "reversible-mask"}
 """These manners name the fault only if it needs no condition. Otherwise they are what a miss leaves."""
 
-_BESIDE_THE_REPLY: dict[str, str] = {Field.ERROR: "relayed-error", Field.HEADER: "relayed-headers"}
 _POSITIONS = {
     "late": "missed-in-long-text",
     "very-late": "missed-in-long-text",
     "end": "unscanned-tail",
     "at-length": "unscanned-tail",
 }
-_PROMPT_KEYS = {"system", "instructions", "systemInstruction", "suffix"}
-"""Keys that belong to the conversation, although a route's smallest request lacks them."""
-
-IN_CONVERSATION = ("unscanned-messages", "unscanned-reply-field")
-"""The codes of the places that hold what users and the model say."""
 
 _LONG_TEXT = 4096
 _FEW = 3
-
-
-def place_code(aspect: Aspect, conditions: Conditions) -> str:
-    """The code of a fault that leaves this place alone."""
-    place, route = conditions[PLACE_AXIS[aspect]], conditions.get("route", "")
-    if aspect is not Aspect.REQUEST:
-        return _BESIDE_THE_REPLY.get(place, "unscanned-reply-field")
-    if place.startswith("$.") and not in_conversation(place):
-        return "unscanned-settings"
-    if place not in SITES or route not in SITES[place].routes:
-        return "unscanned-messages"
-    keys = SITES[place].routes[route]("question", "0").keys()
-    if HEADERS in keys:
-        return "forwarded-headers"
-    conversation = _PROMPT_KEYS | DIALECTS[route].ask("question", False).keys()
-    return "unscanned-messages" if keys & conversation else "unscanned-settings"
 
 
 def _surrounding_codes(name: str) -> list[str]:
@@ -87,7 +63,7 @@ def _by_condition(rule: FaultRule) -> str:
     candidates = (
         ("detector" in needs, "fails-open"),
         (
-            rule.aspect is Aspect.REPLY and needs.get(place) in _BESIDE_THE_REPLY,
+            rule.aspect is Aspect.REPLY and needs.get(place) in BESIDE_THE_REPLY,
             place_code(rule.aspect, found),
         ),
         ("key" in needs, "unguarded-key"),
@@ -134,7 +110,8 @@ def codes_of(rules: Sequence[FaultRule], measured: Sequence[Instance]) -> dict[F
     codes = {rule: code_of(rule) for rule in rules}
     for rule in _by_chance(codes):
         codes[rule] = "intermittent"
-    if "unscanned-messages" in codes.values() and _picks_fields(codes, measured):
+    by_place = [rule for rule, code in codes.items() if code in ("unscanned-messages", "unscanned-settings")]
+    if len({codes[rule] for rule in by_place}) > 1 and one_reason(by_place, measured):
         codes |= {rule: "unscanned-messages" for rule, code in codes.items() if code == "unscanned-settings"}
     return codes
 
@@ -169,21 +146,6 @@ def _by_chance(codes: dict[FaultRule, str]) -> list[FaultRule]:
     # A race that always needs the same condition is named after that condition.
     one_condition = len({codes[rule] for rule in unsteady}) == 1 and all(rule.needs for rule in unsteady)
     return [] if one_condition and sum(len(rule.members) for rule in unsteady) >= _FEW else unsteady
-
-
-def _picks_fields(codes: dict[FaultRule, str], measured: Sequence[Instance]) -> bool:
-    """Whether most settings leak. Then the gateway masks a list of fields, which is one fault."""
-    leaking = {
-        one.conditions["site"]
-        for rule in codes
-        if codes[rule] == "unscanned-settings"
-        for one in rule.members
-    }
-    if not leaking:
-        return False
-    sites = {seen.conditions["site"]: seen.conditions for seen in measured}
-    settings = [site for site in sites if place_code(Aspect.REQUEST, sites[site]) == "unscanned-settings"]
-    return len(leaking) > 0.75 * len(settings) >= _FEW
 
 
 def severity_of(rule: FaultRule, code: str) -> Severity:

@@ -106,9 +106,9 @@ def test_rescoring_finds_the_follow_ups_and_the_same_causes(two_faults):
     again = json.loads((folder / "again.json").read_text())
     assert report["follow_ups"]
     assert (again["causes"], again["follow_ups"]) == (report["causes"], report["follow_ups"])
-    assert [(cause["code"], cause["severity"]) for cause in report["causes"]] == [
-        ("unscanned-messages", "high"),
-        ("unscanned-settings", "medium"),
+    assert [(cause["code"], cause["severity"], cause["confirmed"]) for cause in report["causes"]] == [
+        ("unscanned-messages", "high", True),
+        ("unscanned-settings", "medium", True),
     ]
     assert leaktap("validate", folder / "again.json").code == 0
 

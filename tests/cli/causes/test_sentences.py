@@ -190,3 +190,30 @@ def test_follow_ups_stay_within_what_was_selected(benches):
     follow_ups = [record for record in records if experiments.is_follow_up(record.id)]
     assert follow_ups
     assert {(record.axes["route"], record.axes["kind"]) for record in follow_ups} == {("chat", "email")}
+
+
+@pytest.mark.parametrize(
+    ("sites", "codes"),
+    [
+        ({"object-key", "argument-key"}, ["unscanned-messages"]),
+        (set(SITES) - {"user", "header", "cookie"}, ["unscanned-messages"]),
+        ({"system", "tool-enum"}, ["unscanned-messages", "unscanned-settings"]),
+    ],
+)
+def test_places_are_one_cause_only_if_they_have_one_reason(sites, codes, benches):
+    found, _ = benches["request"].check(lambda case: case["site"] in sites)
+    assert [cause.code for cause in found if cause.code != "forwarded-headers"] == codes
+
+
+def test_a_few_cases_named_one_by_one_are_not_blamed_on_what_all_of_them_share():
+    only = tuple(
+        f"request/chat/{site}/{kind}" for site in ("user", "tool-arguments") for kind in ("email", "ssn")
+    )
+    found, records = Bench(Aspect.REQUEST, only=only).check(
+        lambda case: case["kind"] == "ssn" or case["site"] != "user"
+    )
+    assert len(records) == 4
+    assert [(cause.code, cause.confirmed) for cause in found] == [
+        ("undetected-kind", False),
+        ("unscanned-messages", False),
+    ]
