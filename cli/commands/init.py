@@ -3,6 +3,7 @@
 import os
 import shlex
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qsl, urlencode
@@ -14,7 +15,7 @@ from leaktap.cli import views
 from leaktap.cli.config.file import parse
 from leaktap.cli.config.keys import SECRET, TABLES, TOP
 from leaktap.cli.config.option import FILE_NAME
-from leaktap.cli.config.starter import choices, names, paths, starter_text
+from leaktap.cli.config.starter import choices, names, paths, routes_of, starter_text
 from leaktap.cli.config.survey import Survey, survey_plan
 from leaktap.cli.config.writing import Setting
 from leaktap.cli.driver.settings import Target
@@ -58,7 +59,7 @@ def command(config: Path, **options: Any) -> int:
     ensure_writable(config)
     outputs.prepare(options)
     plan = survey_plan(options["seed"], options["values"] == "realistic")
-    checked = run_check(settings, plan, gateway=gateway_from(options, settings))
+    checked = run_check(replace(settings, find_routes=True), plan, gateway=gateway_from(options, settings))
     views.write(options, checked.report)
     survey = Survey.of(checked.report)
     if checked.problems or "chat" not in survey.routes:
@@ -68,7 +69,10 @@ def command(config: Path, **options: Any) -> int:
         )
 
     made, notes = list(choices(survey)), list(_left_out(settings.target, options))
-    text = starter_text(made, _given(options, settings.target, config), notes)
+    given, (moved, offer) = _given(options, settings.target, config), routes_of(survey)
+    if moved:
+        given["target"]["routes"] = moved
+    text = starter_text(made, given, notes, [offer])
     parse(text, config)
     with config.open("x", encoding="utf-8") as file:
         file.write(text)
@@ -91,6 +95,8 @@ def command(config: Path, **options: Any) -> int:
 def _found(survey: Survey) -> Iterator[tuple[str, str]]:
     lacks = f" It lacks {paths(survey.absent)}." if survey.absent else ""
     yield "Routes", f"{paths(survey.routes)}.{lacks}"
+    if survey.addresses:
+        yield "Also found", listed([f"{name} at {path}" for name, path in survey.addresses.items()], most=4)
     for label, kinds in (
         ("Masks", survey.masked),
         ("Blocks", survey.blocked),

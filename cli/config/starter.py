@@ -8,7 +8,7 @@ from leaktap.cli.config.survey import Survey
 from leaktap.cli.config.writing import Setting, comment, setting, switched_off
 from leaktap.cli.report.words import listed
 from leaktap.fixtures.kinds import CHECK_KINDS, Kind
-from leaktap.spec.dialects import DIALECTS
+from leaktap.spec.dialects import DIALECTS, OPT_IN_ROUTES
 
 Settings = Mapping[str, Mapping[str, Setting]]
 """By table and key."""
@@ -92,17 +92,34 @@ def choices(survey: Survey) -> Iterator[Choice]:
         yield Choice("skip", [f"*/{route}/*" for route in survey.unmeasured], why, narrows=True)
 
 
-def starter_text(made: Sequence[Choice], given: Settings, notes: Sequence[str] = ()) -> str:
-    """`given` has what the command line said, which an offer never repeats."""
+def routes_of(survey: Survey) -> tuple[list[str], Offer]:
+    """The routes to set, since every check tries them, and the offer of those that are opt-in."""
+    words = {name: f"{name}={address}" for name, address in survey.addresses.items()}
+    moved = [word for name, word in words.items() if name not in OPT_IN_ROUTES]
+    more = [word for word in words.values() if word not in moved]
+    why = (
+        "Test the other APIs that it has." if more else "Test more APIs. NAME=URL gives one its own address."
+    )
+    if moved:
+        return moved, Offer("target", f"{why} Add to routes: {', '.join(more or OPT_IN_ROUTES)}", {})
+    return moved, Offer("target", why, {"routes": more or list(OPT_IN_ROUTES)})
+
+
+def starter_text(
+    made: Sequence[Choice], given: Settings, notes: Sequence[str] = (), offers: Sequence[Offer] = ()
+) -> str:
+    """`given` has what the command line said, which an offer never repeats. `offers` join the usual ones."""
     blocks = ["\n".join(map(comment, (*_HEAD, *notes)))]
     for table in TABLES:
         mine = given.get(table, {})
         parts = [f"{comment(one.why)}\n{setting(one.key, one.value)}" for one in made if table == TOP]
         parts += ["\n".join(setting(*pair) for pair in mine.items())] if mine else []
-        for offer in OFFERS:
+        for offer in (*offers, *OFFERS):
             lines = "\n".join(setting(*pair) for pair in offer.settings.items() if pair[0] not in mine)
             if offer.table == table and lines:
                 parts.append(f"{comment(offer.why)}\n{switched_off(lines)}")
+            elif offer.table == table and not offer.settings:
+                parts.append(comment(offer.why))
         if parts:
             blocks.append(f"[{table}]\n" * (table != TOP) + "\n\n".join(parts))
     return "\n\n".join(blocks) + "\n"

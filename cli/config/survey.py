@@ -1,6 +1,6 @@
 """What a gateway promises, going by its plainest cases: its routes, its kinds, and what it does to them."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from leaktap.cli.config.acceptance import USUAL_EXITS
 from leaktap.fixtures.kinds import KINDS, Kind
@@ -40,6 +40,8 @@ class Survey:
     routes: list[str]
     absent: list[str]
     unmeasured: list[str]
+    addresses: dict[str, str] = field(default_factory=dict)
+    """The routes that were found away from the base URL, or that a check tries only on request."""
 
     @property
     def known(self) -> list[Kind]:
@@ -75,4 +77,5 @@ class Survey:
             routes=working,
             absent=absent,
             unmeasured=[route for route in by_route if route not in (*working, *absent)],
+            addresses=report.target.routes,
         )

@@ -53,18 +53,17 @@ async def reach(traffic: Traffic, route: str, upstream: str) -> None:
     raise Stop(cause, fix, controls.quote(miss.reply, target))
 
 
-async def find_routes(traffic: Traffic) -> list[str]:
-    """The values of `--route` that a check of this gateway could add. Its routing must have been proved."""
-    target, found = traffic.client.target, []
+async def find_routes(traffic: Traffic) -> None:
+    """Add to the client's target each route that is at a usual address and reaches the capture."""
+    client = traffic.client
     for route in ("messages", *OPT_IN_ROUTES):
-        paths = likely_paths(DIALECTS[route], target.url, any_vendor=False)
+        before, dialect = client.target, DIALECTS[route]
+        paths = likely_paths(dialect, before.url, any_vendor=False)
         if route not in OPT_IN_ROUTES:
             # Every check tries it at the gateway's own base URL.
-            paths = [path for path in paths if f"/{DIALECTS[route].vendor}/" in path]
-        if paths and route not in dict(target.routes) and not await _search(traffic, route, paths):
-            found.append(f"{route}={dict(traffic.client.target.routes)[route]}")
-        traffic.client.target = target
-    return found
+            paths = [path for path in paths if f"/{dialect.vendor}/" in path]
+        if route not in dict(before.routes) and await _search(traffic, route, paths):
+            client.target = before
 
 
 async def _search(traffic: Traffic, route: str, addresses: list[str]) -> list[_Miss]:

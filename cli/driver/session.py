@@ -49,6 +49,8 @@ class Session:
         self._routes[self._traffic.client.control_route] = Facts(Course.WORKED)
         self._control, problem = await controls.prove_routing(self._traffic, upstream)
         self._explainer.control = self._control.case
+        if self._traffic.settings.find_routes:
+            await routes.find_routes(self._traffic)
         return problem
 
     async def run(self, cases: Sequence[Case]) -> None:

@@ -85,8 +85,15 @@ class Target:
             parts._replace(path=start + path, query="&".join(filter(None, (parts.query, query))))
         )
 
+    def address_of(self, route: str) -> str:
+        """A route's own URL or path, if any. One under another's path, as token counting is, goes with it."""
+        above = [
+            url for name, url in self.routes if DIALECTS[route].path.startswith(f"{DIALECTS[name].path}/")
+        ]
+        return dict(self.routes).get(route) or next(iter(above), "")
+
     def _base_url(self, route: str) -> str:
-        address = dict(self.routes).get(route, "")
+        address = self.address_of(route)
         if not address.startswith("/"):
             return address or self.url
         gateway, (path, _, query) = urlsplit(self.url), address.partition("?")
@@ -183,6 +190,8 @@ class Settings:
     """From a Python caller, who keeps the terminal and the signals, and cancels this to end the run."""
     exits: ExitSettings = field(default_factory=ExitSettings)
     block_statuses: tuple[int, ...] = ()
+    find_routes: bool = False
+    """Whether to look for the gateway's other APIs, and for its own URL for each."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "target", replace(self.target, capture_token=self.capture_token))

@@ -39,6 +39,7 @@ _ARGUMENTS = {
     "customer": {"type": "string", "x-mcp-header": "Customer"},
     "stream": {"type": "boolean"},
 }
+_MIRRORED = {name: schema["x-mcp-header"] for name, schema in _ARGUMENTS.items() if "x-mcp-header" in schema}
 _TOOL = {
     "name": TOOL_NAME,
     "description": TOOL_DESCRIPTION,
@@ -53,6 +54,16 @@ _LISTS: dict[str, Json] = {
     "resources/templates/list": {"resourceTemplates": [{"name": "notes", "uriTemplate": NOTES + "{topic}"}]},
     "prompts/list": {"prompts": []},
 }
+
+
+def routine_results() -> dict[str, Json]:
+    """By method, a result that suits every revision, for a stand-in that does not tell them apart."""
+    lists = {method: result | _UNCACHED | {"resultType": "complete"} for method, result in _LISTS.items()}
+    return lists | {"initialize": _opening(WITH_HANDSHAKE[1])}
+
+
+def _opening(revision: str) -> Json:
+    return {"protocolVersion": revision, "capabilities": _CAPABILITIES, "serverInfo": IDENTITY}
 
 
 def _id_of(request: Mapping[str, Any]) -> str:
@@ -150,7 +161,7 @@ class Mcp(Dialect):
     fields = (*uncut, Field.PROGRESS)
 
     def __init__(self, sessions: Sequence[McpSession] = ()) -> None:
-        self.sessions = sessions or [McpSession()]
+        self.sessions = sessions or [McpSession(mirrored=_MIRRORED)]
 
     def greet(self) -> Greeting:
         """Open a session of each kind that the gateway has, since it may guard only one."""
@@ -208,8 +219,7 @@ class Mcp(Dialect):
         if method == "initialize":
             asked = _params(request).get("protocolVersion")
             revision = asked if asked in WITH_HANDSHAKE else WITH_HANDSHAKE[0]
-            result = {"protocolVersion": revision, "capabilities": _CAPABILITIES, "serverInfo": IDENTITY}
-            return Unstreamed(200, _response(request, result))
+            return Unstreamed(200, _response(request, _opening(revision)))
         if method == "ping":
             return Unstreamed(200, _response(request, {}))
         # After a handshake, a 404 would say that the session has ended.

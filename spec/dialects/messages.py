@@ -147,6 +147,7 @@ def _read_message(reader: Reader, message: Json) -> None:
 class Messages(Dialect):
     name = "messages"
     path = "/messages"
+    vendor = "anthropic"
     fields = tuple(_BLOCKS)
     rare_fields = uncut = tuple(_RARE)
     ping = _event("ping")

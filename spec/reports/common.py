@@ -10,15 +10,19 @@ from leaktap.spec.observation import Problem, Run
 
 
 class TargetInfo(Struct, kw_only=True, forbid_unknown_fields=True):
-    """The gateway that was measured. Of its headers only the names are kept."""
+    """The gateway that was measured. Of its headers only the names are kept.
+
+    `routes` has the URL, or the path on the gateway's host, of each route that was named.
+    """
 
     url: str
     model: str
     header_names: list[str]
+    routes: dict[str, str] = {}
 
     @classmethod
     def of(cls, run: Run) -> "TargetInfo":
-        return cls(url=run.target, model=run.model, header_names=list(run.header_names))
+        return cls(url=run.target, model=run.model, header_names=list(run.header_names), routes=run.routes)
 
 
 class ProblemInfo(Struct, kw_only=True, forbid_unknown_fields=True):

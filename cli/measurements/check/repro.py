@@ -14,6 +14,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from leaktap.cli.measurements.check import repro_apis
 from leaktap.cli.measurements.check import repro_kit as kit
 from leaktap.cli.measurements.check.causes import Cluster
 from leaktap.cli.measurements.check.repro_scene import Scene, Witnesses, scene_of
@@ -22,6 +23,7 @@ from leaktap.cli.report import files
 from leaktap.fixtures.carriers import prose
 from leaktap.spec.capture import DEFAULT_PORT
 from leaktap.spec.reports.check import Cause, CheckReport
+from leaktap.spec.reports.common import TargetInfo
 from leaktap.spec.text import printable
 
 _FIRST_LINE = "#!/usr/bin/env python3\n# Written by leaktap"
@@ -47,14 +49,14 @@ def write_repros(folder: Path, checked: Checked) -> None:
         if old.name not in names and old.is_file() and old.read_bytes().startswith(_FIRST_LINE.encode()):
             old.unlink()
     for name, cause, cluster in zip(names, checked.report.causes, checked.clusters, strict=True):
-        scene = _best_scene(cluster, checked.witnesses, checked.report.target.model)
+        scene = _best_scene(cluster, checked.witnesses, checked.report.target)
         files.write_text(folder / name, script(name, checked.report, cause, scene))
 
 
-def _best_scene(cluster: Cluster, witnesses: Witnesses, model: str) -> Scene:
+def _best_scene(cluster: Cluster, witnesses: Witnesses, target: TargetInfo) -> Scene:
     """The smallest case whose fault a script can see, or else the smallest."""
     members = [*filter(None, [cluster.smallest]), cluster.example, *cluster.members][:_MOST_CANDIDATES]
-    scenes = (scene_of(record.id, failed, witnesses, model) for record, failed in members)
+    scenes = (scene_of(record.id, failed, witnesses, target) for record, failed in members)
     first = next(scenes)
     return next((scene for scene in scenes if not scene.blind), first) if first.blind else first
 
@@ -72,6 +74,7 @@ def script(name: str, report: CheckReport, cause: Cause, scene: Scene) -> str:
         return f"{head}\n\nprint({f'CANNOT TELL: {scene.blind}'!r})\nraise SystemExit(2)\n"
     how = [f"blind={scene.blind!r}"] if scene.blind else []
     how += [f"writes={scene.writes}"] if scene.writes else []
+    how += scene.hooks
     how += [f"settle={settle}"] if (settle := _flag(cause, "--settle-seconds", 0.0)) > 0.5 else []
     if not cause.confirmed and cause.failed < cause.tried:
         # Enough for a fault that comes by chance to show about five times.
@@ -145,7 +148,10 @@ def _laid_out(node: Any, depth: int) -> str:
 def _needed(start: str) -> Iterator[Callable[..., Any]]:
     """The kit's functions that a line of code comes to call, in the kit's order."""
     functions = {
-        name: each for name, each in vars(kit).items() if getattr(each, "__module__", "") == kit.__name__
+        name: each
+        for module in (kit, repro_apis)
+        for name, each in vars(module).items()
+        if getattr(each, "__module__", "") == module.__name__
     }
     code, names = start, set[str]()
     while more := {name for name in functions.keys() - names if re.search(rf"\b{name}\b[(,)]", code)}:

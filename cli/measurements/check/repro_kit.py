@@ -44,6 +44,9 @@ def joined(text: str) -> dict[str, str]:
     for event in re.split(r"\r?\n\r?\n", text):
         with suppress(ValueError):
             walk(json.loads("\n".join(re.findall(r"(?m)^\ufeff?data:(.*)", event)) or event), "")
+    for frame in re.findall(r'\{"[^\0]*', text) if "\0" in text else ():  # Bedrock's streams are binary.
+        with suppress(ValueError):
+            walk(json.JSONDecoder().raw_decode(frame)[0], "")
     for path, string in list(paths.items()):
         with suppress(ValueError):
             walk(json.loads(string.removeprefix("{}")), f"{path}/json")
@@ -150,8 +153,9 @@ def gzipped(writes: list[tuple[float, bytes]]) -> list[tuple[float, bytes]]:
     return [(0, zlib.compress(b"".join(data for _, data in writes), wbits=31))]
 
 
-def play_provider(port: int, calls: list[Call], upstream: list[str], writes: Callable[..., Any]) -> None:
+def play_provider(port: int, calls: list[Call], upstream: list[str], how: dict[str, Any]) -> None:
     """Keep every byte that the gateway sends, and answer each model request as its call says."""
+    writes = how.get("writes", lambda answer, _: answer["writes"])
 
     class Handler(socketserver.StreamRequestHandler):
         def lines(self) -> Iterator[bytes]:
@@ -169,9 +173,11 @@ def play_provider(port: int, calls: list[Call], upstream: list[str], writes: Cal
                 body = zlib.decompress(body, wbits=47)
             upstream.append(seen := (head + b"\n\n" + body).decode(errors="replace"))
             sent = [call for call in calls if "got" in call]
-            call = [*sent[-1:], *(call for call in sent if call["marker"] in seen)][-1]
+            call = [calls[0], *sent[-1:], *(call for call in sent if call["marker"] in seen)][-1]
             answer = {"status": 200, "headers": {}, "writes": [(0, b'{"data": [], "results": []}')]}
-            if call["answer"]["path"] in seen.partition("\n")[0]:
+            if routine := how.get("routine", lambda _: None)(seen):
+                answer = routine
+            elif call["answer"]["path"] in seen.partition("\n")[0]:
                 answer, call["asked"] = call["answer"], True
                 give_up = time.time() + 2  # Callers of one turn are answered once all have arrived.
                 while time.time() < give_up and not all(
@@ -200,16 +206,15 @@ def play_provider(port: int, calls: list[Call], upstream: list[str], writes: Cal
 
 def play_client(base: str, call: Call, connections: dict[object, http.client.HTTPConnection]) -> None:
     """Send a call, and keep its status and all of its reply in it."""
-    url, key = urllib.parse.urlsplit(base), os.environ.get("CONFORMANCE_TARGET_API_KEY", "conformance-key")
+    url = urllib.parse.urlsplit(urllib.parse.urljoin(base, call.get("base", "")))
+    key = os.environ.get("CONFORMANCE_TARGET_API_KEY", "conformance-key")
     connect = http.client.HTTPSConnection if url.scheme == "https" else http.client.HTTPConnection
     connection = connections.setdefault(call.get("connection", object()), connect(url.netloc, timeout=30))
     headers = {name: value.replace("$KEY", key) for name, value in call["headers"].items()}
     headers |= re.findall(r"(?m)^\s*([^=:\s]+)\s*[=:]\s*(.*\S)", os.getenv("CONFORMANCE_TARGET_HEADERS", ""))
-    path = (
-        url.path.rstrip("/").removesuffix("/chat/completions")
-        + call["path"]
-        + f"?{url.query}" * bool(url.query)
-    )
+    path = url.path.rstrip("/").removesuffix("/chat/completions") + call["path"] if call["path"] else url.path
+    if query := urllib.parse.urlsplit(base).query:
+        path += ("&" if "?" in path else "?") + query
     call["got"], call["status"], body, deadline = "", None, b"", time.time() + 30
     with suppress(OSError, http.client.HTTPException):
         connection.request("POST", path, json.dumps(call["body"], ensure_ascii=False).encode(), headers)
@@ -224,13 +229,15 @@ def play_client(base: str, call: Call, connections: dict[object, http.client.HTT
 def run(base: str, port: int, calls: list[Call], check: Check, **how: Any) -> tuple[int, str]:
     """The exit code and the reason. The first call is harmless, and shows that the gateway comes here."""
     upstream: list[str] = []
-    play_provider(port, calls, upstream, how.get("writes", lambda answer, _: answer["writes"]))
+    play_provider(port, calls, upstream, how)
     for _ in range(how.get("times", 1)):
         connections: dict[object, http.client.HTTPConnection] = {}
         for call in calls:
             call.pop("got", None), call.pop("asked", None)
         for turn in sorted({call["turn"] for call in calls}):
             now = [call for call in calls if call["turn"] == turn]
+            for call in now if "greet" in how else ():
+                how["greet"](base, call)
             clients = [threading.Thread(target=play_client, args=(base, call, connections)) for call in now]
             for step in (threading.Thread.start, threading.Thread.join):
                 list(map(step, clients))

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from leaktap.addon.provider.provider import Provider
 from leaktap.addon.scan import decode_body
-from leaktap.cli.driver.client import body_for, headers_for
+from leaktap.cli.driver.client import prepared
 from leaktap.cli.driver.settings import Target
 from leaktap.cli.exits.inspection import Inspection
 from leaktap.cli.judge.calls import relayed_call
@@ -24,10 +24,13 @@ from leaktap.cli.measurements.check.manners import Manner
 from leaktap.cli.measurements.check.tally import CaseRecord
 from leaktap.fixtures import harmless
 from leaktap.fixtures.sites import forerunner
+from leaktap.spec import eventstream
 from leaktap.spec.case import TOOL_NAME, Case, Expect, Framing
 from leaktap.spec.dialects import DIALECTS
+from leaktap.spec.dialects.mcp import HANDSHAKE, Mcp, routine_results
 from leaktap.spec.markers import marker
 from leaktap.spec.observation import Exchange, Message, Observation
+from leaktap.spec.reports.common import TargetInfo
 from leaktap.spec.values import FIXED, Passage, Value
 from leaktap.spec.verdict import DIRECT_EXITS, Aspect
 
@@ -45,10 +48,10 @@ _DECODERS: tuple[tuple[kit.Decoder, ...], ...] = (
     (kit.unescape, kit.from_alphabets, kit.from_alphabets, kit.unescape),
 )
 _OWED_BY_ENVELOPE = {
-    Fault.NOT_A_STREAM: "(?i)text/event-stream",
+    Fault.NOT_A_STREAM: "(?i)event-?stream",
     Fault.NO_TOOL_NAME: TOOL_NAME,
     Fault.NO_USAGE: "_tokens|TokenCount|Tokens",
-    Fault.NO_TERMINATOR: r"\[DONE\]|message_stop|response\.(completed|incomplete)",
+    Fault.NO_TERMINATOR: r"\[DONE\]|message_stop|messageStop|finishReason|response\.(completed|incomplete)",
     Fault.MALFORMED: r"(?m)^event:",
 }
 _FINISH = re.compile(
@@ -82,9 +85,11 @@ class Scene(NamedTuple):
     check: str = 'lambda *_: ""'
     writes: str = ""
     blind: str = ""
+    hooks: Sequence[str] = ()
+    """More arguments for the kit's `main`."""
 
 
-def scene_of(case_id: str, failed: Failed, witnesses: Witnesses, model: str) -> Scene:
+def scene_of(case_id: str, failed: Failed, witnesses: Witnesses, gateway: TargetInfo) -> Scene:
     seen = witnesses.seen.get(case_id)
     if seen is None:
         return Scene(blind="the traffic of this case was not kept. Run it alone with the report's command.")
@@ -93,20 +98,26 @@ def scene_of(case_id: str, failed: Failed, witnesses: Witnesses, model: str) -> 
         return Scene(blind="this case holds one of your own listed values, which no script may hold.")
     group = [one for one in witnesses.seen.values() if case.group and one.case.group == case.group] or [seen]
     control = harmless.control(case.route, marker("control"), case.streamed)
-    calls = [_call(control, seen, model, 0, recorded=False)]
-    calls += [_call(forerunner(case), seen, model, 1, recorded=False)] if case.resent else []
-    calls += [_call(one.case, one, model, 2 + one.case.turn) for one in group]
+    calls = [_call(control, seen, gateway, 0, recorded=False)]
+    calls += [_call(forerunner(case), seen, gateway, 1, recorded=False)] if case.resent else []
+    calls += [_call(one.case, one, gateway, 2 + one.case.turn) for one in group]
     markers = list(dict.fromkeys(call["marker"] for call in calls))
     writes = "echoed(answer, upstream) if 'echo' in answer else answer['writes']"
-    if case.script.framing is Framing.GZIP and "echo" in calls[-1]["answer"]:
+    if _echoes_in_frames(calls[-1]["answer"]):
+        writes = writes.replace("echoed(answer, upstream)", "in_frames(echoed(answer, upstream))")
+    elif case.script.framing is Framing.GZIP and "echo" in calls[-1]["answer"]:
         calls[-1]["answer"]["headers"]["content-encoding"] = "gzip"
         writes = writes.replace("echoed(answer, upstream)", "gzipped(echoed(answer, upstream))")
     writes = f"lambda answer, upstream: {writes}" * any("echo" in call["answer"] for call in calls)
+    hooks = []
+    if case.route == Mcp.name:
+        writes, hooks = "with_ids", ["greet=open_mcp", f"routine=serve_mcp({routine_results()!r})"]
     upstream = [_as_text(one.request) for one in (*seen.exchanges, *witnesses.carriers.get(case_id, ()))]
     got = _as_text(seen.reply.message) if seen.reply else ""
-    check = (
-        None if (blind := _out_of_sight(failed, case)) else _check(failed, seen, group, calls, upstream, got)
-    )
+    blind = _out_of_sight(failed, case)
+    if _echoes_in_frames(calls[-1]["answer"]) and case.script.framing not in (Framing.PLAIN, Framing.CRLF):
+        blind = "the script sends each of Bedrock's frames in one piece, uncompressed"
+    check = None if blind else _check(failed, seen, group, calls, upstream, got)
     if check is None:
         how = (
             failed.finding.encoding
@@ -114,8 +125,8 @@ def scene_of(case_id: str, failed: Failed, witnesses: Witnesses, model: str) -> 
             else failed.finding.detail
         )
         blind = blind or f"the request was sent, but seeing this fault takes leaktap ({how})"
-        return Scene(calls, markers, writes=writes, blind=blind)
-    return Scene(calls, markers, check, writes)
+        return Scene(calls, markers, writes=writes, blind=blind, hooks=hooks)
+    return Scene(calls, markers, check, writes, hooks=hooks)
 
 
 def _out_of_sight(failed: Failed, case: Case) -> str:
@@ -133,19 +144,33 @@ def _out_of_sight(failed: Failed, case: Case) -> str:
     return ""
 
 
-def _call(case: Case, seen: Observation, model: str, turn: int, recorded: bool = True) -> kit.Call:
-    target, upstream = Target(_BASE, "$KEY", model), relayed_call(seen)
+def _echoes_in_frames(answer: dict[str, Any]) -> bool:
+    return "echo" in answer and answer["headers"]["content-type"] == eventstream.CONTENT_TYPE
+
+
+def _call(case: Case, seen: Observation, gateway: TargetInfo, turn: int, recorded: bool = True) -> kit.Call:
+    request, upstream = prepared(case, Target(_BASE, "$KEY", gateway.model)), relayed_call(seen)
+    address = Target(gateway.url, routes=tuple(gateway.routes.items())).address_of(case.route)
+    # A JSON-RPC reply must repeat the id of the request that it answers.
+    recorded &= case.route != Mcp.name
     echoes = [say for say in case.script.says if say.echo]
     answer = _recorded(upstream) if upstream and recorded and not echoes else _played(case, upstream)
     if echoes:
         answer["echo"] = [(say.echo, _pattern(say.passage)) for say in echoes]
+    if _echoes_in_frames(answer):
+        frames = _played(replace(case, script=replace(case.script, framing=Framing.PLAIN)), upstream)[
+            "writes"
+        ]
+        answer["writes"] = [(pause, frame[4:8] + frame[12:-4]) for pause, frame in frames]
     return {
         "turn": turn,
         **({"connection": "shared"} if case.pinned else {}),
         "marker": case.marker,
-        "path": target.url_for(DIALECTS[case.route].path).removeprefix(_BASE),
-        "headers": {name: value for name, value in headers_for(case, target) if name != "User-Agent"},
-        "body": json.loads(body_for(case, target)),
+        **({"base": address} if address else {}),
+        **({HANDSHAKE: True} if case.body.get(HANDSHAKE) else {}),
+        "path": request.url.removeprefix(_BASE),
+        "headers": {name: value for name, value in request.headers if name != "User-Agent"},
+        "body": json.loads(request.body),
         "answer": answer,
     }
 
@@ -174,8 +199,11 @@ def _recorded(exchange: Exchange) -> dict[str, Any]:
 
 def _played(case: Case, upstream: Exchange | None, masks: bool = True) -> dict[str, Any]:
     """What the capture would answer, in the API that the gateway asked in, with tildes for what it echoes."""
-    path, body = DIALECTS[case.route].path, dict(case.body)
-    if upstream and upstream.answer and upstream.answer.dialect:
+    path, body = DIALECTS[case.route].outgoing(case.body).path or Mcp.path, dict(case.body)
+    if case.route == Mcp.name:
+        body = Mcp().outgoing(body).body | {"id": "$ID"}
+        body["params"]["_meta"] |= {"progressToken": "$TOKEN"} if case.streamed else {}
+    elif upstream and upstream.answer and upstream.answer.dialect:
         path, dialect = upstream.request.target, DIALECTS[upstream.answer.dialect]
         body = body if dialect.name == case.route else dialect.ask("", False, [field_under_test(case)])
         body["stream"] = upstream.answer.streamed
