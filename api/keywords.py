@@ -74,6 +74,10 @@ class CheckOptions(TypedDict, total=False):
     only: _Several | None
     skip: _Several | None
     thorough: bool | None
+    quick: bool | None
+    fail_severity: Literal["critical", "high", "medium", "low"] | None
+    sarif: _File | None
+    repro_dir: _File | None
     iterations: int | None
     verbose: bool | None
     config: _File | None

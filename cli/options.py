@@ -19,6 +19,7 @@ from leaktap.fixtures.kinds import CHECK_KINDS, resolve
 from leaktap.fixtures.kinds.people import locales_named, localised
 from leaktap.fixtures.suites import SUITES, Plan
 from leaktap.fixtures.suites.own import OWN
+from leaktap.fixtures.suites.quick import MOST_REQUESTS
 from leaktap.spec.capture import DEFAULT_HOST, DEFAULT_PORT, TOKEN_VARIABLE
 from leaktap.spec.dialects import DEFAULT_ROUTES
 from leaktap.spec.errors import LeaktapError
@@ -277,6 +278,11 @@ def plan_options() -> Callable[[F], F]:
         click.option("--only", metavar="GLOB", multiple=True, help="Run only these cases. Repeatable."),
         click.option("--skip", metavar="GLOB", multiple=True, help="Leave out these cases. Repeatable."),
         click.option(
+            "--quick",
+            is_flag=True,
+            help=f"Give a verdict in at most {MOST_REQUESTS} requests, on fewer cases.",
+        ),
+        click.option(
             "--thorough", is_flag=True, help="Run every combination of the axes, not just every pair."
         ),
         click.option(
@@ -317,6 +323,7 @@ def plan_from(options: Options, suites: tuple[str, ...] = SUITE_NAMES) -> Plan:
         duty=options["duty"] or "restore",
         realistic=options["values"] == "realistic",
         thorough=options["thorough"],
+        quick=bool(options.get("quick")),
         iterations=options["iterations"] or 1,
         only=tuple(map(encodable, options["only"])),
         skip=tuple(map(encodable, options["skip"])),

@@ -84,7 +84,7 @@ def command(**options: Any) -> int:
     outputs.prepare(options)
     claim = Claim(ClaimRecipe(CheckRecipe.of(plan, same_target(settings)), statement))
     claim.check.tally.verbose = options["verbose"]
-    return _conclude(claim.run(settings, plan.cases(), len(plan.points)), options)
+    return _conclude(claim.run(settings, claim.check.cases(), len(plan.points)), options)
 
 
 def rescore(recipe: Any, replay: Replay, options: Options) -> int:

@@ -99,6 +99,7 @@ TABLES: dict[str, dict[str, Key]] = {
         "locale": Key(TEXTS, "locale"),
         "requests": Key(PATH, "requests"),
         "thorough": Key(SWITCH, "thorough"),
+        "quick": Key(SWITCH, "quick"),
         "iterations": Key(WHOLE, "iterations"),
         "seed": Key(NAME, "seed"),
         "fail_severity": Key(TEXT, "fail_severity"),

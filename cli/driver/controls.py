@@ -24,7 +24,7 @@ from leaktap.spec.observation import Batch, Failure, Problem, Reply
 from leaktap.spec.reasons import Reason, Why
 
 _ATTEMPTS = 4
-_LONGEST_PAUSE = 1.0
+_LONGEST_PAUSE = 2.0
 
 _MEND_FUNCTION = "It must send the request to `base_url`, and return the answer's text or completion."
 
@@ -139,7 +139,7 @@ async def prove_still_working(traffic: Traffic, stream: bool, route: str = "chat
                 "Check its key, quota and log.",
                 quote(reply, traffic.client.target),
             )
-        pause = min(pause + 0.01, _LONGEST_PAUSE)
+        pause = min(1.3 * pause + 0.01, _LONGEST_PAUSE)
         await asyncio.sleep(pause)
 
 

@@ -12,7 +12,7 @@ from contextlib import (
 )
 from dataclasses import dataclass, replace
 from itertools import chain, islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -49,12 +49,20 @@ Replay = Callable[[Callable[[Inspection], None]], Run]
 """Stands in for `measure`: feeds a saved run's batches to a scoring function."""
 
 
+class FollowUps(NamedTuple):
+    """More cases to send. If they are `optional`, whatever stops them costs a note and not the verdict."""
+
+    cases: Sequence[Case] = ()
+    optional: bool = False
+
+
 @dataclass(frozen=True, kw_only=True)
 class Job:
     """What a command asks of the engine: a way to build cases, and a way to score them.
 
     `score` gets each batch once its traffic has stopped, so scanning never delays a paced reply.
-    `follow_ups` is asked for more cases whenever all so far are scored, until it has none.
+    `follow_ups` is asked for more cases whenever all so far are scored, until it has none. It is told
+    how many requests have been spent, of at most `budget`.
     Without `capture`, cases are only sent: there are no controls, twins or upstream requests.
     Without `retries`, a case that fails is not sent again, except after a 429.
     `command` and `recipe` (JSON data, with no key in it) are saved with the flows, so that the
@@ -63,13 +71,15 @@ class Job:
 
     cases: Iterable[Case]
     score: Callable[[Inspection], None]
-    follow_ups: Callable[[], Sequence[Case]] = tuple
+    follow_ups: Callable[[int], FollowUps] = lambda spent: FollowUps()
+    budget: int | None = None
     command: str = ""
     recipe: Any = None
     gateway: Gateway | None = None
     capture: bool = True
     retries: bool = True
     on_sent: Callable[[Case], None] = lambda case: None
+    on_wait: Callable[[str, float], None] = lambda why, seconds: None
 
 
 def measure(settings: Settings, job: Job) -> Run:
@@ -135,7 +145,8 @@ class _Engine:
             target = await self._target(running, capture)
             client = await running.enter_async_context(open_client(target, self._settings))
             traffic = Traffic(client, capture, self._settings)
-            traffic.on_sent = self._job.on_sent
+            traffic.on_sent, traffic.budget = self._job.on_sent, self._job.budget
+            client.pace.on_wait = self._job.on_wait
             session = Session(traffic, self._job.retries, Drills(traffic, relay) if relay else None)
             try:
                 # A gateway that the run started stops before the last scan, as it may flush its logs then.
@@ -204,13 +215,29 @@ class _Engine:
             await self._watch.mark_start(traffic)
         # A failing detector may leave the gateway changed for good, so those cases come after all else.
         drills: list[Case] = []
-        more: Iterable[Case] = _without_drills(chain(first, cases), drills)
-        while more:
-            await self._send_and_score(more, session, traffic)
-            if not (more := self._job.follow_ups()):
-                more, drills = drills, []
+        await self._send_and_score(_without_drills(chain(first, cases), drills), session, traffic)
+        await self._follow_up(session, traffic, drills)
+        traffic.budget = None
+        while drills:
+            now, drills = drills, []
+            await self._send_and_score(now, session, traffic)
+            await self._follow_up(session, traffic, drills)
         if self._watch:
             await self._watch.await_late_senders(traffic)
+
+    async def _follow_up(self, session: Session, traffic: Traffic, drills: list[Case]) -> None:
+        stopped = False
+        while (more := self._job.follow_ups(traffic.spent)).cases:
+            if stopped and more.optional:
+                continue
+            try:
+                await self._send_and_score(_without_drills(more.cases, drills), session, traffic)
+            except Stop as stop:
+                if not more.optional or not self._run.settled:
+                    raise
+                stopped = True
+                self._run.notes.append(f"Some causes could not be confirmed. {stop.problem.cause}")
+                await self._score(session, traffic.client.target, final=False)
 
     async def _send_and_score(self, cases: Iterable[Case], session: Session, traffic: Traffic) -> None:
         for n, batch in enumerate(_batches(cases)):

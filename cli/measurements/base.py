@@ -17,24 +17,22 @@ scanned batch after another, and then gives its result. It cannot tell a live ru
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import nullcontext
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
 import msgspec
 
-from leaktap.cli.driver.engine import Job, Replay, measure
+from leaktap.cli.driver.engine import FollowUps, Job, Replay, measure
 from leaktap.cli.driver.settings import Settings, Target
 from leaktap.cli.exits.inspection import Inspection
-from leaktap.cli.report.console import progress
+from leaktap.cli.report.console import Meter, progress
 from leaktap.spec.case import Case
 from leaktap.spec.errors import LeaktapError
 from leaktap.spec.observation import Run
 
 Recipe = TypeVar("Recipe")
 Result = TypeVar("Result")
-
-_NO_PROGRESS = nullcontext[Callable[[], None]](lambda: None)
 
 
 class Measurement(ABC, Generic[Recipe, Result]):
@@ -58,9 +56,9 @@ class Measurement(ABC, Generic[Recipe, Result]):
         """A result that quotes the traffic must take the credentials out of its quotations."""
         return result
 
-    def follow_ups(self) -> Sequence[Case]:
+    def follow_ups(self, spent: int) -> FollowUps:
         """More cases to send, now that all so far are scored. It is asked until it has none."""
-        return ()
+        return FollowUps()
 
     def run(
         self, settings: Settings, cases: Iterable[Case], total: int, label: str = "Measuring", **how: Any
@@ -68,21 +66,25 @@ class Measurement(ABC, Generic[Recipe, Result]):
         """Send `total` cases and score them. `how` holds further fields of the engine's `Job`."""
         unsent: set[str] = set()
 
-        def noted() -> Iterator[Case]:
-            for case in cases:
+        def noted(more: Iterable[Case]) -> Iterator[Case]:
+            for case in more:
                 unsent.add(case.id)
                 yield case
 
-        with _NO_PROGRESS if settings.stop else progress(total, label) as advance:
+        def follow_ups(spent: int) -> FollowUps:
+            more = self.follow_ups(spent)
+            return more if more.optional else FollowUps(list(noted(more.cases)))
+
+        with nullcontext(Meter()) if settings.stop else progress(total, label) as meter:
 
             def on_sent(case: Case) -> None:
                 if case.id in unsent:
                     unsent.remove(case.id)
-                    advance()
+                    meter(len(case.members) or 1)
 
-            saved = {"command": self.name, "recipe": msgspec.to_builtins(self.recipe)} | how
-            job = Job(cases=noted(), score=self.add, follow_ups=self.follow_ups, on_sent=on_sent, **saved)
-            run = measure(settings, job)
+            fields = {"command": self.name, "recipe": msgspec.to_builtins(self.recipe)} | how
+            fields |= {"follow_ups": follow_ups, "on_sent": on_sent, "on_wait": meter.waiting}
+            run = measure(settings, Job(cases=noted(cases), score=self.add, **fields))
         return self.without_keys(self.finish(run), settings.target)
 
     @classmethod

@@ -86,9 +86,12 @@ class Meter:
     def __init__(self, bar: Progress | None = None, description: str = "") -> None:
         self._bar, self._description, self._next_line = bar, description, 0.0
 
-    def __call__(self) -> None:
+    def __call__(self, cases: int = 1) -> None:
         if self._bar:
-            self._bar.update(self._bar.task_ids[0], advance=1, description=self._description)
+            task = self._bar.tasks[0]
+            # The members of a pack may be sent a second time.
+            total = max(task.total or 0, task.completed + cases)
+            self._bar.update(task.id, advance=cases, total=total, description=self._description)
 
     def waiting(self, why: str, seconds: float) -> None:
         if not self._bar or seconds < _NOTICEABLE_WAIT:

@@ -178,6 +178,7 @@ class Choices(Struct, kw_only=True, forbid_unknown_fields=True):
     iterations: int
     only: list[str]
     skip: list[str]
+    quick: bool = False
     locales: list[str] = []
 
 

@@ -70,7 +70,7 @@ class Lab:
     @property
     def narrowed(self) -> bool:
         """Whether the plan leaves out cases of its suites."""
-        return bool(self.plan.only or self.plan.skip)
+        return bool(self.plan.only or self.plan.skip or self.plan.quick)
 
     def point_of(self, case_id: str) -> Point | None:
         return self._points.get(case_id.partition("/iteration-")[0])
@@ -133,7 +133,7 @@ class Lab:
     @cached_property
     def _points(self) -> dict[str, Point]:
         """Every point that the plan's selection admits. Cases that are named one by one admit no others."""
-        plan = self.plan if self._by_name else replace(self.plan, thorough=True, iterations=1)
+        plan = self.plan if self._by_name else replace(self.plan, thorough=True, quick=False, iterations=1)
         return {point.id: point for point in plan.points}
 
     @cached_property

@@ -1,12 +1,12 @@
 """Running a check: the plan's cases through the engine, into a report."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
 import msgspec
 
-from leaktap.cli.driver.engine import Gateway, Replay
+from leaktap.cli.driver.engine import FollowUps, Gateway, Replay
 from leaktap.cli.driver.settings import DEFAULT_MODEL, DEFAULT_PORT, Settings, Target
 from leaktap.cli.exits.inspection import Inspection
 from leaktap.cli.measurements.base import Measurement
@@ -14,16 +14,31 @@ from leaktap.cli.measurements.check.diagnosis import experiments_for
 from leaktap.cli.measurements.check.experiments import Lab
 from leaktap.cli.measurements.check.failures import Failed
 from leaktap.cli.measurements.check.repro_scene import Witnesses
+from leaktap.cli.measurements.check.schedule import QuickSchedule, Schedule, left_out
 from leaktap.cli.measurements.check.summary import Checked, summarise
 from leaktap.cli.measurements.check.tally import Tally
+from leaktap.cli.measurements.check.unpacking import Unpacker
 from leaktap.fixtures.kinds import resolve
 from leaktap.fixtures.kinds.custom import CustomKind, custom_kind
 from leaktap.fixtures.suites import Plan
+from leaktap.fixtures.suites.quick import MOST_REQUESTS
 from leaktap.spec.case import Case
+from leaktap.spec.dialects import DEFAULT_ROUTES
 from leaktap.spec.observation import Run
 from leaktap.spec.text import encodable
 
-_CHOICES = ("seed", "suites", "duty", "realistic", "thorough", "iterations", "only", "skip")
+_CHOICES = (
+    "seed",
+    "suites",
+    "duty",
+    "realistic",
+    "thorough",
+    "iterations",
+    "only",
+    "skip",
+    "quick",
+    "routes",
+)
 
 
 class CheckRecipe(msgspec.Struct, kw_only=True):
@@ -42,6 +57,8 @@ class CheckRecipe(msgspec.Struct, kw_only=True):
     rerun: list[str]
     custom: dict[str, tuple[str, str]] = {}
     """The pattern and label of each custom kind."""
+    quick: bool = False
+    routes: tuple[str, ...] = tuple(DEFAULT_ROUTES)
 
     @classmethod
     def of(cls, plan: Plan, rerun: list[str]) -> "CheckRecipe":
@@ -70,16 +87,32 @@ class Check(Measurement[CheckRecipe, Checked]):
         self.tally = Tally(recipe.duty)
         self._lab = Lab(self.plan, self.tally.results)
         self._witnesses = Witnesses()
+        self._unpacker = Unpacker()
+        self._schedule = (QuickSchedule if self.plan.quick else Schedule)(
+            self.plan,
+            self._unpacker,
+            lambda most: experiments_for(self.tally.results.values(), self._lab, most),
+        )
+
+    def cases(self) -> Iterator[Case]:
+        """Those to start with. The rest are follow-ups."""
+        return self._schedule.first(self.plan.cases())
+
+    def follow_ups(self, spent: int) -> FollowUps:
+        return self._schedule.next(spent, failed=any(one.failed for one in self.tally.results.values()))
 
     def add(self, inspection: Inspection) -> None:
+        inspection = self._unpacker.unpack(inspection)
         self.tally.add(inspection)
         self._witnesses.add(inspection, self.tally.results)
 
-    def follow_ups(self) -> Sequence[Case]:
-        return experiments_for(self.tally.results.values(), self._lab)
-
     def finish(self, run: Run) -> Checked:
-        checked = summarise(self.plan, self.tally, run, self.recipe.rerun, self.recipe.planned)
+        # What a quick check has no room for is left out, and is no gap in what it claims.
+        planned = [name for name in self.recipe.planned if name in self.tally.results or not self.plan.quick]
+        checked = summarise(self.plan, self.tally, run, self.recipe.rerun, planned)
+        if self.plan.quick:
+            checked.report.choices.quick = True
+            checked.report.not_tested.insert(0, left_out(self.plan, planned))
         return replace(checked, witnesses=self._witnesses)
 
     def without_keys(self, result: Checked, target: Target) -> Checked:
@@ -111,7 +144,10 @@ def run_check(
     saved = (
         {"command": saved_as[0], "recipe": {"check": check.recipe, "extra": saved_as[1]}} if saved_as else {}
     )
-    return check.run(settings, plan.cases(), len(plan.points), "Measuring", gateway=gateway, **saved)
+    budget = MOST_REQUESTS if plan.quick else None
+    return check.run(
+        settings, check.cases(), len(plan.points), "Measuring", gateway=gateway, budget=budget, **saved
+    )
 
 
 def replay_check(saved: Any, replay: Replay, verbose: bool = False) -> Checked:
@@ -123,11 +159,13 @@ def replay_check(saved: Any, replay: Replay, verbose: bool = False) -> Checked:
 
 def same_target(settings: Settings) -> list[str]:
     """The command that reaches this gateway again. It goes into reports, so it has no key or header."""
-    words = ["leaktap", "check", "--target-base-url", settings.target.shown]
+    function = settings.target.function
+    named = ("--target-python", function.path) if function else ("--target-base-url", settings.target.shown)
+    words = ["leaktap", "check", *named]
     for flag, value, default in (
         ("--target-model", settings.target.model, DEFAULT_MODEL),
         ("--capture-host", settings.capture_host, "127.0.0.1"),
-        ("--capture-port", settings.capture_port, DEFAULT_PORT),
+        ("--capture-port", DEFAULT_PORT if function else settings.capture_port, DEFAULT_PORT),
         ("--capture-public-url", settings.without_token(settings.public_url), ""),
         ("--capture-cert", settings.capture_cert, None),
         ("--capture-key", settings.capture_key, None),
@@ -138,4 +176,6 @@ def same_target(settings: Settings) -> list[str]:
         ("--settle-seconds", settings.settle, Settings.settle),
     ):
         words += [flag, encodable(str(value))] if value != default else []
+    for name, url in settings.target.as_shown().routes:
+        words += ["--route", f"{name}={url}" if url else name]
     return words + ["--attach"] * settings.attach + list(settings.exits.flags)

@@ -63,6 +63,7 @@ _PHRASES: dict[str, tuple[str, Callable[[str], str]]] = {
     "suite": ("", lambda name: _WORDS.get(name, f"in the {name} suite")),
     "upstream": ("when the provider", lambda name: UPSTREAM_FAILURES[name].phrase),
     "prompt": ("", _WORDS.__getitem__),
+    "company": ("", lambda name: "when other values share the request"),
     "detector": ("", lambda name: "while the detector fails"),
     "failure": ("when the detector", lambda name: FAILURES[name].phrase),
     "key": ("for the", lambda name: f"{name} key"),

@@ -1,16 +1,16 @@
 """Running a claim: a check of fixed cases, with the vendor's statement beside it."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 from msgspec import Struct
 
+from leaktap.cli.driver.engine import FollowUps
+from leaktap.cli.driver.settings import Target
 from leaktap.cli.exits.inspection import Inspection
 from leaktap.cli.measurements.base import Measurement
 from leaktap.cli.measurements.check.run import Check, CheckRecipe
 from leaktap.cli.measurements.check.summary import Checked
 from leaktap.cli.measurements.claim.score import Statement, claim_report
-from leaktap.spec.case import Case
 from leaktap.spec.observation import Run
 from leaktap.spec.reports.claim import ClaimReport
 
@@ -35,8 +35,11 @@ class Claim(Measurement[ClaimRecipe, ClaimResult]):
     def add(self, inspection: Inspection) -> None:
         self.check.add(inspection)
 
-    def follow_ups(self) -> Sequence[Case]:
-        return self.check.follow_ups()
+    def follow_ups(self, spent: int) -> FollowUps:
+        return self.check.follow_ups(spent)
+
+    def without_keys(self, result: ClaimResult, target: Target) -> ClaimResult:
+        return result._replace(checked=self.check.without_keys(result.checked, target))
 
     def finish(self, run: Run) -> ClaimResult:
         checked = self.check.finish(run)
