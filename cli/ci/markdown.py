@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
+from leaktap.cli.measurements.check.exit_lines import exit_detail
 from leaktap.cli.measurements.check.sentences import HEADINGS
 from leaktap.cli.report.markdown import code, fence_for, table, text
 from leaktap.cli.report.words import cases
@@ -21,6 +22,7 @@ def render(report: CiReport, publishing: bool = True) -> str:
         text(report.reason),
         f"**Gate {'passed' if report.gate.passed else 'failed'}.** {text(report.gate.reason)}",
         *_problems(report),
+        *_exits(report),
         *_comparison(report),
         *_causes(report),
         *_acceptances(report),
@@ -54,6 +56,13 @@ def _problems(report: CiReport) -> Iterator[str]:
         )
     for warning in report.gate.warnings[:_MOST_ROWS]:
         yield f"> **Warning.** {text(warning)}"
+
+
+def _exits(report: CiReport) -> Iterator[str]:
+    if report.exits and report.counts.measured:
+        yield _table(
+            ["Exit", "Result", ""], ([row.exit, row.state, text(exit_detail(row))] for row in report.exits)
+        )
 
 
 def _comparison(report: CiReport) -> Iterator[str]:

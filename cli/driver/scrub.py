@@ -1,5 +1,6 @@
 """Taking the credentials out of a batch, while every planted value and every result stays."""
 
+from collections import deque
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -15,20 +16,24 @@ from leaktap.spec.observation import Batch, Exchange, Message, Observation
 from leaktap.spec.values import Value
 
 _MOST_TRIALS = 64
+_REMEMBERED = 6000
 _NO_CASE = harmless.control("chat", "")
 
 
 class Scrubber:
-    """Scrubs batches in the order they ran. Like scoring, it remembers one batch back."""
+    """Scrubs batches in the order they ran. It remembers the latest values, which may yet come late."""
 
     def __init__(self) -> None:
-        self._before: set[Value] = set()
+        self._values: deque[Value] = deque()
 
     def scrub(self, batch: Batch, settings: Settings) -> Batch:
         self._known = settings.target.secrets
         cases = [seen.case for seen in batch.observations]
         now = {value for case in cases for value in (*case.own_values, *case.injected_values)}
-        values, self._before = self._before | now, now
+        while len(self._values) > _REMEMBERED:
+            self._values.popleft()
+        self._values += now
+        values = set(self._values)
         self._scanner = Scanner(values)
         # The gateway had seen no value when it sent these, so what looks secret in them is its own.
         own = {secret for exchange in batch.background for secret in learn(exchange.request)}

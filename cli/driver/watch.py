@@ -156,6 +156,8 @@ class Watch:
     def close(self) -> None:
         with self._reading:
             self._files.close()
+            for command in self._commands:
+                command.close()
 
     def _see(self, exchange: Exchange) -> Exchange:
         """Count a request that came through the proxy, and mark it if its host may see values."""

@@ -28,8 +28,8 @@ _TABLES = "select name from sqlite_master where type = 'table' and rootpage > 0"
 class NewRecords:
     """Tells which records of a listing were in no earlier one. A second copy of an old record is new."""
 
-    def __init__(self) -> None:
-        self._known: Counter[int] = Counter()
+    def __init__(self, old: Iterable[bytes] = ()) -> None:
+        self._known = Counter(map(hash, old))
 
     def among(self, records: Iterable[bytes]) -> Iterator[bytes]:
         listed: Counter[int] = Counter()

@@ -7,8 +7,11 @@ from collections.abc import Iterator
 from contextlib import suppress
 from urllib.parse import urlsplit
 
+from msgspec.structs import replace
+
 from leaktap.addon.scan import decode_body
 from leaktap.cli.exits.base import Evidence, Exit, Leak
+from leaktap.cli.exits.numbers import BareNumbers
 from leaktap.cli.exits.owners import Owners
 from leaktap.spec.exits import UNNAMED
 from leaktap.spec.hits import Hit
@@ -24,17 +27,25 @@ class HostExit(Exit):
     def search(self, evidence: Evidence) -> Iterator[None]:
         sent = [stray for stray in evidence.batch.strays if stray.to_other_host and not stray.trusted]
         owners = Owners(origin.case for origin in evidence.origins.recent.values()) if sent else Owners()
+        numbers = BareNumbers[Leak]()
         for exchange in sent:
             host = host_name(evidence, exchange)
-            what, own = f"A request to {host}", []
+            what, body = f"A request to {host}", b""
             if exchange.problem:
                 evidence.cannot_read(what, exchange.problem)
             with suppress(ValueError):
-                own = owners.at_risk_in(decode_body(exchange.request))
+                body = decode_body(exchange.request)
+            own, size = owners.at_risk_in(body), len(body) + len(exchange.request.target)
+            numbers.size += size
             for hit in evidence.scan([exchange.request], what, at_risk=own):
-                if hit.conclusive:
-                    evidence.keep(_leak(evidence, self.name, host, hit, hit.value in own, exchange))
+                leak = _leak(
+                    evidence, self.name, host, replace(hit, conclusive=True), hit.value in own, exchange
+                )
+                if not numbers.takes(hit, own, size, leak) and hit.conclusive:
+                    evidence.keep(leak)
             yield
+        for leak in numbers.beyond_luck():
+            evidence.keep(leak)
 
 
 class OutputExit(Exit):

@@ -26,6 +26,7 @@ OWN_PREFIX = ".leaktap-"
 
 EDGE = 256
 _MOST_OPEN = 128
+_WRITE_SECONDS = 0.02
 _REREAD_BYTES_A_SECOND = 2_000_000
 
 
@@ -133,7 +134,13 @@ class Files:
             self._open.append(file)
             if len(self._open) > _MOST_OPEN:
                 self._release(self._open[0])
+        if not last and time.monotonic() < file.not_before:
+            return
         handle, status = file.handle, os.fstat(file.handle.fileno())
+        if status.st_size == file.read.size > 0:
+            # An append changes a file's time a moment before its size, and is not a rewrite.
+            time.sleep(_WRITE_SECONDS)
+            status = os.fstat(handle.fileno())
         if _read(handle, 0, len(SQLITE_MAGIC)) == SQLITE_MAGIC:
             self._databases[file.path] = Database(file.path, self._spool, is_old=not self._started)
             return
@@ -143,8 +150,6 @@ class Files:
             file.log = self._spool.open(ExitName.FILE, str(file.path))  # Even an empty file has a name.
         elif not self._has_grown(file, handle, status.st_size):
             # A file that is written afresh again and again is not copied whole at every poll.
-            if not last and time.monotonic() < file.not_before:
-                return
             file.not_before = time.monotonic() + status.st_size / _REREAD_BYTES_A_SECOND
             self.rotated += [file.old] if status.st_size < file.old.size else []
             file.read, file.old, file.log = Fingerprint(), Fingerprint(), None
@@ -156,7 +161,10 @@ class Files:
         known = file.read
         if size <= known.size or _fingerprint(handle, known.size) != known:
             return not known.size
-        return bool(file.log) or not is_compressed(known.head) or is_compressed(_read(handle, known.size, 16))
+        if is_compressed(known.head):
+            return bool(file.log) or is_compressed(_read(handle, known.size, 16))
+        # A binary store may change in the middle as it grows, but an old one must not count whole.
+        return b"\0" not in known.head or bool(file.old.size)
 
     def _copy(self, file: _File, handle: BinaryIO, size: int) -> None:
         at = file.read.size

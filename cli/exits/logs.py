@@ -4,7 +4,6 @@ The start of each exit's text gets the scanner in full. All of it goes through t
 enough for gigabytes, and hands the scanner only the stretches that may hold a value.
 """
 
-import math
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -16,6 +15,7 @@ from leaktap.addon.scan.binary import compressed_streams
 from leaktap.addon.scan.budget import Budget
 from leaktap.addon.scan.sieve import Sieve
 from leaktap.cli.exits.files import EDGE, Fingerprint
+from leaktap.cli.exits.numbers import BareNumbers
 from leaktap.cli.exits.owners import Owners
 from leaktap.cli.exits.spool import BLOCK, Log, Spool
 from leaktap.spec.exits import UNNAMED, LogHit
@@ -33,7 +33,6 @@ _LONGEST_THOROUGH_LINE = 8192
 _OVERLAP = 4096
 _COLOUR = re.compile(rb"\x1b\[[0-9;]{0,40}[A-Za-z]")
 _ESCAPED_COLOUR = re.compile(rb"\\(?:u001[bB]|x1[bB]|033)\[[0-9;]{0,40}m")
-_BEYOND_LUCK = 1e-6
 
 
 class LogSearch:
@@ -72,13 +71,13 @@ class LogSearch:
         """Returns how many bytes got the scanner in full."""
         spent = 0
         for block in _in_lines(self._new_blocks(log)):
-            place.size += len(block)
+            place.numbers.size += len(block)
             for text in _texts(block):
                 if spent < thorough and b"\0" not in text:
                     spent += place.scan_in_full(text, thorough - spent)
                 for stretch in self._sieve.stretches(text, place.settled):
                     place.scan(stretch)
-        place.weigh_numbers()
+        place.keep(place.numbers.beyond_luck())
         return spent
 
     def _new_blocks(self, log: Log) -> Iterator[bytes]:
@@ -102,11 +101,11 @@ class _Finds:
     """Gathers the strongest sighting of each value in one log. `old` values do not count."""
 
     def __init__(self, scanner: Scanner, owners: Owners, log: Log, found: dict[Value, LogHit]) -> None:
-        self.found, self.size = found, 0
+        self.found = found
         self.old: set[Value] = set()
         self.settled: set[Value] = set()
         self._scanner, self._owners, self._log = scanner, owners, log
-        self._numbers: dict[Value, tuple[Hit, float]] = {}
+        self.numbers = BareNumbers[Hit]()
 
     def scan_in_full(self, text: bytes, most: int) -> int:
         """Lines are scanned together, for a value cut across them, and alone, for a part of one."""
@@ -125,17 +124,8 @@ class _Finds:
         scan = self._scanner.scan([Message(body=text)], own)
         self._log.problem = self._log.problem or next(iter(scan.problems), "")
         for hit in scan.hits:
-            if hit.value not in own and hit.chance and hit.tier is not Tier.PARTIAL:
-                self._numbers[hit.value] = hit, hit.chance / len(text)
-            else:
+            if not self.numbers.takes(hit, own, len(text), replace(hit, conclusive=True)):
                 self.keep([hit], hit.value in own)
-
-    def weigh_numbers(self) -> None:
-        """Bare numbers count only if so many matches are beyond luck in a log of this size."""
-        if count := len(self._numbers):
-            expected = self.size * sum(rate for _, rate in self._numbers.values()) / count
-            if count * math.log(expected) - math.lgamma(count + 1) < math.log(_BEYOND_LUCK):
-                self.keep(replace(hit, conclusive=True) for hit, _ in self._numbers.values())
 
     def keep(self, hits: Iterable[Hit], in_own_case: bool = False) -> None:
         for hit in hits:
@@ -150,7 +140,7 @@ class _Finds:
             bare = replace(hit, channel=Channel.BODY, path="", excerpt=hit.value.text if whole else "")
             log = self._log
             self.found[hit.value] = LogHit(exit=log.exit, where=log.where, hit=bare, in_own_case=in_own_case)
-            if whole:
+            if hit.tier is not Tier.PARTIAL:
                 self.settled.add(hit.value)
 
 

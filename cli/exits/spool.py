@@ -30,7 +30,7 @@ TOO_MUCH = f"it is larger than {MAX_SPOOLED_BYTES // MIB // 1024} GiB"
 
 _OPENERS: dict[bytes, Callable[[IO[bytes]], Any]] = {
     GZIP_MAGIC: gzip.open,
-    b"BZh91AY": bz2.open,
+    **{b"BZh%d1AY" % level: bz2.open for level in range(1, 10)},
     b"\xfd7zXZ\0": lzma.open,
     ZSTD_MAGIC: lambda file: zstandard.ZstdDecompressor().stream_reader(file, read_across_frames=True),
 }

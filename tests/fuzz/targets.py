@@ -8,13 +8,14 @@ import json
 import random
 import struct
 import zlib
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from itertools import pairwise
 from pathlib import Path
 from tempfile import NamedTemporaryFile
 from urllib.parse import quote
 
 import brotli
+import msgspec
 import zstandard
 from mitmproxy.io import tnetstring
 
@@ -24,7 +25,11 @@ from leaktap.addon.proxy.request import ReadFailure, Request
 from leaktap.addon.proxy.tls import HANDSHAKE
 from leaktap.addon.proxy.wire import Wire
 from leaktap.addon.scan import Scanner, decode_body
+from leaktap.addon.scan.packed import unpack
 from leaktap.cli.config.traffic import read_shapes
+from leaktap.cli.exits.logs import LogSearch
+from leaktap.cli.exits.owners import Owners
+from leaktap.cli.exits.spool import Spool, is_compressed
 from leaktap.fixtures.evaluation.files import read_corpus
 from leaktap.fixtures.evaluation.labels import Labels
 from leaktap.spec import eventstream, sse
@@ -33,6 +38,7 @@ from leaktap.spec.dialects import DIALECTS, Delta, read_reply
 from leaktap.spec.errors import LeaktapError
 from leaktap.spec.observation import Message
 from leaktap.spec.values import Value
+from leaktap.spec.verdict import ExitName
 from support.own_requests import CHAT, MESSAGES, har
 from support.scan_traffic import chat_stream, cut, post
 from support.scripts import MARKER, PASSAGE, answer, body_of, request
@@ -261,7 +267,28 @@ def corpus_seeds():
     yield json.dumps([{"data": {"text": "Ask Ann"}, "annotations": [{"result": result}]}]).encode()
 
 
+def packed(data):
+    """Anything can be tried, and a string is read back beside any blob."""
+    list(unpack(data))
+    text, blob = SSN.text.encode(), data[:100]
+    assert text in dict(unpack(msgspec.msgpack.encode([data, SSN.text])))["msgpack"]
+    assert text in dict(unpack(b"\x0a%c%b\x12%c%b" % (len(blob), blob, len(text), text)))["protobuf"]
+
+
+def logs(data):
+    """A value after any text is found. Only what begins like an archive may hide it."""
+    owners = Owners()
+    owners.values = dict.fromkeys(VALUES)
+    with closing(Spool()) as spool:
+        log = spool.open(ExitName.FILE, "log")
+        spool.write(log, b"%b\n %b\n" % (data, EMAIL.text.encode()))
+        found = {sighting.hit.value for sighting in LogSearch(spool, owners).run()}
+    assert EMAIL in found or log.problem or is_compressed(data)
+
+
 TARGETS = {
+    "packed": (packed, lambda: [b"\x0a\x05\x0a\x03abc\x18\xff\xff\xff\x7f", b"\x92\xa1a\x81\x01\xc4\x01b"]),
+    "logs": (logs, lambda: [b"\x1b[31mred\n", gzip.compress(b"line"), b"PK\x03\x04", b"H4sIAAAA\0"]),
     "traffic": (traffic, traffic_seeds),
     "corpus": (corpus, corpus_seeds),
     "scanner": (scanner, scanner_seeds),

@@ -205,15 +205,19 @@ def test_a_row_that_was_deleted_again_counts_but_an_old_row_does_not(tmp_path, d
     assert watched.found() == {SSN}
 
 
-def test_only_the_new_lines_of_a_command_count(tmp_path):
+@pytest.mark.parametrize("program", ["cat", "sort -r"])
+def test_only_the_new_lines_of_a_command_count(tmp_path, program):
     (log := tmp_path / "log").write_bytes(LINE)
     with closing(Spool()) as spool:
-        command = WatchedCommand(f"PASSWORD=hunter2 cat < {log}", spool, 30)
+        command = WatchedCommand(f"PASSWORD=hunter2 {program} < {log}", spool, 30)
         command.read(keep=False)
         append(log, f"now {SSN}\n".encode())
         assert command.read() is None
+        command.close()
         sightings = LogSearch(spool, Owners(CASES)).run()
-    assert [(sighting.where, sighting.hit.value.text) for sighting in sightings] == [("cat", SSN)]
+    assert [(sighting.where, sighting.hit.value.text) for sighting in sightings] == [
+        (program.split()[0], SSN)
+    ]
 
 
 def test_a_command_that_never_ends_is_refused():
