@@ -16,6 +16,7 @@ OPT_IN = {
     "detector": "a failing detector (--detector-url)",
     "keys": "a second key (--other-api-key)",
     "fallback": "fallback providers (--intercept)",
+    "own": "your application's own requests (--requests)",
 }
 """The suites that a check runs only when it is asked to."""
 

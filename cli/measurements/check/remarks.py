@@ -75,10 +75,12 @@ def _not_applicable(skipped: list[CaseRecord]) -> Iterator[str]:
 
 
 def _not_asked_for(plan: Plan) -> Iterator[str]:
-    people = [kind.plural for kind in GROUPS["people"] if kind not in plan.kinds]
+    planted = {kind.name for kind in plan.kinds}
+    people = [kind.plural for kind in GROUPS["people"] if kind.name not in planted]
+    people += ["national ids"] * planted.isdisjoint(kind.name for kind in GROUPS["national_ids"])
     routes = [route for route in OPT_IN_ROUTES if route not in plan.routes]
     if people:
-        yield f"{listed(people, most=len(people))} (--kinds people)"
+        yield f"{listed(people, most=len(people))} (--kinds people,national_ids)"
     if routes:
         yield f"the {listed(routes)} route{'s' * (len(routes) > 1)} (--route)"
     if untried := [words for name, words in OPT_IN.items() if name not in plan.suites]:

@@ -22,6 +22,8 @@ _WHY_SKIPPED = {
     "iban": "the IBANs' bank codes are made up",
     "ip_address": "the IP addresses are in ranges kept for tests",
     "gb_nino": "the insurance numbers start with QQ, which is never issued",
+    "gb_nhs": "the NHS numbers are in the test range",
+    "in_aadhaar": "the Aadhaar numbers start like published test numbers",
 }
 
 

@@ -18,6 +18,9 @@ from leaktap.cli.measurements.check.experiments import Lab, is_follow_up, planne
 from leaktap.cli.measurements.check.failures import Failed
 from leaktap.cli.measurements.check.matrix import matrix_of, rows_of
 from leaktap.cli.measurements.check.repro_scene import Witnesses
+from leaktap.cli.measurements.check.rates import Guesses
+from leaktap.fixtures.kinds.people import locales_of
+from leaktap.fixtures.suites.own import OWN
 from leaktap.cli.measurements.check.tally import CaseRecord, Tally
 from leaktap.cli.report import words
 from leaktap.cli.report.reasons import UNSENT
@@ -56,7 +59,7 @@ def summarise(
     """
     every = list(tally.results.values())
     found, results = _explained(plan, every, Lab(plan, tally.results))
-    run = replace(run, problems=run.problems or list(_untried_kinds(plan, results)))
+    run = replace(run, problems=run.problems or [*_untried_kinds(plan, results), *_untried_shapes(results)])
     cases = dict.fromkeys(planned or (point.id for point in plan.points), State.NOT_MEASURED)
     unsent = [case_id for case_id in cases if case_id not in tally.results]
     cases |= {result.id: result.state for result in results}
@@ -100,6 +103,7 @@ def summarise(
         also_broken=[one.hidden_flaw for one in results if one.hidden_flaw],
         follow_ups={one.id: one.state for one in every if one.id not in cases},
         exits=exits,
+        rates=[rate for aspect in Aspect for rate, _ in Guesses(aspect, every, plan.kinds).rates()],
     )
     return Checked(report, [cluster.example[1] for cluster in found], run.problems, results, found)
 
@@ -133,6 +137,16 @@ def _untried_kinds(plan: Plan, results: list[CaseRecord]) -> Iterator[Problem]:
         )
 
 
+def _untried_shapes(results: list[CaseRecord]) -> Iterator[Problem]:
+    """The application sends these every day, so a gateway that takes none has not been tested as it is used."""
+    own = [result for result in results if result.axes["suite"] == OWN]
+    if own and all(result.state is State.NOT_APPLICABLE for result in own):
+        yield Problem(
+            f"None of your own requests got through, even with harmless filler: {own[0].reason}.",
+            "Check that they were recorded for this gateway, and that it takes --target-model for them.",
+        )
+
+
 def _choices(plan: Plan) -> Choices:
     return Choices(
         kinds=[kind.name for kind in plan.kinds],
@@ -143,6 +157,7 @@ def _choices(plan: Plan) -> Choices:
         iterations=plan.iterations,
         only=list(plan.only),
         skip=list(plan.skip),
+        locales=locales_of(plan.kinds),
     )
 
 
@@ -152,6 +167,8 @@ def _cause(cluster: Cluster, plan: Plan, command: Sequence[str]) -> Cause:
     line = [*command, "--seed", plan.seed, "--only", planned_id(result.id)]
     if (kind := result.axes.get("kind")) and kind not in (usual.name for usual in CHECK_KINDS):
         line += ["--kinds", kind]
+    line += ["--locale", ",".join(locales)] if (locales := locales_of(plan.kinds)) else []
+    line += ["--requests", plan.requests_file] if result.axes["suite"] == OWN else []
     line += ["--values", "realistic"] if plan.realistic else []
     line += ["--duty", plan.duty] if plan.duty != "restore" else []
     line += ["--iterations", str(plan.iterations)] if "/iteration-" in result.id else []
