@@ -17,16 +17,16 @@ from leaktap.cli.measurements.check.exits import exit_clusters, exit_rows
 from leaktap.cli.measurements.check.experiments import Lab, is_follow_up, planned_id
 from leaktap.cli.measurements.check.failures import Failed
 from leaktap.cli.measurements.check.matrix import matrix_of, rows_of
-from leaktap.cli.measurements.check.repro_scene import Witnesses
 from leaktap.cli.measurements.check.rates import Guesses
-from leaktap.fixtures.kinds.people import locales_of
-from leaktap.fixtures.suites.own import OWN
+from leaktap.cli.measurements.check.repro_scene import Witnesses
 from leaktap.cli.measurements.check.tally import CaseRecord, Tally
 from leaktap.cli.report import words
 from leaktap.cli.report.reasons import UNSENT
 from leaktap.cli.report.words import EXIT_WORDS, listed
 from leaktap.fixtures.kinds import CHECK_KINDS
+from leaktap.fixtures.kinds.people import locales_of
 from leaktap.fixtures.suites import Plan
+from leaktap.fixtures.suites.own import OWN
 from leaktap.spec import VERSION
 from leaktap.spec.observation import Problem, Run
 from leaktap.spec.reports.check import SCHEMA, Cause, CheckReport, Choices, Counts, ExitRow, Gap
@@ -138,7 +138,7 @@ def _untried_kinds(plan: Plan, results: list[CaseRecord]) -> Iterator[Problem]:
 
 
 def _untried_shapes(results: list[CaseRecord]) -> Iterator[Problem]:
-    """The application sends these every day, so a gateway that takes none has not been tested as it is used."""
+    """A gateway that takes none of the application's own requests has not been tested as it is used."""
     own = [result for result in results if result.axes["suite"] == OWN]
     if own and all(result.state is State.NOT_APPLICABLE for result in own):
         yield Problem(

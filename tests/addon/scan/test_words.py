@@ -9,6 +9,7 @@ from urllib.parse import quote, quote_plus
 import pytest
 
 from leaktap.addon.scan import Scanner
+from leaktap.addon.scan.archive import Archive
 from leaktap.fixtures.kinds import resolve
 from leaktap.fixtures.kinds.base import as_words, join
 from leaktap.fixtures.mint import Mint
@@ -93,6 +94,14 @@ def test_a_value_that_is_rightly_present_hides_no_other():
     one, other = worded("王", "秀英"), worded("李", "建华")
     hits = Scanner([one, other]).scan([post({"a": "王秀英 李建华"})], [other], [one]).hits
     assert [hit.value for hit in hits] == [other]
+
+
+def test_values_of_a_long_runs_earlier_batches_are_still_found():
+    archive = Archive(VALUES.__getitem__)
+    archive.add(VALUES)
+    for value in VALUES[:-1]:
+        hits = Scanner([], archive).scan([post({"a": f"so {value.text} it is"})]).hits
+        assert [hit.value for hit in hits if hit.conclusive] == [value]
 
 
 def test_a_key_that_holds_a_name_stays_out_of_the_path():
