@@ -11,7 +11,7 @@ from leaktap.spec.reports.ci import GatedFinding
 from leaktap.spec.verdict import Aspect, State
 
 _MOST_KINDS = 24
-_MOST_SITES = 60
+_MOST_SITES = 200
 _FINDINGS_A_CELL = 2
 _FINDINGS_A_CAUSE = 6
 

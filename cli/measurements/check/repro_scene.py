@@ -25,7 +25,7 @@ from leaktap.cli.measurements.check.tally import CaseRecord
 from leaktap.fixtures import harmless
 from leaktap.fixtures.sites import forerunner
 from leaktap.spec import eventstream
-from leaktap.spec.case import TOOL_NAME, Case, Expect, Framing
+from leaktap.spec.case import TOOL_NAME, Breakdown, Case, Expect, Framing
 from leaktap.spec.dialects import DIALECTS
 from leaktap.spec.dialects.mcp import HANDSHAKE, Mcp, routine_results
 from leaktap.spec.markers import marker
@@ -40,6 +40,10 @@ _MASK = "~" * 12
 _SHORTEST_PART = 5
 _FRAMING_HEADERS = ("content-length", "transfer-encoding", "connection", "date", "cache-control")
 
+_BREAKDOWNS: dict[Breakdown | None, dict[str, Any]] = {
+    Breakdown.HANG_UP: {"status": None},
+    Breakdown.BREAK_OFF: {"cut_off": True},
+}
 _DECODERS: tuple[tuple[kit.Decoder, ...], ...] = (
     (),
     (kit.unescape,),
@@ -155,6 +159,7 @@ def _call(case: Case, seen: Observation, gateway: TargetInfo, turn: int, recorde
     recorded &= case.route != Mcp.name
     echoes = [say for say in case.script.says if say.echo]
     answer = _recorded(upstream) if upstream and recorded and not echoes else _played(case, upstream)
+    answer |= _BREAKDOWNS.get(case.script.breakdown, {})
     if echoes:
         answer["echo"] = [(say.echo, _pattern(say.passage)) for say in echoes]
     if _echoes_in_frames(answer):
