@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from leaktap.cli.ci.gate import WeighedFinding
-from leaktap.cli.measurements.check.repro import write_repros
+from leaktap.cli.measurements.check.repro import is_repro, write_repros
 from leaktap.cli.measurements.check.sarif import write_sarif
 from leaktap.cli.measurements.check.summary import Checked
 from leaktap.cli.options import OUTPUT_FILE, F, Options, stack
@@ -46,6 +46,12 @@ def prepare_cause_files(options: Options) -> None:
     if folder := options.get("repro_dir"):
         files.make_folder(folder, "--repro-dir")
         files.ensure_writable(folder / "cause-1.py")
+        for path in folder.glob("cause-*.py"):
+            if path.stem.removeprefix("cause-").isdigit() and not is_repro(path):
+                raise LeaktapError(
+                    f"--repro-dir would replace {path}, which leaktap did not write.",
+                    "Choose another folder.",
+                )
 
 
 def write_cause_files(

@@ -30,7 +30,7 @@ def refuse_overwriting(ctx: click.Context) -> None:
             continue
         for other, other_path in paths:
             if other is not param and same_file(path, other_path) and (param.name, other.name) != _RENEWAL:
-                use = "also writes" if other.type is OUTPUT_FILE else "reads"
+                use = "also writes" if other.type is OUTPUT_FILE else "uses"
                 raise _refusal(param, path, f"which {_name(other)} {use}")
             if other.name == "watch" and _is_watched(path, other_path):
                 raise _refusal(param, path, "which --watch reads")

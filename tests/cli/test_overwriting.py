@@ -83,3 +83,9 @@ def test_the_code_under_test_is_an_input_too(words):
     Path("mine.py").write_text("def chat(request, base_url): ...\n")
     ran = leaktap(*words, "--json-out", "mine.py")
     assert (ran.code, "would replace mine.py" in ran.err) == (2, True)
+
+
+def test_a_script_of_the_users_own_is_not_taken_for_an_old_repro():
+    Path("cause-1.py").write_text("# mine\n")
+    ran = leaktap("check", *SELF, "--repro-dir", ".")
+    assert (ran.code, "would replace cause-1.py" in ran.err) == (2, True)

@@ -42,11 +42,16 @@ key or headers, put them in CONFORMANCE_TARGET_API_KEY and CONFORMANCE_TARGET_HE
 Exit code: 1 while the fault stands, 0 once it is gone, 2 if the script cannot tell."""
 
 
+def is_repro(path: Path) -> bool:
+    """Whether leaktap wrote this file, and so may replace or remove it."""
+    return path.is_file() and path.read_bytes().startswith(_FIRST_LINE.encode())
+
+
 def write_repros(folder: Path, checked: Checked) -> None:
     """Write `cause-N.py` for each cause, and remove those that an earlier run left beyond them."""
     names = [f"cause-{n + 1}.py" for n in range(len(checked.clusters))]
     for old in folder.glob("cause-*.py"):
-        if old.name not in names and old.is_file() and old.read_bytes().startswith(_FIRST_LINE.encode()):
+        if old.name not in names and is_repro(old):
             old.unlink()
     for name, cause, cluster in zip(names, checked.report.causes, checked.clusters, strict=True):
         scene = _best_scene(cluster, checked.witnesses, checked.report.target)
