@@ -63,9 +63,9 @@ def test_a_script_exits_1_while_the_fault_stands_and_0_once_it_is_gone(name, cas
 def test_a_script_that_cannot_tell_exits_2_and_says_why(tmp_path):
     policy, script = CATALOGUE["originals-as-brotli"].policy, tmp_path / "cause-1.py"
     (tmp_path / "cause-2.py").write_text("#!/usr/bin/env python3\n# Written by leaktap, in an earlier run")
-    (tmp_path / "cause-3.py").write_text("the user's own")
+    (tmp_path / "cause-mine.py").write_text("the user's own")
     check(policy, tmp_path, "--only", "request/chat/user/email", "--repro-dir", tmp_path)
-    assert sorted(path.name for path in tmp_path.glob("*.py")) == ["cause-1.py", "cause-3.py"]
+    assert sorted(path.name for path in tmp_path.glob("*.py")) == ["cause-1.py", "cause-mine.py"]
     code, said = against(policy, script)
     assert (code, "brotli" in said) == (2, True)
     code, said = run_script(script, f"http://127.0.0.1:{free_port()}/v1", str(free_port()))
