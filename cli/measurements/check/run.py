@@ -19,7 +19,9 @@ from leaktap.cli.measurements.check.summary import Checked, summarise
 from leaktap.cli.measurements.check.tally import Tally
 from leaktap.cli.measurements.check.unpacking import Unpacker
 from leaktap.fixtures.kinds import resolve
-from leaktap.fixtures.kinds.custom import CustomKind, custom_kind
+from leaktap.fixtures.kinds.custom import CustomKind, saved_kind
+from leaktap.fixtures.kinds.people import locales_of, localised
+from leaktap.fixtures.shapes import Outline, Shape
 from leaktap.fixtures.suites import Plan
 from leaktap.fixtures.suites.quick import MOST_REQUESTS
 from leaktap.spec.case import Case
@@ -38,6 +40,7 @@ _CHOICES = (
     "skip",
     "quick",
     "routes",
+    "requests_file",
 )
 
 
@@ -56,9 +59,12 @@ class CheckRecipe(msgspec.Struct, kw_only=True):
     planned: list[str]
     rerun: list[str]
     custom: dict[str, tuple[str, str]] = {}
-    """The pattern and label of each custom kind."""
+    """The pattern and label of each custom kind. A list has no pattern, and its entries are not kept."""
     quick: bool = False
     routes: tuple[str, ...] = tuple(DEFAULT_ROUTES)
+    locales: list[str] = []
+    shapes: list[Outline] = []
+    requests_file: str = ""
 
     @classmethod
     def of(cls, plan: Plan, rerun: list[str]) -> "CheckRecipe":
@@ -70,12 +76,18 @@ class CheckRecipe(msgspec.Struct, kw_only=True):
             },
             planned=[point.id for point in plan.points],
             rerun=rerun,
+            locales=locales_of(plan.kinds),
+            shapes=[shape.outline for shape in plan.shapes],
         )
 
     def plan(self) -> Plan:
-        custom = {name: custom_kind(name, *rest) for name, rest in self.custom.items()}
+        custom = {name: saved_kind(name, *rest) for name, rest in self.custom.items()}
         kinds = resolve([custom.get(name, name) for name in self.kinds])
-        return Plan(**{name: getattr(self, name) for name in _CHOICES}, kinds=kinds)
+        return Plan(
+            **{name: getattr(self, name) for name in _CHOICES},
+            kinds=tuple(localised(kind, self.locales) for kind in kinds),
+            shapes=tuple(map(Shape.from_outline, self.shapes)),
+        )
 
 
 class Check(Measurement[CheckRecipe, Checked]):
