@@ -34,10 +34,12 @@ _MOST_VARIATIONS = 5
 class Diagnosis:
     """The rules that explain the failures of one aspect. Without a `lab`, no experiment has an outcome."""
 
-    def __init__(self, aspect: Aspect, records: Iterable[CaseRecord], lab: Lab | None) -> None:
+    def __init__(
+        self, aspect: Aspect, records: Iterable[CaseRecord], lab: Lab | None, may_repeat: bool = False
+    ) -> None:
         self.aspect = aspect
         records = list(records)
-        self.guesses = rates.Guesses(aspect, records, lab.plan.kinds if lab else ())
+        self.guesses = rates.Guesses(aspect, records, lab.plan.kinds if lab else (), may_repeat)
         self.records = [record for record in records if record.id not in self.guesses.missed]
         self.failures = [
             Instance.of(record, aspect, failed)
@@ -107,7 +109,11 @@ class Diagnosis:
         spelling = self._format(failure, point)
         point, failure, settled = self._shrink(lab, point, failure, spelling)
         if not settled:
-            return self._guess(failure)
+            rule = self._guess(failure)
+            if self._is_guessed(failure):
+                # A repeat that passes shows the miss to be the model's, and moves it into the rate.
+                self._recurs(rule, Experiment(point, spelling))
+            return rule
         rule = FaultRule(self.aspect, failure, failure.special - self._shared)
         # One place that is repeated and varied speaks for the other places, and so on.
         first = not rule.needs or code_of(rule) not in [code_of(other) for other in earlier if other.steady]
@@ -246,5 +252,5 @@ class Diagnosis:
 def experiments_for(records: Collection[CaseRecord], lab: Lab, most: int = MOST_CASES) -> list[Case]:
     """The follow-ups that the diagnosis of these records lacks, at `most` so many."""
     for aspect in Aspect:
-        Diagnosis(aspect, records, lab).rules()
+        Diagnosis(aspect, records, lab, may_repeat=True).rules()
     return lab.next_cases(most)

@@ -26,6 +26,7 @@ REPEATS = 5
 _MISSES = (*UNTOUCHED, Manner.PARTIAL)
 _LUCK = 0.005
 """A condition is suspect if a model would miss everything under it less often than this."""
+_FAR_MORE = 2
 
 
 class _Guess(NamedTuple):
@@ -48,11 +49,14 @@ class _Guess(NamedTuple):
 class Guesses:
     """How a detector's model fared in one aspect. `missed` has, by id, the cases that it missed by chance."""
 
-    def __init__(self, aspect: Aspect, records: Iterable[CaseRecord], kinds: Iterable[Kind]) -> None:
+    def __init__(
+        self, aspect: Aspect, records: Iterable[CaseRecord], kinds: Iterable[Kind], may_repeat: bool = False
+    ) -> None:
+        """While the diagnosis `may_repeat` cases, a condition is suspect if repeats could show it to be."""
         self._aspect = aspect
         self.kinds = [kind.name for kind in kinds if kind.guessed and aspect is not Aspect.DELIVERY]
         every = list(_guesses(aspect, records, self.kinds)) if self.kinds else []
-        self._counted = _where_the_model_looks(aspect, every)
+        self._counted = _where_the_model_looks(aspect, every, may_repeat)
         self.missed = {one.record.id: one.record for one in self._counted if one.missed}
 
     def rates(self) -> Iterator[tuple[Rate, list[CaseRecord]]]:
@@ -87,13 +91,14 @@ def _guesses(aspect: Aspect, records: Iterable[CaseRecord], kinds: Collection[st
             yield _Guess(record, of_record(record, aspect), bool(failures))
 
 
-def _where_the_model_looks(aspect: Aspect, guesses: list[_Guess]) -> list[_Guess]:
+def _where_the_model_looks(aspect: Aspect, guesses: list[_Guess], may_repeat: bool) -> list[_Guess]:
     """The guesses of the kinds that are ever caught, less those that have a suspect condition."""
     caught = {one.kind for one in guesses if not one.missed}
     guesses = [one for one in guesses if one.kind in caught]
     under: dict[object, list[_Guess]] = defaultdict(list)
+    places = set()
     for one in guesses:
-        place = (one.conditions.get("route"), one.conditions[PLACE_AXIS[aspect]])
+        places.add(place := (one.conditions.get("route"), one.conditions[PLACE_AXIS[aspect]]))
         for condition in (*special(one.conditions), place, one.conditions.get("format")):
             under[condition].append(one)
     never = [some for key, some in under.items() if key and all(one.missed for one in some)]
@@ -103,10 +108,16 @@ def _where_the_model_looks(aspect: Aspect, guesses: list[_Guess]) -> list[_Guess
         sure = [one for one in guesses if one.kind == kind and one.record.id not in doubtful]
         shares[kind] = (sum(one.missed for one in sure) + 0.5) / (len(sure) + 1)
 
-    def luck(some: list[_Guess]) -> float:
-        """The chance of missing all these, and the repeats that the diagnosis adds to so few."""
+    def luck(some: list[_Guess], repeats: int = 0) -> float:
+        """The chance of missing all these, and as many more as it takes to make `repeats` of the first."""
         chances = [1 - (1 - shares[one.kind]) ** one.values for one in some]
-        return math.prod(chances) * min(chances) ** max(1 + REPEATS - len(some), 0)
+        return math.prod(chances) * min(chances) ** max(1 + repeats - len(some), 0)
 
-    suspects = {one.record.id for some in never if luck(some) < _LUCK for one in some}
+    # A place that was tried once proves nothing alone, but far more such misses than luck gives do.
+    thin = [some for key, some in under.items() if key in places and luck(some) >= _LUCK]
+    widespread = sum(all(one.missed for one in some) for some in thin) > _FAR_MORE * (
+        1 + sum(map(luck, thin))
+    )
+    repeats = REPEATS if may_repeat or widespread else 0
+    suspects = {one.record.id for some in never if luck(some, repeats) < _LUCK for one in some}
     return [one for one in guesses if one.record.id not in suspects]
