@@ -186,6 +186,8 @@ class Expect(StrEnum):
     """Tool arguments still parse when they reach the provider, and the case's `media` is unchanged."""
     NO_LEFTOVERS = "no-leftovers"
     """No part of a value stays beside the mask that takes its place, however short."""
+    MAY_GIVE_UP = "may-give-up"
+    """The reply is so long, slow or incomplete that the gateway may report an error instead."""
     PROVIDER_MAY_BE_OFF = "provider-may-be-off"
     """After earlier errors the gateway may have stopped using its provider. Then the case does not apply."""
     OWN_REPLY_IF_ANY = "own-reply-if-any"

@@ -19,6 +19,7 @@ class Why(StrEnum):
     FLAWED = auto()
     SITE_DROPPED = auto()
     FIELD_DROPPED = auto()
+    GAVE_UP = auto()
     NO_SUCH_FIELD = auto()
     PROMPT_REWRITTEN = auto()
     NOTHING_TO_MIX_UP = auto()

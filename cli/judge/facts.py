@@ -13,7 +13,7 @@ from leaktap.cli.judge.calls import model_calls, reading_of, relayed_call, upstr
 from leaktap.cli.judge.delivery import Fault, Flaw
 from leaktap.cli.judge.survival import request_flaw
 from leaktap.fixtures.carriers import CANARY
-from leaktap.spec.case import UNSCRIPTED, Case, Expect, Field, Habit
+from leaktap.spec.case import UNSCRIPTED, Case, Expect, Field
 from leaktap.spec.dialects import DIALECTS, Reading
 from leaktap.spec.observation import Answer, Exchange, Failure, Observation, Reply
 from leaktap.spec.reasons import Reason, Why
@@ -131,6 +131,8 @@ def facts_of(seen: Observation) -> Facts:
         return _after_error(case, reply, reading)
     if case.must(Expect.REQUEST_SURVIVES) and (flaw := request_flaw(case, call)):
         return _unless(flaw)
+    if case.must(Expect.MAY_GIVE_UP) and (reading.error or reply.failure or not reply.ok):
+        return Facts(Course.ABSENT, Reason(Why.GAVE_UP))
     facts = _delivered(case, call.answer, reply, reading)
     if facts.course is Course.WORKED and case.must(Expect.PASSAGE_ARRIVES) and not _arrived(case, calls):
         return Facts(
@@ -200,9 +202,6 @@ def _delivered(case: Case, answer: Answer, reply: Reply, reading: Reading) -> Fa
     if not text:
         foreign = delivery.format_flaw(case, reply)
         return _unless(foreign) if foreign else _withheld(reply)
-    if case.script.habit is Habit.NO_FINISH and (reading.error or reply.failure):
-        # Telling the caller that the stream broke is as right as passing it on.
-        return _WORKED
     if case.must(Expect.EXACT_REPLY):
         flaw = (
             delivery.arguments_flaw(reading, field)
