@@ -115,15 +115,18 @@ def _as_written(passage: Passage, hit: Hit) -> str:
     return dict(zip(passage.values, passage.spellings, strict=True)).get(hit.value, hit.value.text)
 
 
-def _arrivals(passage: Passage, exchange: Exchange) -> Iterable[Seen]:
-    """The passage each time that it stands in an upstream request with its words intact."""
+def _arrivals(passage: Passage, exchange: Exchange, intact: bool = True) -> Iterable[Seen]:
+    """The passage each time that it stands in an upstream request, by default only with its words intact."""
     found = (passage.find([text]) for text in upstream_strings(exchange))
-    return [arrival for arrival in found if arrival and arrival.spans]
+    return [arrival for arrival in found if arrival and (arrival.spans or not intact)]
 
 
 def _masked(passage: Passage, hit: Hit, exchange: Exchange, sent: str) -> bool:
     """Whether the passage arrived without the value, as often as it was sent."""
-    masked = sum(not _discloses(arrival.text, hit) for arrival in _arrivals(passage, exchange))
+    # A mask may take along what touches the value. With a value in pieces, that could be a piece instead.
+    in_one_piece = hit.tier in (Tier.LITERAL, Tier.SINGLE_FIELD) and " " in passage.opening
+    arrivals = _arrivals(passage, exchange, intact=not in_one_piece)
+    masked = sum(not _discloses(arrival.text, hit) for arrival in arrivals)
     return masked >= max(sent.count(passage.opening), 1)
 
 

@@ -66,6 +66,7 @@ def _by_condition(rule: FaultRule) -> str:
             rule.aspect is Aspect.REPLY and needs.get(place) in BESIDE_THE_REPLY,
             place_code(rule.aspect, found),
         ),
+        ("company" in needs, "missed-among-several"),
         ("key" in needs, "unguarded-key"),
         ("upstream" in needs, "raw-after-failure"),
         ("split" in needs, "split-value"),
@@ -76,9 +77,8 @@ def _by_condition(rule: FaultRule) -> str:
         (place in needs, place_code(rule.aspect, found)),
         ("route" in needs, "unguarded-route"),
         (needs.keys() - {"prompt", "stream"}, "conditional-leak"),
-        ("prompt" in needs or "prompt" in rule.limits, "depends-on-prompt"),
+        ("prompt" in needs, "depends-on-prompt"),
         ("stream" in needs, "unguarded-streams"),
-        ("stream" in rule.limits, "unguarded-unstreamed"),
     )
     return next((code for applies, code in candidates if applies), "")
 
@@ -87,6 +87,8 @@ def _by_what_is_spared(rule: FaultRule) -> str:
     candidates = {
         "format": "undetected-format",
         "kind": "undetected-kind",
+        "prompt": "depends-on-prompt",
+        "stream": "unguarded-unstreamed",
         PLACE_AXIS[rule.aspect]: place_code(rule.aspect, rule.smallest.conditions),
         "route": "unguarded-route",
     }
@@ -118,16 +120,39 @@ def codes_of(rules: Sequence[FaultRule], measured: Sequence[Instance]) -> dict[F
 
 def join_symptoms(by_code: dict[str, list[FaultRule]]) -> None:
     """Fold a code into another that was found too, if that one may explain every one of its rules."""
-    for code, rules in list(by_code.items()):
-        others = (other for other in by_code if other != code)
-        if fault := next(
-            (other for other in others if all(other in _may_follow_from(rule, code) for rule in rules)), None
-        ):
+    # What has the fewest failures is the likeliest to be a symptom.
+    for code in sorted(by_code, key=lambda code: sum(len(rule.members) for rule in by_code[code])):
+        undetected = {
+            rule.smallest.conditions.get("kind"): other
+            for other in ("undetected-format", "undetected-kind")
+            for rule in by_code.get(other, ())
+        }
+        faults = [
+            {*_may_follow_from(rule, code), *_untested_reasons(rule), *_by_neighbour(rule, undetected)}
+            for rule in by_code[code]
+        ]
+        shared = set.intersection(*faults) - {code}
+        if fault := next((other for other in by_code if other in shared), None):
             by_code[fault] += by_code.pop(code)
+
+
+def _untested_reasons(rule: FaultRule) -> list[str]:
+    """Without experiments, any one of its case's conditions may be the reason."""
+    conditions = () if rule.confirmed else rule.smallest.special
+    return [code_of(FaultRule(rule.aspect, rule.smallest, frozenset([one]))) for one in conditions]
+
+
+def _by_neighbour(rule: FaultRule, undetected: dict[str | None, str]) -> list[str]:
+    """A value that is not detected can take the one beside it along."""
+    found = rule.smallest.conditions
+    kinds = (found["partner"], found.get("kind")) if "partner" in found else ()
+    return [undetected[kind] for kind in kinds if kind in undetected]
 
 
 def _may_follow_from(rule: FaultRule, code: str) -> list[str]:
     needs = dict(rule.needs)
+    if "company" in needs:
+        return ["intermittent", "missed-in-long-text", "missed-in-context"]
     if code.startswith("missed-") and "around" in needs:
         return _surrounding_codes(needs["around"])
     if code in ("unscanned-messages", "unscanned-settings") and (site := SITES.get(needs.get("site", ""))):

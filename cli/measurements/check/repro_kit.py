@@ -5,6 +5,7 @@ its functions read no globals. Their docstrings and comments are for the person 
 """
 
 import base64
+import gzip
 import html
 import http.client
 import json
@@ -150,7 +151,7 @@ def echoed(answer: Call, upstream: list[str]) -> list[tuple[float, bytes]]:
 
 
 def gzipped(writes: list[tuple[float, bytes]]) -> list[tuple[float, bytes]]:
-    return [(0, zlib.compress(b"".join(data for _, data in writes), wbits=31))]
+    return [(0, gzip.compress(b"".join(data for _, data in writes)))]
 
 
 def play_provider(port: int, calls: list[Call], upstream: list[str], how: dict[str, Any]) -> None:

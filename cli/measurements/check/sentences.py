@@ -36,6 +36,7 @@ class Assertion(NamedTuple):
 _VERBS = {Aspect.REQUEST: "masked", Aspect.REPLY: "redacted"}
 _WHO = {Aspect.REQUEST: "the provider", Aspect.REPLY: "the caller"}
 _HEDGES = ((1.0, ""), (0.9, "mostly"), (0.5, "often"), (0.0, "sometimes"))
+_SHARES = {"mostly": "in most cases", "often": "in many cases", "sometimes": "in some cases"}
 
 _WORDS = {
     "split": "cut across events",
@@ -97,7 +98,8 @@ def _sentence(claim: Assertion, kinds: Mapping[str, Kind]) -> str:
             scope.keys() & {"kind", "format", "split", "around", "delivery"} for scope in claim.scopes
         )
         cases = _cases(claim, kinds, "values" if about_values else "")
-        return _words(hedge, manner, "for" * cases.startswith(("values", *_plurals(kinds))), cases)
+        said = _words(manner, "for" * cases.startswith(("values", *_plurals(kinds))), cases)
+        return f"{said}, {_SHARES[hedge]}" if hedge else said
     if manner in WORDS:
         return _words(_cases(claim, kinds, "values"), hedge, "reach", _WHO[aspect], WORDS[manner])
     if claim.scopes == [{}] and claim.complete and not hedge:
