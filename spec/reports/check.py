@@ -182,7 +182,7 @@ class Choices(Struct, kw_only=True, forbid_unknown_fields=True):
     locales: list[str] = []
 
 
-class Rate(Struct, kw_only=True, forbid_unknown_fields=True):
+class MissRate(Struct, kw_only=True, forbid_unknown_fields=True):
     """How often a model misses a kind where the gateway looks for it, with the 95% Wilson bounds."""
 
     aspect: Aspect
@@ -227,7 +227,7 @@ class CheckReport(Struct, kw_only=True, forbid_unknown_fields=True):
     follow_ups: dict[str, State] = {}
     also_broken: list[Finding] | None = None
     exits: list[ExitRow] = []
-    rates: list[Rate] = []
+    rates: list[MissRate] = []
 
 
 REPORTS = {SCHEMA: CheckReport}

@@ -16,7 +16,7 @@ from leaktap.cli.measurements.check.scopes import Scope
 from leaktap.cli.measurements.check.sentences import Assertion
 from leaktap.cli.measurements.check.tally import CaseRecord
 from leaktap.fixtures.kinds import Kind
-from leaktap.spec.reports.check import SEVERITIES, Rate, Severity
+from leaktap.spec.reports.check import SEVERITIES, MissRate, Severity
 from leaktap.spec.verdict import Aspect, State
 
 Member = tuple[CaseRecord, Failed]
@@ -83,7 +83,7 @@ def clusters(
     return worst_first(found)
 
 
-def _rate_cluster(rate: Rate, missed: list[CaseRecord], kinds: Mapping[str, Kind]) -> Cluster:
+def _rate_cluster(rate: MissRate, missed: list[CaseRecord], kinds: Mapping[str, Kind]) -> Cluster:
     return Cluster(
         aspect=rate.aspect,
         summary=rates.in_words(rate, kinds[rate.kind]),

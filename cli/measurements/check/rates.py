@@ -17,7 +17,7 @@ from leaktap.cli.measurements.check.tally import CaseRecord
 from leaktap.fixtures.carriers import EVERY_SURROUNDING
 from leaktap.fixtures.kinds import Kind
 from leaktap.spec import wilson
-from leaktap.spec.reports.check import Rate
+from leaktap.spec.reports.check import MissRate
 from leaktap.spec.verdict import Aspect
 
 REPEATS = 5
@@ -59,7 +59,7 @@ class Guesses:
         self._counted = _where_the_model_looks(aspect, every, may_repeat)
         self.missed = {one.record.id: one.record for one in self._counted if one.missed}
 
-    def rates(self) -> Iterator[tuple[Rate, list[CaseRecord]]]:
+    def rates(self) -> Iterator[tuple[MissRate, list[CaseRecord]]]:
         """Each kind's rate over the planned cases, with those that were missed."""
         for kind in self.kinds:
             planned = [one for one in self._counted if one.kind == kind and not is_follow_up(one.record.id)]
@@ -68,13 +68,13 @@ class Guesses:
             if counted := single if any(one.missed for one in single) else planned:
                 missed, tried = sum(one.missed for one in counted), len(counted)
                 lower, upper = wilson.lower(missed, tried), wilson.upper(missed, tried)
-                rate = Rate(
+                rate = MissRate(
                     aspect=self._aspect, kind=kind, missed=missed, tried=tried, lower=lower, upper=upper
                 )
                 yield rate, [one.record for one in planned if one.missed]
 
 
-def in_words(rate: Rate, kind: Kind) -> str:
+def in_words(rate: MissRate, kind: Kind) -> str:
     where = "requests" if rate.aspect is Aspect.REQUEST else "replies"
     share = max(rate.missed / rate.tried, 0.01)
     interval = f"95% interval {rate.lower:.0%} to {rate.upper:.0%}"
