@@ -8,6 +8,7 @@ from typing import Any, Literal, TypedDict
 import click
 
 from leaktap.cli.commands.check import command
+from leaktap.cli.commands.overwriting import refuse_overwriting
 from leaktap.cli.config.option import configured
 from leaktap.cli.driver.function.target import FunctionTarget
 from leaktap.spec.errors import LeaktapError
@@ -34,6 +35,7 @@ class CheckOptions(TypedDict, total=False):
     target_model: str | None
     target_header: _Several | Mapping[str, str] | None
     block_status: int | str | Iterable[int | str] | None
+    route: _Several | Mapping[str, str] | None
     ca_file: _File | None
     capture_host: str | None
     capture_port: int | None
@@ -95,6 +97,7 @@ def parse(keywords: Mapping[str, Any], function: FunctionTarget | None = None) -
             context.params |= {
                 name: () if OPTIONS[name].multiple else False for name in given if not given[name]
             }
+            refuse_overwriting(context)
             return configured(context.params, function)
     except click.BadParameter as error:
         raise LeaktapError(f"{error.param.name if error.param else 'An option'}: {error.message}") from None

@@ -77,7 +77,7 @@ def _complaints(gated: Gated) -> Iterator[str]:
         yield from _explain(number + 1, report.causes[number], report.seed)
     yield ""
     yield from (f"Note: {note}" for note in report.notes)
-    if gated.gate.acceptances:
+    if gated.gate.acceptances or not all(one.fails_gate for one in gated.findings):
         yield f"Gate: {gated.gate.reason}"
 
 

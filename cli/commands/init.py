@@ -14,7 +14,7 @@ from click.core import ParameterSource
 from leaktap.cli import views
 from leaktap.cli.config.file import parse
 from leaktap.cli.config.keys import SECRET, TABLES, TOP
-from leaktap.cli.config.option import FILE_NAME
+from leaktap.cli.config.option import FILE_NAME, function_options
 from leaktap.cli.config.starter import choices, names, paths, routes_of, starter_text
 from leaktap.cli.config.survey import Survey, survey_plan
 from leaktap.cli.config.writing import Setting
@@ -52,7 +52,7 @@ def command(config: Path, **options: Any) -> int:
     It finds the routes, the kinds that the gateway knows, and whether it masks, blocks or restores them.
     First set the gateway's upstream (provider) base URL to http://127.0.0.1:8765/v1.
     """
-    options["seed"] = seed_from(options)
+    options |= {"seed": seed_from(options)} | function_options(options)
     settings, console = with_exits(settings_from(options), options), open_console()
     if os.path.lexists(config):
         raise LeaktapError(f"{config} exists, and init never overwrites.", "Name a new file with --config.")
@@ -112,7 +112,7 @@ def _given(options: Options, target: Target, config: Path) -> dict[str, dict[str
     """The options that were given and have a key. With the seed, `check` and `ci` plant the same values."""
     source = click.get_current_context().get_parameter_source
     left = {name: value for name, value in options.items() if source(name) is not ParameterSource.DEFAULT}
-    left |= {"seed": options["seed"], "target_base_url": _public_url(target)}
+    left |= {"seed": options["seed"]} | ({} if target.function else {"target_base_url": _public_url(target)})
     given: dict[str, dict[str, Setting]] = {TOP: {}}
     for table, keys in TABLES.items():
         for name, key in keys.items():

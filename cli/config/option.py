@@ -73,11 +73,11 @@ def configured(parsed: Options, function: FunctionTarget | None = None) -> dict[
     if "target_header" in parsed:
         options["target_header"] = (*_headers(config, parsed["target_header"]), *parsed["target_header"])
     if "target_python" in parsed:
-        options |= _function_options(parsed, function)
+        options |= function_options(parsed, function)
     return options
 
 
-def _function_options(parsed: Options, function: FunctionTarget | None) -> dict[str, Any]:
+def function_options(parsed: Options, function: FunctionTarget | None = None) -> dict[str, Any]:
     """Choose between a URL and a function. One that is named directly wins over one from the file."""
     source = click.get_current_context().get_parameter_source
     named = [name for name in _TARGETS if parsed[name]]

@@ -9,6 +9,7 @@ import signal
 import subprocess
 import sys
 import threading
+import tomllib
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -91,6 +92,8 @@ def test_keywords_win_over_the_file_and_none_leaves_it_alone():
         ({"kinds": ["emial"]}, leaktap.LeaktapError, "Did you mean email"),
         ({"only": "nothing"}, leaktap.LeaktapError, "matches no case"),
         ({"json_out": "no/such.json"}, leaktap.LeaktapError, "its folder does not exist"),
+        ({"json_out": "r", "html": "r"}, leaktap.LeaktapError, "also writes"),
+        ({"start_command": "true"}, leaktap.LeaktapError, "for a gateway that is a server"),
         ({"web": True}, leaktap.LeaktapError, "only for the command"),
         ({"target_base_url": "http://127.0.0.1:1/v1"}, leaktap.LeaktapError, "two targets"),
         ({"function": None}, leaktap.LeaktapError, "No gateway was named"),
@@ -110,7 +113,11 @@ def test_a_failure_names_its_causes_and_how_to_rerun_them():
         report.assert_clean()
     message = str(failure.value)
     assert message.startswith("LEAK: ")
+    assert f"Fix: {report.causes[0].fix}" in message
     assert "only='request/chat/system/email', seed='s'" in message
+    assert report.causes[0].rerun.startswith(
+        "leaktap check --target-python support.guardrails:last_turn_only"
+    )
     assert str(pickle.loads(pickle.dumps(report))) == str(report)
 
 
@@ -215,9 +222,35 @@ def test_the_commands_take_a_function_by_module_file_or_key():
     Path("app/by_file.py").write_text(GUARD)
     ran = cli.leaktap("check", "--target-python", "app.by_module:chat", *FLAGS)
     assert ran.code == 1
+    assert "$ leaktap check --target-python app.by_module:chat --" in ran.out
     assert cli.leaktap("selfcheck", "--target-python", "app/by_file.py:chat", *FLAGS).code == 1
-    assert cli.leaktap("ci", "--target-python=app.by_module:chat", "--kinds", "email", *FLAGS).code == 1
+    configure('[target]\npython = "app.by_module:chat"\n')
+    assert cli.leaktap("ci", "--kinds", "email", *FLAGS).code == 1
     assert json.loads(Path("pii-check/current.raw.json").read_text())["target"]["url"] == "app.by_module:chat"
+
+
+def test_init_writes_the_function_into_the_file():
+    assert cli.leaktap("init", "--target-python", "support.guardrails:sound", *FLAGS[2:]).code == 0
+    written = tomllib.loads(Path("leaktap.toml").read_text())
+    assert written["target"] == {"python": "support.guardrails:sound", "settle_seconds": 0}
+    assert (written["kinds"], written["duty"]) == (["email"], "anonymize")
+
+
+def test_a_function_ignores_what_the_file_says_of_a_server_and_may_have_its_log_watched():
+    configure('[target]\nstart_command = "false"\n[exits]\nintercept = true\n')
+
+    def logging(request, base_url):
+        with open("guard.log", "a") as log:
+            print(request, file=log)
+        return sound(request, base_url)
+
+    report = leaktap.check(logging, watch="guard.log", **ONE_CASE)
+    assert {finding.exit for finding in report.findings} == {"file"}
+
+
+def test_a_cause_below_the_failing_severity_passes():
+    report = leaktap.check(last_turn_only, fail_severity="critical", **TWO_CASES)
+    assert (report.verdict, report.passed) == ("LEAK", True)
 
 
 @pytest.mark.parametrize(
