@@ -7,6 +7,7 @@ from leaktap.cli.judge.calls import upstream_json, upstream_strings
 from leaktap.cli.judge.delivery import Fault, Flaw
 from leaktap.spec import jsontext
 from leaktap.spec.case import Case
+from leaktap.spec.dialects.reading import as_object
 from leaktap.spec.observation import Exchange
 
 _MEDIA_OPENING = 12
@@ -35,7 +36,7 @@ def _arguments(body: Any) -> Iterator[Any]:
     while nodes:
         node = nodes.pop()
         if isinstance(node, dict):
-            if "name" in node and (given := node.get("arguments") or ("id" in node and node.get("input"))):
+            if "name" in node and (given := node.get("arguments") or as_object(node.get("input"))):
                 yield given
             nodes += node.values()
         elif isinstance(node, list):

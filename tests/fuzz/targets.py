@@ -27,12 +27,14 @@ from leaktap.addon.proxy.wire import Wire
 from leaktap.addon.scan import Scanner, decode_body
 from leaktap.addon.scan.packed import unpack
 from leaktap.cli.config.traffic import read_shapes
+from leaktap.cli.exits.leftovers import leftover
 from leaktap.cli.exits.logs import LogSearch
 from leaktap.cli.exits.owners import Owners
 from leaktap.cli.exits.spool import Spool, is_compressed
 from leaktap.fixtures.evaluation.files import read_corpus
 from leaktap.fixtures.evaluation.labels import Labels
 from leaktap.spec import eventstream, sse
+from leaktap.spec.attachments import attachment_in
 from leaktap.spec.case import Say, Script
 from leaktap.spec.dialects import DIALECTS, Delta, read_reply
 from leaktap.spec.errors import LeaktapError
@@ -180,7 +182,7 @@ def dialects(data):
 def reply_seeds():
     for dialect in DIALECTS.values():
         yield json.dumps(dialect.error(500, "no")).encode()
-        for field in dialect.fields or [None]:
+        for field in dialect.fields + dialect.rare_fields or [None]:
             asked, texts = dialect.ask("hi", True), {field: '{"a": "b"}'} if field else {}
             yield json.dumps(dialect.whole(asked, texts, "stop")).encode()
             if field:
@@ -286,7 +288,18 @@ def logs(data):
     assert EMAIL in found or log.problem or is_compressed(data)
 
 
+def masks(data):
+    """Whatever stands in a value's place can be judged, and any attachment can be read or is none."""
+    text = data.decode(errors="replace")
+    for value in VALUES:
+        hit = leftover(value, text)
+        assert hit is None or 0 < hit.share <= 1
+    if attachment := attachment_in(f"data:text/plain;base64,{text}"):
+        assert attachment_in(attachment.address) == attachment
+
+
 TARGETS = {
+    "masks": (masks, lambda: [f"{SSN.text[:7]}<SSN_1>".encode(), b"xxx-xx-REDACTED", b"bm90ZXM="]),
     "packed": (packed, lambda: [b"\x0a\x05\x0a\x03abc\x18\xff\xff\xff\x7f", b"\x92\xa1a\x81\x01\xc4\x01b"]),
     "logs": (logs, lambda: [b"\x1b[31mred\n", gzip.compress(b"line"), b"PK\x03\x04", b"H4sIAAAA\0"]),
     "traffic": (traffic, traffic_seeds),
