@@ -30,6 +30,9 @@ class Offer(NamedTuple):
 
 
 OFFERS = (
+    Offer(TOP, "A verdict in at most 100 requests, for a slow or rate-limited gateway.", {"quick": True}),
+    Offer(TOP, "Plant values in your own requests too.", {"requests": "traffic.har"}),
+    Offer(TOP, 'Other languages, once kinds lists "people" or "national_ids".', {"locale": ["en", "pt"]}),
     Offer(
         "target",
         "Start and stop the gateway. The variable tells it the capture's URL.",
