@@ -40,7 +40,7 @@ class Unpacker:
     def unpack(self, inspection: Inspection) -> Inspection:
         """The same inspection, with each pack replaced by the members that it says something about."""
         leaks, hints = (list(map(_of_member, found)) for found in (inspection.leaks, inspection.hints))
-        in_place = {leak.case.id for leak in leaks if leak.exit is ExitName.PROVIDER and not leak.foreign}
+        in_place = {leak.case.id for leak in leaks if _in_place(leak)}
         observations, unreadable = [], dict(inspection.unreadable)
         for seen in inspection.batch.observations:
             if seen.case.members:
@@ -70,6 +70,10 @@ class Unpacker:
         return told
 
 
+def _in_place(leak: Leak) -> bool:
+    return leak.exit is ExitName.PROVIDER and not leak.foreign
+
+
 def _is_settled(member: Observation) -> bool:
     course = facts_of(member).course
     if course is Course.DROPPED and member.twin:
@@ -83,16 +87,14 @@ def _after_sent_alone(
     pack: _Unsettled, seen: Observation, leaked: bool, leaks: list[Leak]
 ) -> list[Observation]:
     """Add to `leaks` what the member's new record must not lose. Returns the pack, if it failed by itself."""
-    member = seen.case.id
+    member, course = seen.case.id, facts_of(seen).course
     pack.awaited.discard(member)
-    pack.damaged &= facts_of(seen).course is not Course.DAMAGED
-    elsewhere = [
-        one
-        for one in pack.leaks
-        if one.case.id == member and (one.foreign or one.exit is not ExitName.PROVIDER)
-    ]
-    leaks += elsewhere
-    pack.leaks = [one for one in pack.leaks if one.case.id != member or not (leaked or one in elsewhere)]
+    pack.damaged &= course is not Course.DAMAGED
+    # Sending it alone says nothing of a leak by another way, nor of any if that attempt failed.
+    own = [leak for leak in pack.leaks if leak.case.id == member]
+    kept = [leak for leak in own if not _in_place(leak) or (course is Course.UNSURE and not leaked)]
+    leaks += kept
+    pack.leaks = [leak for leak in pack.leaks if leak not in (own if leaked else kept)]
     if pack.awaited or not (pack.leaks or pack.damaged):
         return []
     example = pack.leaks[0].case if pack.leaks else pack.seen.case
