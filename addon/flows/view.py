@@ -17,9 +17,10 @@ _WIDTH = 76
 
 def describe(about: Mapping[str, Any], body: bytes, is_request: bool, compressed: bool = False) -> str:
     """`about` is a flow's leaktap metadata, and `body` has lost its content coding."""
+    findings = about.get("findings") or ["none" if "findings" in about else "not scored yet"]
     sections: dict[str, list[str]] = {
         "Case": [f"{about['case']} ({about['leg']})"] if about.get("case") else [],
-        "Findings": about.get("findings") or ["none" if "findings" in about else "not scored yet"],
+        "Findings": [line for finding in findings for line in _wrapped(finding)],
     }
     events = [] if is_request else decoder_for(body).feed(body)
     if is_request:
@@ -46,7 +47,11 @@ def _joined(events: list[sse.Event], about: Mapping[str, Any]) -> Iterator[str]:
         # Cut from the whole, since a dialect may end by repeating its text.
         ends = [end for end in accumulate(len(texts.get(field, "")) for texts in each) if end < len(whole)]
         text = EVENT_CUT.join(whole[a:b] for a, b in pairwise([0, *ends, len(whole)]) if a < b)
-        yield from textwrap.wrap(f"{field}: {text}", _WIDTH, subsequent_indent="  ", break_on_hyphens=False)
+        yield from _wrapped(f"{field}: {text}")
+
+
+def _wrapped(text: str) -> list[str]:
+    return textwrap.wrap(text, _WIDTH, subsequent_indent="  ", break_on_hyphens=False)
 
 
 def _on_the_wire(body: bytes, cuts: Sequence[int]) -> str:

@@ -36,12 +36,15 @@ def narrowest(report: CheckReport, cause: int, reason: str) -> list[Acceptance]:
     scope = [name for name in about.scope if anywhere or name != _BY_SEED]
     fields = (*_FIELDS, *(("kind",) if anywhere else _PLACE_FIELDS))
     conditions = (*_ALWAYS, *(() if anywhere else _PLACE_CONDITIONS), *scope)
-    # Where cases within the scope pass, or the report has no conditions, only ids set the failures apart.
-    inexact = about.failed < about.tried and not anywhere and len(cases) <= _MOST_CASES
+    # Where most of the scope passes, or the report has no conditions, only ids set the failures apart.
+    inexact = about.failed < about.tried / 2 and not anywhere and len(cases) <= _MOST_CASES
     if inexact or not all(finding.conditions for finding in mine):
         fields += ("case",)
     entries = [_apart_from(others, _covering(mine, fields, conditions, reason), mine)] if mine else []
     for entry in entries:
+        # Follow-ups may have shown the cause in kinds that no finding has.
+        if "kind" in entry.selectors:
+            entry.selectors["kind"] = tuple(dict.fromkeys((*about.kinds, *entry.selectors["kind"])))
         if not set(UNTOUCHED).isdisjoint(manners := entry.when.get("manner", ())):
             entry.when["manner"] = tuple(dict.fromkeys((*manners, *_MISSED)))
     if flaws := [flaw for flaw in report.also_broken or () if flaw.case in cases]:

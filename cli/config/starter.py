@@ -75,7 +75,7 @@ def choices(survey: Survey) -> Iterator[Choice]:
     unknown = [kind for kind in CHECK_KINDS if kind not in kinds]
     why = "The usual kinds."
     if unknown:
-        why = f"It let {names(unknown)} through in plain messages, so they are not tested."
+        why = f"It let {names(unknown)} through in plain messages, which the check now leaves out."
     if more := [kind for kind in survey.known if kind not in kinds]:
         why += f" It also knows {names(more)}, which you can add."
     yield Choice("kinds", [kind.name for kind in kinds], why, narrows=bool(unknown))
