@@ -43,6 +43,7 @@ bench: $(VENV)/.test ## leaktap beside pii-leak-benchmark. BENCH=--large adds 10
 	@$(BIN)/python -m compileall -q api addon cli fixtures spec
 	$(TOOL) -m bench.compare $(BENCH)
 	$(TOOL) tests/bench/split_vs_peer.py
+	$(TOOL) tests/bench/logs.py
 
 generated: $(VENV)/.test ## Rewrite the JSON Schemas and the command reference
 	$(TOOL) tests/tools/schemas.py

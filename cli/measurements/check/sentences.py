@@ -72,7 +72,7 @@ _PHRASES: dict[str, tuple[str, Callable[[str], str]]] = {
 _IMPLIED_BY = {
     "split": ("delivery",),
     "stream": ("split", "sample"),
-    "suite": ("sample", "detector", "key"),
+    "suite": ("sample", "detector", "key", "upstream"),
     "detector": ("failure",),
 }
 _IN_THE_SUBJECT = ("kind", "format", "partner")

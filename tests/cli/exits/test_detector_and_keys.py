@@ -53,6 +53,7 @@ def test_the_cause_names_the_failure_that_lets_values_by(tmp_path):
     with guarded(fails_open=lambda error: isinstance(error, TimeoutError)) as flags:
         _, report = checked(tmp_path, *flags, "--skip", "*/outage/*")
     assert leaking(report) == {"hang"}
+    assert "when the detector hangs" in report["reason"]
 
 
 def test_a_breaker_that_fails_open_is_tripped_and_blamed_alone(tmp_path):
