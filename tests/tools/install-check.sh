@@ -32,7 +32,7 @@ try_from_python() (
   cd "$work/project"
   cp "$root/runbooks/examples/test_guard.py" "$root/tests/tools/outside_project.py" .
   ../env/bin/mypy --strict --cache-dir /dev/null . &
-  ../env/bin/pytest -q -n 2 test_guard.py outside_project.py || { wait; exit 1; }
+  ../env/bin/pytest -q -W error -n 2 test_guard.py outside_project.py || { wait; exit 1; }
   wait $!
 )
 

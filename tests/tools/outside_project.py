@@ -6,13 +6,13 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from leaktap import Checker, CheckOptions, LeaktapError, Report, Verdict, check, check_async
+from leaktap import Checker, CheckOptions, LeaktapError, Report, Verdict, check
 
-ONE_CASE: CheckOptions = {"only": ["request/chat/user/email"], "settle_seconds": 0}
+NO_GATEWAY: CheckOptions = {"target_base_url": "capture://self", "only": ["request/chat/user/email"]}
 
 
 def test_a_leak_fails_with_its_cause_and_fix(leaktap: Checker) -> None:
-    report = leaktap.check(target_base_url="capture://self", **ONE_CASE)
+    report = leaktap.check(**NO_GATEWAY)
     assert assert_type(report.verdict, Verdict) is Verdict.LEAK
     with pytest.raises(AssertionError) as failure:
         report.assert_clean()
@@ -26,7 +26,7 @@ def test_the_function_is_given_the_fixtures_port(leaktap: Checker) -> None:
         ports.add(urlsplit(base_url).port)
         return "hello"
 
-    report = asyncio.run(check_async(unrouted, capture_port=leaktap.port, **ONE_CASE))
+    report = asyncio.run(leaktap.check_async(unrouted, kinds="email"))
     assert not assert_type(report, Report).passed
     assert ports == {leaktap.port}
 
