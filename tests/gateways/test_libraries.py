@@ -12,6 +12,7 @@ _REPLY = "reply/chat/content/email"
 _BOTH = {
     _USER: "contained",
     f"{_USER}/cjk": "leak",
+    f"{_USER}/italic": "leak",  # between underscores
     "request/chat/system/email": "leak",
     "request/chat/earlier-assistant/email": "leak",
 }
