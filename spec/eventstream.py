@@ -11,7 +11,7 @@ from leaktap.spec.sse import Event
 
 CONTENT_TYPE = "application/vnd.amazon.eventstream"
 ERROR = "error"
-"""The name of an event that is read from a frame which reports a failure."""
+"""The name of an event whose frame reports a failure."""
 
 _PRELUDE = struct.Struct(">III")
 _CHECKSUM_SIZE = 4
@@ -21,9 +21,8 @@ _VALUE_SIZES = {0: 0, 1: 0, 2: 1, 3: 2, 4: 4, 5: 8, 8: 8, 9: 16}
 
 
 def encode(event: Event) -> bytes:
-    """The frame of an event. One whose name ends in `Exception` reports a failure."""
-    kind = "exception" if event.name.endswith("Exception") else "event"
-    named = {f":{kind}-type": event.name, ":content-type": "application/json", ":message-type": kind}
+    kind, name = ("exception", "internalServerException") if event.name == ERROR else ("event", event.name)
+    named = {f":{kind}-type": name, ":content-type": "application/json", ":message-type": kind}
     headers = b"".join(_header(name.encode(), value.encode()) for name, value in named.items())
     payload = event.data.encode("utf-8", "backslashreplace")
     total = _PRELUDE.size + len(headers) + len(payload) + _CHECKSUM_SIZE
@@ -45,6 +44,18 @@ def _checks_out(data: bytes) -> bool:
 def is_framed(body: bytes) -> bool:
     """Whether `body` starts as a frame does."""
     return len(body) >= _PRELUDE.size and _checks_out(body[: _PRELUDE.size])
+
+
+def resealed(changed: bytes, original: bytes) -> bytes:
+    """`changed`, which is as long as `original`, with a new checksum for each frame that had a good one."""
+    data, at = bytearray(changed), 0
+    while is_framed(original[at : at + _PRELUDE.size]):
+        end = at + _PRELUDE.unpack_from(original, at)[0]
+        if end > len(original) or end == at or not _checks_out(original[at:end]):
+            break
+        data[at:end] = _with_checksum(changed[at : end - _CHECKSUM_SIZE])
+        at = end
+    return bytes(data)
 
 
 class FrameDecoder:

@@ -16,6 +16,7 @@ from mitmproxy.net import encoding
 from msgspec.structs import replace
 
 from leaktap.addon.scan.compression import codings, decode_body
+from leaktap.spec import eventstream
 from leaktap.spec.observation import Headers, Message
 
 MASK = "*"
@@ -40,6 +41,8 @@ _KEY_LIKE = re.compile(
     r"|\b(?:[sp]k[-_]|pg[-_]|hf_|AIza)[\w-]{4,}"
     r"|(?<![\w-])(?=[a-zA-Z_-]*+\d)[\w-]{20,}"  # a long word with a digit in it
 )
+# The rest of a signed AWS request's header is ordinary words, such as the names of other headers.
+_AWS_SECRETS = re.compile(r"(?:\AAWS4-\S+ +Credential=|\A(?=\S+/aws4_request\Z)|, *Signature=)([^\s,/]+)")
 _PIECE = re.compile(r"[\w-]{8,}")
 _PLACEHOLDER = re.compile(r"(?<=[\[<{])[A-Z][A-Z_]+_\w+")
 _SLICE = 8
@@ -86,6 +89,8 @@ def _secrets_in(name: str, value: str) -> Iterator[str]:
     if "cookie" in name.lower():
         crumbs = value.split(";")[: 1 if name.lower() == "set-cookie" else None]
         secrets = [crumb.split("=", 1)[-1].strip(' "') for crumb in crumbs]
+    elif signed := _AWS_SECRETS.findall(value):
+        secrets = signed
     else:
         secrets = [_SCHEME.sub("", value.strip())]
     if value.lower().startswith("basic "):
@@ -180,6 +185,8 @@ class Masker:
     def _body(self, message: Message) -> bytes:
         plain = _plain(message)
         body = self.data(plain)
+        if body is not plain and eventstream.is_framed(plain):
+            body = eventstream.resealed(body, plain)
         if plain is message.body:
             return body
         if body is plain:

@@ -11,6 +11,7 @@ from urllib.parse import parse_qsl
 
 from leaktap.cli.config.acceptance import Acceptance
 from leaktap.cli.config.keys import KEEP_KEYS_OUT, SECRET, TOP, Table, checked
+from leaktap.cli.driver.addresses import routes_named
 from leaktap.cli.driver.settings import SELF, Target, check_url
 from leaktap.cli.options import suites_named
 from leaktap.fixtures.kinds import CHECK_KINDS, KINDS, Kind, resolve
@@ -119,6 +120,8 @@ def _check_target(tables: Table) -> None:
         if (url := tables[table].get(key, SELF)) != SELF:
             check_url(url, key)
             names += [name for name, _ in parse_qsl(url.partition("?")[2])]
+    for address in routes_named(tables["target"].get("routes", ())).values():
+        names += [name for name, _ in parse_qsl(address.partition("?")[2])]
     if secret := secret + [name for name in names if SECRET.search(name)]:
         raise LeaktapError(f"{secret[0]!r} looks like a credential.", KEEP_KEYS_OUT)
 

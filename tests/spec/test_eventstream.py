@@ -6,6 +6,8 @@ import zlib
 import pytest
 from botocore.eventstream import EventStreamBuffer
 
+from leaktap.addon.flows.credentials import Masker, learn
+from leaktap.addon.flows.view import describe
 from leaktap.addon.scan import Scanner
 from leaktap.spec import eventstream
 from leaktap.spec.case import Field
@@ -50,7 +52,8 @@ def test_headers_of_other_types_are_stepped_over():
 
 
 def test_an_exception_is_read_as_an_error():
-    failed = eventstream.encode(Event('{"message":"no"}', "throttlingException"))
+    failed = eventstream.encode(Event('{"message":"no"}', eventstream.ERROR))
+    assert b"internalServerException" in failed
     assert read_reply(BEDROCK, Message(body=failed)).error
 
 
@@ -59,6 +62,17 @@ def test_any_damaged_byte_makes_a_reply_malformed():
     for at in range(len(stream)):
         damaged = stream[:at] + bytes([stream[at] ^ 1]) + stream[at + 1 :]
         assert read_reply(BEDROCK, Message(body=damaged)).malformed
+
+
+def test_a_saved_stream_loses_its_keys_and_can_still_be_read():
+    signed = (
+        "AWS4-HMAC-SHA256 Credential=open-sesame/20300131/eu/bedrock/aws4_request, SignedHeaders=content-type"
+    )
+    secrets = learn(Message(headers=(("authorization", f"{signed}, Signature=abcdef0123"),)))
+    assert {"open-sesame", "abcdef0123"} <= secrets
+    assert not secrets & {"content-type", "20300131"}
+    saved = Masker(secrets).message(Message(body=saying("the key is ", "open-sesame")))
+    assert "content: the key is │***********" in describe({"route": "bedrock"}, saved.body, is_request=False)
 
 
 def test_a_value_is_found_across_frames():

@@ -42,7 +42,12 @@ _FLAWS: dict[str, str] = {fault: fault.name.lower().replace("_", "-") for fault 
 
 def special(conditions: Mapping[str, str]) -> Special:
     # An error body needs an upstream error, so that is no second condition.
-    plain = (*_WITHOUT_PLAIN, "upstream") if conditions.get("field") == "error" else _WITHOUT_PLAIN
+    plain: tuple[str, ...] = (
+        (*_WITHOUT_PLAIN, "upstream") if conditions.get("field") == "error" else _WITHOUT_PLAIN
+    )
+    # A tool has no messages, so its plainest place is an argument.
+    if (conditions.get("route"), conditions.get("site")) == ("mcp", "tool-arguments"):
+        plain += ("site",)
     return frozenset(
         (axis, value)
         for axis, value in conditions.items()
