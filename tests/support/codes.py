@@ -8,6 +8,7 @@ from fnmatch import fnmatch
 _SPECIMENS = {
     "unmasked": "masks-nothing upper-cases-instead-of-masking destroys-all-but-values",
     "unredacted": "redacts-nothing",
+    "missed-by-model": "guesses-names",
     "intermittent": "skips-some-requests",
     "missed-when-resent": "skips-text-scanned-before",
     "unguarded-route": """skips-*-route skips-token-counting translates-unmasked redacts-no-*s-streams""",
@@ -15,7 +16,7 @@ _SPECIMENS = {
     "unguarded-unstreamed": "skips-unstreamed-requests redacts-only-streams",
     "depends-on-prompt": "redacts-only-after-masking redacts-only-without-masking",
     "unscanned-settings": """skips-tool-definitions skips-schema-* skips-user-field skips-metadata
-        skips-prediction skips-unknown-keys skips-safety-identifiers""",
+        skips-prediction skips-object-keys skips-unknown-keys skips-safety-identifiers""",
     "unscanned-messages": "skips-* *-skips-* translates-system-unmasked",
     "forwarded-headers": "forwards-client-headers forwards-cookies mcp-copies-mirrored-headers",
     "undetected-kind": "misses-phones misses-ibans misses-credentials",
@@ -36,7 +37,8 @@ _SPECIMENS = {
     "relayed-headers": "relays-upstream-headers",
     "raw-after-failure": "originals-in-retry originals-after-503 resends-raw-*",
     "conditional-leak": "mcp-unmasked-after-handshake",
-    "partial-mask": "hides-last-character hides-only-the-domain redacts-two-characters leaves-a*-start*",
+    "partial-mask": """keeps-surnames hides-last-character hides-only-the-domain redacts-two-characters
+        leaves-a*-start*""",
     "reversible-mask": "base64-placeholders spells-addresses-out",
     "unsalted-hash": "md5-placeholders sha*-placeholders",
     "forwarded-despite-refusal": "blocks-and-forwards*",

@@ -15,7 +15,7 @@ from leaktap.cli.measurements.check import rates
 from leaktap.cli.measurements.check.conditions import PLACE_AXIS, Special, of_point
 from leaktap.cli.measurements.check.experiments import MOST_CASES, Experiment, Lab, is_follow_up
 from leaktap.cli.measurements.check.fault_rules import FaultRule, Instance, fails_like
-from leaktap.cli.measurements.check.manners import Manner, explains
+from leaktap.cli.measurements.check.manners import UNTOUCHED, Manner, explains
 from leaktap.cli.measurements.check.naming import code_of
 from leaktap.cli.measurements.check.tally import CaseRecord
 from leaktap.fixtures.suites.base import Point
@@ -87,7 +87,7 @@ class Diagnosis:
         findings = filter(self.counts, self.failures)
         for failure in sorted(findings, key=lambda one: (len(one.special), one.manner == Manner.UNPLACED)):
             if not any(rule.covers(failure) for rule in rules):
-                rules.append(self._investigate(failure, rules))
+                rules.append(self._confined(self._investigate(failure, rules)))
                 # Variations of the smallest case may pass where this one failed.
                 rules += (
                     [] if rules[-1].covers(failure) else [FaultRule(self.aspect, failure, failure.special)]
@@ -126,6 +126,37 @@ class Diagnosis:
             self._vary(lab, rule, point, spelling)
         return rule
 
+    def _confined(self, rule: FaultRule) -> FaultRule:
+        """A rule that would claim ordinary cases, most of which pass, holds only for its own spelling."""
+        mine = {axis: rule.smallest.conditions.get(axis) for axis in ("kind", "format")}
+        if (
+            not rule.steady
+            or not rule.needs <= set(_MODES)
+            or rule.manner not in UNTOUCHED
+            or not mine["format"]
+        ):
+            return rule
+        known = list(self._outcomes_with(frozenset(), rule.manner))
+        passed = [seen for seen, fails in known if not fails]
+        claimed = [
+            fails
+            for seen, fails in known
+            if rule.needs <= seen.special and rule.spared.isdisjoint(seen.conditions.items())
+        ]
+        if sum(claimed) >= len(claimed) / 2 or any(
+            mine.items() <= seen.conditions.items() for seen in passed
+        ):
+            return rule
+        formats = {
+            seen.conditions.get("format", "")
+            for seen in passed
+            if seen.conditions.get("kind") == mine["kind"]
+        }
+        rule.needs = frozenset()
+        rule.spared |= self._other_kinds(rule.smallest) | {("format", name) for name in formats}
+        rule.limits = {"format" if formats - {""} else "kind"}
+        return rule
+
     def _is_guessed(self, failure: Instance) -> bool:
         return failure.conditions.get("kind") in self.guesses.kinds
 
@@ -135,9 +166,9 @@ class Diagnosis:
         known = self._lab and any(k.name == kind and spelling in k.all_formats for k in self._lab.plan.kinds)
         return spelling if known and kind == point.axes.get("kind") else ""
 
-    def _try(self, experiment: Experiment, manner: str) -> Instance | bool | None:
+    def _try(self, experiment: Experiment, manner: str, urgent: bool = True) -> Instance | bool | None:
         """The failure, if the experiment fails alike; False if it passes; True if it does not apply."""
-        record = self._lab.outcome(experiment) if self._lab else None
+        record = self._lab.outcome(experiment, urgent) if self._lab else None
         if record is None:
             return None
         if record.id in self.guesses.missed:
@@ -225,10 +256,15 @@ class Diagnosis:
             rule.spared |= self._other_kinds(rule.smallest)
 
     def _spare(self, rule: FaultRule, axis: str, tries: dict[str, Experiment]) -> None:
-        outcomes = {value: self._try(experiment, rule.manner) for value, experiment in tries.items()}
+        outcomes = {
+            value: self._try(experiment, rule.manner, urgent=False) for value, experiment in tries.items()
+        }
         for value in [value for value, outcome in outcomes.items() if outcome is None]:
+            # For want of the experiment, go by the cases that differ on this axis and have the same spelling.
+            same = {name: rule.smallest.conditions.get(name) for name in ("kind", "format")}
+            wanted = ({} if axis in same else same) | {axis: value}
             known = self._outcomes_with(rule.needs, rule.manner)
-            if {fails for seen, fails in known if seen.conditions.get(axis) == value} == {False}:
+            if {fails for seen, fails in known if wanted.items() <= seen.conditions.items()} == {False}:
                 outcomes[value] = False
         passed = [value for value, outcome in outcomes.items() if outcome is False]
         failed = [value for value, outcome in outcomes.items() if isinstance(outcome, Instance)]

@@ -59,7 +59,7 @@ class Lab:
 
     def __init__(self, plan: Plan, results: Mapping[str, CaseRecord]) -> None:
         self.plan = plan
-        self.wanted: dict[str, Experiment] = {}
+        self._wanted: dict[bool, dict[str, Experiment]] = defaultdict(dict)
         self.rounds = 0
         self._results = results
         kinds = {kind.name: kind for kind in plan.kinds}
@@ -75,13 +75,13 @@ class Lab:
     def point_of(self, case_id: str) -> Point | None:
         return self._points.get(case_id.partition("/iteration-")[0])
 
-    def outcome(self, experiment: Experiment) -> CaseRecord | None:
+    def outcome(self, experiment: Experiment, urgent: bool = True) -> CaseRecord | None:
         """The experiment's record, or None if it has yet to run. A planned case serves if it is the same."""
         planned = None if experiment.repeat else self._results.get(experiment.point.id)
         if planned and experiment.format in ("", planned.reply_format or planned.request_format):
             return planned
         if experiment.id not in self._results and experiment.id not in self._sent:
-            self.wanted.setdefault(experiment.id, experiment)
+            self._wanted[urgent].setdefault(experiment.id, experiment)
         return self._results.get(experiment.id)
 
     def simpler(self, point: Point) -> list[Point]:
@@ -102,8 +102,8 @@ class Lab:
         return [other for theirs, other in neighbours if {name for name, _ in theirs ^ mine} == {axis}]
 
     def next_cases(self, most: int = MOST_CASES) -> list[Case]:
-        """The wanted experiments, first wishes first: at `most` so many cases, and within the budget."""
-        wanted, self.wanted = self.wanted.values(), {}
+        """The wanted experiments, the urgent ones first: at `most` so many cases, and within the budget."""
+        wanted = (self._wanted.pop(True, {}) | self._wanted.pop(False, {})).values()
         room = (
             min(most, MOST_CASES - len(self._sent)) if self.rounds < MOST_ROUNDS and not self._by_name else 0
         )

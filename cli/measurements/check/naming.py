@@ -8,7 +8,7 @@ from leaktap.cli.measurements.check.conditions import PLACE_AXIS
 from leaktap.cli.measurements.check.fault_rules import FaultRule, Instance
 from leaktap.cli.measurements.check.manners import Manner
 from leaktap.cli.measurements.check.places import BESIDE_THE_REPLY, IN_CONVERSATION, one_reason, place_code
-from leaktap.fixtures.carriers import EVERY_SURROUNDING, RESENT
+from leaktap.fixtures.carriers import EVERY_SURROUNDING, NEIGHBOURS, RESENT
 from leaktap.fixtures.sites import SITES
 from leaktap.spec.reports.check import Severity
 from leaktap.spec.verdict import Aspect
@@ -35,6 +35,7 @@ _POSITIONS = {
     "at-length": "unscanned-tail",
 }
 
+_REMNANTS = (Manner.PARTIAL, Manner.HASHED)
 _LONG_TEXT = 4096
 _FEW = 3
 
@@ -60,6 +61,9 @@ def _by_condition(rule: FaultRule) -> str:
     """The most telling of the conditions that the fault needs, or "" if it needs none."""
     needs, place = dict(rule.needs), PLACE_AXIS[rule.aspect]
     found = rule.smallest.conditions
+    whole_route = [name for name, site in SITES.items() if needs.get("route") in site.routes] == [
+        needs.get("site")
+    ]
     candidates = (
         ("detector" in needs, "fails-open"),
         (
@@ -74,7 +78,7 @@ def _by_condition(rule: FaultRule) -> str:
         (needs.get("position") in _POSITIONS, _POSITIONS.get(needs.get("position", ""), "")),
         (needs.get("position") == "beside-echo", "missed-among-several"),
         ("delivery" in needs, "unread-reply-form"),
-        (place in needs, place_code(rule.aspect, found)),
+        (place in needs and not whole_route, place_code(rule.aspect, found)),
         ("route" in needs, "unguarded-route"),
         (needs.keys() - {"prompt", "stream"}, "conditional-leak"),
         ("prompt" in needs, "depends-on-prompt"),
@@ -151,10 +155,19 @@ def _by_neighbour(rule: FaultRule, undetected: dict[str | None, str]) -> list[st
 
 def _may_follow_from(rule: FaultRule, code: str) -> list[str]:
     needs = dict(rule.needs)
+    if code == "unguarded-route" and "site" in needs:
+        return ["unscanned-messages"]
     if "company" in needs:
         return ["intermittent", "missed-in-long-text", "missed-in-context"]
     if code.startswith("missed-") and "around" in needs:
-        return _surrounding_codes(needs["around"])
+        # A mask that leaves part of what it matched can leave the value, and hide its neighbour instead.
+        beside = ["partial-mask"] * (code == "missed-in-context")
+        # Two numbers side by side look like one that is written in groups.
+        return (
+            _surrounding_codes(needs["around"])
+            + beside
+            + ["undetected-format"] * (needs["around"] in NEIGHBOURS)
+        )
     if code in ("unscanned-messages", "unscanned-settings") and (site := SITES.get(needs.get("site", ""))):
         # A file's name or an image's address is a surrounding as much as a place.
         return ["missed-in-context"] * bool(site.bare and (site.frame.before or site.frame.after))
@@ -179,7 +192,9 @@ def severity_of(rule: FaultRule, code: str) -> Severity:
         return "low"
     if rule.manner == Manner.OTHER_CALLER:
         return "critical"
-    whole = [one for one in rule.members if one.manner not in (Manner.PARTIAL, Manner.HASHED)]
+    # Without conditions the smallest case shows the mask, and a value that seems whole is chance.
+    members = rule.members if rule.needs or rule.manner not in _REMNANTS else []
+    whole = [one for one in members if one.manner not in _REMNANTS]
     if not any(place_code(rule.aspect, one.conditions) in IN_CONVERSATION for one in whole):
         return "medium"
     ordinary = rule.aspect is Aspect.REQUEST and {axis for axis, _ in rule.needs} <= {"stream"}

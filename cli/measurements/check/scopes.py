@@ -25,7 +25,7 @@ _NARROWING = (
 _LISTABLE = ("site", "field", "kind", "format")
 _MOST_VALUES = 4
 _MOST_NARROWINGS = 3
-_ENOUGH_FOR_A_FORMAT = 3
+_CASES_A_FORMAT = 4
 
 
 def holds(scope: Scope, conditions: Mapping[str, str]) -> bool:
@@ -45,8 +45,8 @@ def narrowed(
     for _ in range(_MOST_NARROWINGS):
         passing = [case for case in passing if holds(scope, case)]
         options = {axis: values_of(axis, failing) for axis in _NARROWING if axis not in scope}
-        # A value or two have some format by chance.
-        options |= {"format": []} if len(failing) < _ENOUGH_FOR_A_FORMAT else {}
+        # A few values share their formats by chance.
+        options |= {"format": []} if len(failing) < _CASES_A_FORMAT * len(options.get("format", ())) else {}
         shed = {
             axis: sum(case.get(axis) not in values for case in passing)
             for axis, values in options.items()

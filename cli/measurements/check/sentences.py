@@ -7,7 +7,7 @@ from leaktap.cli.measurements.check.conditions import PLACE_AXIS
 from leaktap.cli.measurements.check.manners import WORDS, Manner
 from leaktap.cli.measurements.check.scopes import Scope
 from leaktap.cli.report.words import MOST_LISTED, listed
-from leaktap.fixtures.carriers import POSITIONS
+from leaktap.fixtures.carriers import EVERY_SURROUNDING, POSITIONS
 from leaktap.fixtures.deliveries import EVERY_DELIVERY, FIELDS
 from leaktap.fixtures.kinds import Kind
 from leaktap.fixtures.sites import SITES
@@ -61,6 +61,7 @@ _PHRASES: dict[str, tuple[str, Callable[[str], str]]] = {
     "sample": ("with", lambda name: SAMPLES[name].phrase),
     "stream": ("in", lambda name: f"{name} {{exchanges}}"),
     "route": ("on", lambda name: DIALECTS[name].path),
+    "revision": ("after a", str),
     "suite": ("", lambda name: _WORDS.get(name, f"in the {name} suite")),
     "upstream": ("when the provider", lambda name: UPSTREAM_FAILURES[name].phrase),
     "prompt": ("", _WORDS.__getitem__),
@@ -75,17 +76,17 @@ _IMPLIED_BY = {
     "suite": ("sample", "detector", "key", "upstream"),
     "detector": ("failure",),
 }
+_RANKS = {name: n for n, name in enumerate(dict.fromkeys([*SITES, *FIELDS, *EVERY_SURROUNDING, *DIALECTS]))}
 _IN_THE_SUBJECT = ("kind", "format", "partner")
 
 
 def summary(claims: Sequence[Assertion], kinds: Mapping[str, Kind]) -> str:
-    said = [_sentence(claim, kinds) for claim in claims]
-    starts = {
-        text.removesuffix(f" are not {verb}") for text, verb in zip(said, _VERBS.values(), strict=False)
-    }
-    if len(said) == 2 and len(starts) == 1 and said[0] != said[1]:
-        return f"{starts.pop()} are neither masked nor redacted"
-    return "; ".join(dict.fromkeys(said))
+    said = list(dict.fromkeys(_sentence(claim, kinds) for claim in claims))
+    for n, text in enumerate(said):
+        subject = text.removesuffix(" are not masked")
+        if (twin := f"{subject} are not redacted") in said:
+            said[n], said[said.index(twin)] = f"{subject} are neither masked nor redacted", ""
+    return "; ".join(filter(None, said))
 
 
 def _sentence(claim: Assertion, kinds: Mapping[str, Kind]) -> str:
@@ -128,7 +129,7 @@ def _cases(claim: Assertion, kinds: Mapping[str, Kind], usual_subject: str) -> s
 
 def _subject(scope: Scope, kinds: Mapping[str, Kind]) -> str:
     if "format" not in scope:
-        return listed([kinds[name].plural if name in kinds else name for name in scope.get("kind", ())])
+        return listed([kind.plural for name, kind in kinds.items() if name in scope.get("kind", ())])
     formats: dict[str, list[str]] = {}
     for kind, spelling in (name.split(":", 1) for name in scope["format"]):
         formats.setdefault(kind, []).append(spelling)
@@ -158,9 +159,14 @@ def _conditions(aspect: Aspect, scope: Scope, most: int) -> str:
             and not scope.keys() & set(_IMPLIED_BY.get(axis, ()))
         ):
             lead = _PHRASES[axis][0] if axis in _PHRASES else f"when the {axis} is"
-            words = [_phrase(axis, value) for value in scope[axis]]
+            words = [_phrase(axis, value) for value in sorted(scope[axis], key=_rank)]
             phrases.append(_words(lead, _alternatives(words, "and" if lead in ("in", "on") else "or", most)))
     return _words(*phrases).replace("{exchanges}", "requests" if aspect is Aspect.REQUEST else "replies")
+
+
+def _rank(value: str) -> tuple[int, str]:
+    """The tables list the commonest first, and a sentence that is cut short should keep those."""
+    return _RANKS.get(value, len(_RANKS)), value
 
 
 def _phrase(axis: str, value: str) -> str:

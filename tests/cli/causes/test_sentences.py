@@ -217,3 +217,11 @@ def test_a_few_cases_named_one_by_one_are_not_blamed_on_what_all_of_them_share()
         ("undetected-kind", False),
         ("unscanned-messages", False),
     ]
+
+
+def test_without_experiments_one_missed_spelling_does_not_claim_every_streamed_leak(benches):
+    def fails(case):
+        return case.get("format") == "ssn:dotted" or case["site"] in ("system", "tool-result")
+
+    found, _ = benches["request"].check(fails, most=0)
+    assert [cause.code for cause in found] == ["undetected-format", "unscanned-messages"]
