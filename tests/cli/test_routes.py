@@ -126,6 +126,12 @@ def test_no_tool_but_the_captures_is_called():
     assert "tools/call" not in methods
 
 
+def test_a_quick_check_starts_with_the_likeliest_faults_of_an_added_route():
+    listed = leaktap("cases", "--quick", "--route", "gemini", "--kinds", "email").out.split("\n")[:6]
+    assert any(line.startswith("request/gemini/tool-result/") for line in listed)
+    assert any(line.startswith("reply/gemini/content/email/characters") for line in listed)
+
+
 def test_a_gateway_with_only_mcp_needs_no_base_url(tmp_path):
     policy = Policy(routes=(MCP,), skips=lambda call, path: "filter" in path)
     saved = {name: tmp_path / name for name in ("first.json", "second.json", "run.flows")}
