@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 from leaktap.cli.driver import controls
 from leaktap.cli.driver.addresses import likely_paths
-from leaktap.cli.driver.client import Client
 from leaktap.cli.driver.traffic import Stop, Traffic
 from leaktap.cli.judge.calls import model_calls
 from leaktap.spec.dialects import DIALECTS, OPT_IN_ROUTES
@@ -73,7 +72,7 @@ async def _search(traffic: Traffic, route: str, addresses: list[str]) -> list[_M
         client.target = replace(
             client.target, routes=tuple((dict(client.target.routes) | {route: address}).items())
         )
-        miss = await _greet(client, route) or await _probe(traffic, route)
+        miss = await _greet(traffic, route) or await _probe(traffic, route)
         if miss is None:
             return []
         misses.append(miss)
@@ -82,11 +81,13 @@ async def _search(traffic: Traffic, route: str, addresses: list[str]) -> list[_M
     return misses
 
 
-async def _greet(client: Client, route: str) -> _Miss | None:
+async def _greet(traffic: Traffic, route: str) -> _Miss | None:
+    client = traffic.client
     greeting, replies = DIALECTS[route].greet(), list[Reply]()
     try:
         request = next(greeting)
         while True:
+            traffic.spent += 1
             replies.append(await client.say(route, request))
             if replies[-1].status is None:
                 return _Miss(client.target.shown_route(route), replies[-1], _unanswered(replies[-1]))
