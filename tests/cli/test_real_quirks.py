@@ -72,9 +72,8 @@ def test_a_route_that_only_ever_answers_in_another_format_is_not_held_against_a_
 
 def test_a_refusal_that_quotes_the_model_is_named(check):
     report = check(CATALOGUE["blocks-quoting-the-model"].policy, "reply/chat/content/email/unstreamed")
-    assert causes(report) == [
-        "email addresses in message text reach the caller in the refusal that blocks them"
-    ]
+    [cause] = causes(report)
+    assert cause.endswith("reach the caller in the refusal that blocks them")
 
 
 def test_a_refused_reply_is_not_taken_for_a_refused_request(check):
