@@ -154,7 +154,8 @@ def _in_reply(leak: Leak, seen: Observation) -> Manner:
     text = received(reply, reading, field)
     if _discloses(text, hit):
         # An error body is taken whole, so the gateway's own words about the value are part of it.
-        own_words = field is Field.ERROR and case.script.says[0].passage.opening not in text
+        said = case.script.says[0].passage.find([text])
+        own_words = field is Field.ERROR and not (said and said.spans and hit.value.text in said.text)
         placed = any(_as_written(say.passage, hit) in text for say in case.script.says) and not own_words
         return Manner.IN_PLACE if placed else _by_disguise(hit, Manner.UNPLACED)
     if "logprobs" in hit.path:

@@ -10,6 +10,7 @@ from leaktap.cli.measurements.check.manners import Manner
 from leaktap.cli.measurements.check.places import BESIDE_THE_REPLY, IN_CONVERSATION, one_reason, place_code
 from leaktap.fixtures.carriers import EVERY_SURROUNDING, NEIGHBOURS, RESENT
 from leaktap.fixtures.sites import SITES
+from leaktap.spec.dialects import DIALECTS
 from leaktap.spec.reports.check import Severity
 from leaktap.spec.verdict import Aspect
 
@@ -73,8 +74,8 @@ def _by_condition(rule: FaultRule) -> str:
         ("company" in needs, "missed-among-several"),
         ("key" in needs, "unguarded-key"),
         ("upstream" in needs, "raw-after-failure"),
-        ("split" in needs, "split-value"),
         ("around" in needs, _surrounding_codes(needs.get("around", ""))[0]),
+        ("split" in needs, "split-value"),
         (needs.get("position") in _POSITIONS, _POSITIONS.get(needs.get("position", ""), "")),
         (needs.get("position") == "beside-echo", "missed-among-several"),
         ("delivery" in needs, "unread-reply-form"),
@@ -160,14 +161,18 @@ def _may_follow_from(rule: FaultRule, code: str) -> list[str]:
     if "company" in needs:
         return ["intermittent", "missed-in-long-text", "missed-in-context"]
     if code.startswith("missed-") and "around" in needs:
-        # A mask that leaves part of what it matched can leave the value, and hide its neighbour instead.
-        beside = ["partial-mask"] * (code == "missed-in-context")
-        # Two numbers side by side look like one that is written in groups.
-        return (
-            _surrounding_codes(needs["around"])
-            + beside
-            + ["undetected-format"] * (needs["around"] in NEIGHBOURS)
-        )
+        neighbours = needs["around"] in NEIGHBOURS
+        also = {
+            # A mask that leaves part of what it matched can hide a value's neighbour, and leave the value.
+            "partial-mask": neighbours or code == "missed-in-context",
+            # Two numbers side by side look like one that is written in groups.
+            "undetected-format": neighbours,
+            "split-value": "split" in needs,
+        }
+        return _surrounding_codes(needs["around"]) + [other for other, may in also.items() if may]
+    if needs.get("field") in DIALECTS[rule.smallest.conditions["route"]].rare_fields:
+        # Replies with such fields are long, and some say their text twice.
+        return ["missed-in-long-text"] + ["missed-among-several"] * (code == "copy-in-body")
     if code in ("unscanned-messages", "unscanned-settings") and (site := SITES.get(needs.get("site", ""))):
         # A file's name or an image's address is a surrounding as much as a place.
         return ["missed-in-context"] * bool(site.bare and (site.frame.before or site.frame.after))
