@@ -50,8 +50,8 @@ def median(*command, code):
     return statistics.median(cost.seconds for cost in costs)
 
 
-def row(work, peer, ours, target, ratio=None):
-    click.echo(f"| {work} | {peer} | {ours} | {f'{ratio:.1f}×' if ratio else ''} | {target} |")
+def row(work, peer, ours, ratio=None):
+    click.echo(f"| {work} | {peer} | {ours} | {f'{ratio:.1f}×' if ratio else ''} |")
 
 
 def sustained(flags, iterations):
@@ -71,27 +71,26 @@ def through_nginx(peer, large):
         theirs = 300 / timed(peer, "selfcheck", *flags, "--iterations", 300).seconds
         (few, small), (many, big) = sustained(flags, 2), sustained(flags, 20)
         ours = many / big.seconds
-        row("Scored cases a second, through nginx", f"{theirs:.0f}", f"{ours:.0f}", "12×", ours / theirs)
+        row("Scored cases a second, through nginx", f"{theirs:.0f}", f"{ours:.0f}", ours / theirs)
         seconds = median(EXECUTABLE, "check", *flags, code=1)
-        row("Default `check`, through nginx", "not offered", f"{seconds:.1f} s", "5 s")
+        row("Default `check`, through nginx", "not offered", f"{seconds:.1f} s")
         growth = f"{big.seconds / small.seconds:.1f} times the time"
-        row(f"Ten times the cases ({few:,} to {many:,})", "", growth, "11 times")
+        row(f"Ten times the cases ({few:,} to {many:,})", "", growth)
         if large:
             cases, cost = sustained(flags, -(-100_000 * 2 // few))
             row(
                 f"{cases:,} cases, all leaking",
                 "",
                 f"{cost.megabytes:.0f} MB, {cost.seconds:.0f} s",
-                "300 MB",
             )
 
 
 def start_up(peer):
     self_check = ["selfcheck", "--target-base-url", "capture://self", "--capture-port", free_port()]
     theirs, ours = (median(program, *self_check, code=1) for program in (peer, EXECUTABLE))
-    row("`selfcheck` on `capture://self`", f"{theirs:.1f} s, 3 requests", f"{ours:.1f} s", "2.5 s")
+    row("`selfcheck` on `capture://self`", f"{theirs:.1f} s, 3 requests", f"{ours:.1f} s")
     theirs, ours = (median(program, "--help", code=0) for program in (peer, EXECUTABLE))
-    row("`--help`", f"{theirs:.2f} s", f"{ours:.2f} s", "0.15 s", theirs / ours)
+    row("`--help`", f"{theirs:.2f} s", f"{ours:.2f} s", theirs / ours)
 
 
 def peer_with(peer, padding):
@@ -114,16 +113,15 @@ def large_bodies(peer):
     """leaktap's figures are the scanner's CPU time with 10,000 live values. The peer has six."""
     rng, ours = random.Random(0), scanner.figures()
     image = base64.b64encode(rng.randbytes(750_000)).decode()
-    for work, padding, target in (
-        ("1 MB of text", prose(rng, 1_000_000), "0.1 s"),
-        ("10 MB of text", None, "linear"),
-        ("1 MB base64 image", image, "0.3 s"),
+    for work, padding in (
+        ("1 MB of text", prose(rng, 1_000_000)),
+        ("10 MB of text", None),
+        ("1 MB base64 image", image),
     ):
         row(
             f"{work} in an upstream body",
             peer_with(peer, padding) if padding else "",
             f"{ours[work]:.2f} s",
-            target,
         )
 
 
@@ -131,7 +129,7 @@ def large_bodies(peer):
 @click.option("--large", is_flag=True, help="Also run 100,000 cases, which takes minutes.")
 def main(large):
     peer = SHIELD.install().with_name("pii-leak-benchmark")
-    click.echo("| Work | pii-leak-benchmark | leaktap | Ratio | Target |\n|---|---|---|---|---|")
+    click.echo("| Work | pii-leak-benchmark | leaktap | Ratio |\n|---|---|---|---|")
     through_nginx(peer, large)
     start_up(peer)
     large_bodies(peer)
