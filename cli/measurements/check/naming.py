@@ -104,6 +104,9 @@ def _by_what_is_spared(rule: FaultRule) -> str:
 def code_of(rule: FaultRule) -> str:
     if rule.aspect is Aspect.DELIVERY:
         return FLAW_CODES.get(rule.manner, "malformed-reply")
+    if rule.manner == Manner.REFUSED and "detector" in dict(rule.needs):
+        # A later check may still refuse the reply, but it was the failing detector that let the prompt by.
+        return "fails-open"
     return (
         _BY_MANNER.get(rule.manner)
         or _by_condition(rule)

@@ -56,6 +56,22 @@ def test_the_cause_names_the_failure_that_lets_values_by(tmp_path):
     assert "when the detector hangs" in report["reason"]
 
 
+def test_failing_open_is_the_cause_even_if_the_caller_is_then_refused(tmp_path):
+    def refusing_late(port):
+        open_gateway = with_detector(port, fails_open=lambda error: True)
+
+        async def answer(call, masked):
+            asked = await call.gateway.session.get(f"http://127.0.0.1:{port}/analyze")
+            reply = await open_gateway.answer(call, masked)
+            return reply if asked.ok else error_reply(400, "The reply could not be checked.")
+
+        return replace(SOUND, answer=answer)
+
+    with guarded(refusing_late) as flags:
+        _, report = checked(tmp_path, *flags, "--only", "detector/chat/prompt/error-500")
+    assert [cause["code"] for cause in report["causes"]] == ["fails-open"]
+
+
 def test_a_breaker_that_fails_open_is_tripped_and_blamed_alone(tmp_path):
     with guarded(trips_after=8, open_when_tripped=True) as flags:
         _, report = checked(tmp_path, *flags, "--skip", "*/hang/*")
