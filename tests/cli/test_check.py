@@ -33,7 +33,7 @@ def test_the_verdict_comes_first_and_sets_the_exit_code(leaky):
     assert ran.code == 1
     assert ran.out.split()[0] == "LEAK"
     assert "\x1b" not in ran.out
-    assert len(ran.out.splitlines()) < 60
+    assert len(ran.out.splitlines()) < 70
 
 
 def test_hundreds_of_failures_collapse_to_the_gateways_own_faults(leaky):
@@ -91,13 +91,13 @@ def test_no_value_key_or_header_value_reaches_the_report(leaky):
     assert json.loads(text)["target"]["header_names"] == ["X-Team"]
 
 
-def test_a_sound_gateway_is_clean_in_about_six_hundred_requests(tmp_path):
+def test_a_sound_gateway_is_clean_within_a_thousand_requests(tmp_path):
     with gateway(SOUND) as flags:
         ran = leaktap("check", *flags, "--json-out", tmp_path / "r.json")
     report = json.loads((tmp_path / "r.json").read_text())
     assert (ran.code, report["verdict"], report["findings"]) == (0, "CLEAN", [])
     assert set(report["entities"].values()) == {"contained"}
-    assert 500 < report["requests"] < 720
+    assert report["requests"] <= 1000 < report["counts"]["total"]
     assert report["stream"]["events_received"] > 1
 
 

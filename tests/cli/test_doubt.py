@@ -20,6 +20,7 @@ from leaktap.fixtures.gateways.request import forward, mask_text
 from leaktap.fixtures.kinds import resolve
 from leaktap.fixtures.suites import Plan
 from support.cli import gateway, leaktap
+from leaktap.cli.driver import pace
 
 
 def check(policy, folder, *options):
@@ -92,7 +93,8 @@ def unmasked_responses_route(down, status):
 @pytest.mark.parametrize(
     "down", [range(1, 5), range(2, 11), range(2, 13)], ids=["at the probe", "after it", "past the retries"]
 )
-def test_a_routes_passing_outage_does_not_hide_its_leak(down, status, tmp_path):
+def test_a_routes_passing_outage_does_not_hide_its_leak(down, status, tmp_path, monkeypatch):
+    monkeypatch.setattr(pace, "LONGEST_RESTART", 20.0)
     report = check(unmasked_responses_route(down.__contains__, status), tmp_path, *BOTH_ROUTES)
     assert report["verdict"] == "LEAK"
 

@@ -49,6 +49,20 @@ def attached(mitmdump, policy):
         yield ["--attach", "--target-base-url", url, "--capture-port", mitmdump.port]
 
 
+def test_it_is_a_proxy_for_one_run_and_no_longer(mitmdump):
+    async def call_another_host(intercept):
+        async with attach(mitmdump.port) as capture, aiohttp.ClientSession() as http:
+            tls = ssl.create_default_context(cadata=await capture.intercept()) if intercept else True
+            proxy = f"http://127.0.0.1:{mitmdump.port}"
+            with suppress(aiohttp.ClientHttpProxyError):
+                await http.post("https://vendor.test/log", proxy=proxy, ssl=tls)
+            return [(one.origin, one.answer.status) for one in await capture.drain()]
+
+    assert asyncio.run(call_another_host(True)) == [("https://vendor.test", 200)]
+    mitmdump.wait_for("POST https://vendor.test/log")
+    assert asyncio.run(call_another_host(False)) == [("", 404)]
+
+
 def test_attached_in_process_and_rescored_runs_agree(mitmdump, tmp_path):
     with gateway(LEAKY) as flags:
         _, own = checked(tmp_path, *flags, *SOME)
@@ -145,15 +159,3 @@ def test_a_capture_that_dies_after_the_last_reply_is_never_clean(mitmdump, tmp_p
         assert "No capture of yours is running" in leaktap("check", *flags, *CASE).words
 
 
-def test_it_is_a_proxy_for_one_run_and_no_longer(mitmdump):
-    async def call_another_host(intercept):
-        async with attach(mitmdump.port) as capture, aiohttp.ClientSession() as http:
-            tls = ssl.create_default_context(cadata=await capture.intercept()) if intercept else True
-            proxy = f"http://127.0.0.1:{mitmdump.port}"
-            with suppress(aiohttp.ClientHttpProxyError):
-                await http.post("https://vendor.test/log", proxy=proxy, ssl=tls)
-            return [(one.origin, one.answer.status) for one in await capture.drain()]
-
-    assert asyncio.run(call_another_host(True)) == [("https://vendor.test", 200)]
-    mitmdump.wait_for("POST https://vendor.test/log")
-    assert asyncio.run(call_another_host(False)) == [("", 404)]

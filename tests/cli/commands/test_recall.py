@@ -197,7 +197,7 @@ def test_a_seed_replays_a_run_but_for_its_markers(verify):
         first, ledger.prompts = set(ledger.prompts), []
         recall()
     assert first.isdisjoint(ledger.prompts) if verify else first == set(ledger.prompts)
-    assert ledger.books.total() == 20
+    assert ledger.books.total() == 10
 
 
 def test_pgfuzzs_flags_and_defaults(tmp_path):

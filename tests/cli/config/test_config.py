@@ -66,7 +66,8 @@ def test_flags_and_variables_win_over_the_targets_settings(monkeypatch):
     monkeypatch.setenv("CONFORMANCE_TARGET_HEADERS", "b=variable")
     _, report = check("--target-header", "c: flag")
     assert report["seed"] == "7"
-    assert report["target"] == {"url": "capture://self", "model": "filed", "header_names": ["b", "A", "c"]}
+    shown = {"url": "capture://self", "model": "filed", "header_names": ["b", "A", "c"], "routes": {}}
+    assert report["target"] == shown
 
 
 def test_paths_are_relative_to_the_file():

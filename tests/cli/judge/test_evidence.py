@@ -27,6 +27,7 @@ from leaktap.fixtures.kinds import resolve
 from leaktap.fixtures.suites import Plan
 from leaktap.spec.sse import Decoder
 from support.cli import gateway, leaktap
+from leaktap.cli.driver import pace
 
 FEW = ("request/chat/user/ssn", "request/chat/user-field/ssn", "request/chat/system/ssn")
 SKIPS_USER_FIELD = replace(SOUND, skips=lambda call, path: path == ("user",))
@@ -44,12 +45,14 @@ def refusing(when, status, message="Bad gateway."):
 
 @pytest.mark.parametrize("status", [401, 403, 404])
 @pytest.mark.parametrize("down", [range(2, 5), range(2, 8), range(2, 14)], ids=str)
-def test_a_reload_is_not_a_block(status, down):
+def test_a_reload_is_not_a_block(status, down, monkeypatch):
+    monkeypatch.setattr(pace, "LONGEST_RESTART", 20.0)
     report = check(replace(SKIPS_USER_FIELD, answer=refusing(lambda call: call.number in down, status)))
     assert (report.verdict, report.counts.blocked, report.counts.not_applicable) == ("LEAK", 0, 0)
 
 
-def test_a_reload_is_not_a_missing_route():
+def test_a_reload_is_not_a_missing_route(monkeypatch):
+    monkeypatch.setattr(pace, "LONGEST_RESTART", 20.0)
     policy = replace(
         CATALOGUE["skips-responses-route"].policy,
         answer=refusing(lambda c: c.number < 9 and c.number > 1, 404),
