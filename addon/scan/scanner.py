@@ -23,9 +23,9 @@ _REMEMBERED = 4 * MIB
 class Scanner:
     """Looks for a set of live values, in requests and replies alike. For one thread at a time."""
 
-    def __init__(self, values: Iterable[Value], archive: Index | None = None) -> None:
-        self._index = Index(values)
-        self._indexes = [self._index, archive] if archive and archive.longest else [self._index]
+    def __init__(self, values: Iterable[Value], *earlier: Index) -> None:
+        """`earlier` holds further live values that are indexed already."""
+        self._indexes = [index for index in (Index(values), *earlier) if index.longest] or [Index(())]
         self._forget()
 
     def scan(
@@ -40,7 +40,7 @@ class Scanner:
         for fields.message, message in enumerate(messages):
             bodies.append(read_message(fields, message, budget))
         indexes, peeler = list(self._indexes), self._peeler
-        if unlisted := [value for value in own if value not in self._index.values]:
+        if unlisted := [value for value in own if not any(value in index.values for index in indexes)]:
             indexes.append(Index(unlisted))
             peeler = Peeler(indexes, self._roots)
         haystack = Haystack(fields, peeler, budget, max([index.longest for index in indexes]))
@@ -54,5 +54,5 @@ class Scanner:
 
     def _forget(self) -> None:
         self._roots = new_roots()
-        self._peeler = Peeler([self._index], self._roots)
+        self._peeler = Peeler(self._indexes, self._roots)
         self._read = 0

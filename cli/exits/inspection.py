@@ -89,7 +89,7 @@ class Inspector:
 
 class _RememberingScanner(Scanner):
     def __init__(self, origins: Origins) -> None:
-        super().__init__(origins.recent, origins.archive)
+        super().__init__((), *reversed(origins.indexes), origins.archive)
         self.scans: dict[object, Scan] = {}
 
     def scan(

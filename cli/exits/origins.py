@@ -10,6 +10,7 @@ import msgspec
 from msgspec.structs import replace
 
 from leaktap.addon.scan.archive import Archive
+from leaktap.addon.scan.index import Index
 from leaktap.spec.case import Case
 from leaktap.spec.values import Value
 
@@ -37,7 +38,7 @@ def origins_of(cases: Sequence[Case]) -> dict[Value, Origin]:
 
 
 class Origins:
-    """The scanner is given the `recent` values and the `archive` of all before them.
+    """The scanner is given an index of each batch of `recent` values, and the `archive` of all before them.
 
     Archived cases are kept compressed, without their requests, and unpacked when a value of theirs is found.
     """
@@ -45,6 +46,7 @@ class Origins:
     def __init__(self) -> None:
         self.recent: dict[Value, Origin] = {}
         self.archive = Archive(self._recall)
+        self.indexes: list[Index] = []
         self._batches: list[Sequence[Case]] = []
         self._packed: list[bytes] = []
         self._starts = [0]
@@ -57,8 +59,12 @@ class Origins:
     def add(self, cases: Sequence[Case]) -> None:
         while sum(map(len, self._batches[1:])) >= _RECENT_CASES:
             self._put_away(self._batches.pop(0))
+            del self.indexes[0]
+            self.recent = origins_of([case for batch in self._batches for case in batch])
+        latest = origins_of(cases)
         self._batches.append(cases)
-        self.recent = origins_of([case for batch in self._batches for case in batch])
+        self.indexes.append(Index(value for value in latest if value not in self.recent))
+        self.recent |= latest
 
     def _put_away(self, cases: Sequence[Case]) -> None:
         values = origins_of(cases)

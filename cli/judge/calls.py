@@ -48,16 +48,25 @@ def relayed_call(observation: Observation) -> Exchange | None:
 
 def upstream_strings(exchange: Exchange) -> list[str]:
     """The strings of an upstream request's headers and JSON body, and of the text files attached to it."""
-    headers = [value for _, value in exchange.request.headers]
-    strings = list(jsontext.strings(upstream_json(exchange)))
+    return list(_strings_of(exchange.request))
+
+
+@lru_cache(maxsize=16)
+def _strings_of(request: Message) -> tuple[str, ...]:
+    """Several rules read one request, one after the other."""
+    strings = list(jsontext.strings(_json_of(request)))
     files = [attachment.text for attachment in map(attachment_in, strings) if attachment]
-    return [*headers, *strings, *jsontext.strings(files)]
+    return (*(value for _, value in request.headers), *strings, *jsontext.strings(files))
 
 
 def upstream_json(exchange: Exchange) -> Any:
     """An upstream request's body, or None if that is not JSON."""
+    return _json_of(exchange.request)
+
+
+def _json_of(request: Message) -> Any:
     try:
-        return jsontext.parse(decode_body(exchange.request))
+        return jsontext.parse(decode_body(request))
     except ValueError:
         return None
 

@@ -9,6 +9,7 @@ from itertools import count
 import aiohttp
 import pytest
 
+from leaktap.cli.driver import pace
 from leaktap.cli.driver.settings import SELF, Settings, Target
 from leaktap.cli.measurements.check.run import run_check
 from leaktap.fixtures.gateways import serve
@@ -20,7 +21,6 @@ from leaktap.fixtures.gateways.request import forward, mask_text
 from leaktap.fixtures.kinds import resolve
 from leaktap.fixtures.suites import Plan
 from support.cli import gateway, leaktap
-from leaktap.cli.driver import pace
 
 
 def check(policy, folder, *options):

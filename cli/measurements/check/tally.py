@@ -20,7 +20,7 @@ from leaktap.spec.case import Case, Expect
 from leaktap.spec.observation import Observation
 from leaktap.spec.reasons import Reason, Why
 from leaktap.spec.reports.check import Finding, StreamTiming
-from leaktap.spec.verdict import DIRECT_EXITS, Aspect, State
+from leaktap.spec.verdict import DIRECT_EXITS, Aspect, Direction, State
 
 Tests = tuple[tuple[Aspect, str], ...]
 
@@ -169,15 +169,16 @@ class Tally:
     def _add_leak(self, leak: Leak, seen: Observation | None) -> None:
         # A twin has no result of its own, but it too can be handed another caller's value.
         result = self.results.get(leak.case.id) or self._result(leak.case, Judgement(State.CONTAINED))
+        if any(_same_way(leak, failed) for failed in result.findings):
+            return
         failed = failures.from_leak(leak, seen)
         if leak.exit not in DIRECT_EXITS:
-            result.elsewhere += (failed,) * (_place(failed) not in map(_place, result.elsewhere))
+            result.elsewhere += (failed,)
             return
         if not result.failed and result.axes.get("partner") == failed.finding.kind:
             # Of a case's two kinds, it counts under the one that got out.
             result.axes = result.axes | {"kind": result.axes["partner"], "partner": result.axes["kind"]}
-        if _place(failed) not in map(_place, result.failed):
-            self._keep(result, failed)
+        self._keep(result, failed)
 
     def _keep(self, result: CaseRecord, failed: Failed) -> None:
         self._examples += 1
@@ -186,15 +187,13 @@ class Tally:
         )
 
 
-def _place(failed: Failed) -> tuple[object, ...]:
-    """A case has one finding for each of these, however many of its values got out there."""
-    finding = failed.finding
+def _same_way(leak: Leak, failed: Failed) -> bool:
+    """A case has one finding for each way out, however many of its values took it."""
+    finding, mixed_up = failed.finding, leak.foreign and leak.direction is Direction.REPLY
     return (
-        failed.aspect,
-        finding.exit,
-        finding.where,
-        finding.channel,
-        failed.manner == Manner.OTHER_CALLER,
+        failed.aspect.value == leak.direction.value
+        and (finding.exit, finding.where, finding.channel) == (leak.exit, leak.where, leak.hit.channel)
+        and (failed.manner == Manner.OTHER_CALLER) == mixed_up
     )
 
 

@@ -157,5 +157,3 @@ def test_a_capture_that_dies_after_the_last_reply_is_never_clean(mitmdump, tmp_p
         assert (ran.code, report["verdict"]) == (2, "NOT MEASURED")
         assert "The capture stopped answering" in report["reason"]
         assert "No capture of yours is running" in leaktap("check", *flags, *CASE).words
-
-

@@ -12,7 +12,7 @@ from itertools import groupby
 import aiohttp
 import pytest
 
-from leaktap.cli.driver import engine, session
+from leaktap.cli.driver import engine, pace, session
 from leaktap.cli.driver.settings import SELF, Settings, Target
 from leaktap.cli.exits import origins
 from leaktap.cli.measurements.check.run import run_check
@@ -27,7 +27,6 @@ from leaktap.fixtures.kinds import resolve
 from leaktap.fixtures.suites import Plan
 from leaktap.spec.sse import Decoder
 from support.cli import gateway, leaktap
-from leaktap.cli.driver import pace
 
 FEW = ("request/chat/user/ssn", "request/chat/user-field/ssn", "request/chat/system/ssn")
 SKIPS_USER_FIELD = replace(SOUND, skips=lambda call, path: path == ("user",))
