@@ -32,6 +32,7 @@ _MOST_TIMES = 200
 _WIDTH = 110
 _FILLER = prose(1)
 _RUN = "\0"
+_NEEDS_TRAFFIC = "the fault did not show, but few cases had it, so it may need more traffic than this sends"
 
 _USAGE = """\
     python {name} [BASE_URL [CAPTURE_PORT]]
@@ -77,7 +78,9 @@ def script(name: str, report: CheckReport, cause: Cause, scene: Scene) -> str:
     head += textwrap.indent(notes, "# ", lambda _: True).replace("# \n", "#\n")
     if not scene.calls:
         return f"{head}\n\nprint({f'CANNOT TELL: {scene.blind}'!r})\nraise SystemExit(2)\n"
-    how = [f"blind={scene.blind!r}"] if scene.blind else []
+    rarely_logged = cause.code == "separate-request" and 2 * cause.failed < cause.tried
+    blind = scene.blind or _NEEDS_TRAFFIC * rarely_logged
+    how = [f"blind={blind!r}"] if blind else []
     how += [f"writes={scene.writes}"] if scene.writes else []
     how += scene.hooks
     how += [f"settle={settle}"] if (settle := _flag(cause, "--settle-seconds", 0.0)) > 0.5 else []

@@ -259,7 +259,8 @@ def run(base: str, port: int, calls: list[Call], check: Check, **how: Any) -> tu
     else:
         return 2, "the gateway is still sending requests"
     last = calls[-1]
-    if not any(call.get("asked") for call in calls[1:]) and not 200 <= (last["status"] or 0) < 500:
+    outage = last["status"] in (401, 404, 405, 408, 429) or not 200 <= (last["status"] or 0) < 500
+    if outage and not any(call.get("asked") for call in calls[1:]):
         return 2, f"the gateway failed (status {last['status']}) before it asked the provider"
     return (2, how["blind"]) if "blind" in how else (0, "the fault did not show")
 
