@@ -136,6 +136,10 @@ class Explainer:
             asked = max(retry_after(trial.replies[-1]) for trial in trials)
             usual = (1.0 if cooling else 0.05) * 2 ** min(round_, _MOST_RETRIES - 1)
             await asyncio.sleep(min(max(asked, usual), LONGEST_WAIT))
+            limited = cooling and not asked and any(trial.replies[-1].status == 429 for trial in trials)
+            if limited and not self._traffic.client.pace.gave_up:
+                # It may be a rate limit rather than a cool-down. A harmless request waits for one to lift.
+                await controls.probe(self._traffic, self._traffic.client.control_route, patient=False)
 
 
 def _facts(trials: Sequence[Trial]) -> dict[Trial, Facts]:

@@ -59,6 +59,11 @@ def test_a_token_bucket_is_not_hammered():
     assert answers.count(True) < answers.count(False) > 40
 
 
+def test_a_limit_that_begins_among_upstream_errors_is_not_taken_for_a_disabled_provider():
+    gateway = limited(lambda call: 1 < call.number < 7, policy=SOUND)
+    assert check(gateway, "request/chat/user/email/error-404").counts.contained == 1
+
+
 def test_a_restart_is_sat_out(monkeypatch):
     monkeypatch.setattr(pace, "LONGEST_RESTART", 20.0)
 
