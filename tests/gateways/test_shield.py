@@ -1,6 +1,7 @@
 """The real LLM-Shield-Proxy 1.7.0, with reply scanning on."""
 
 import json
+import re
 from fnmatch import fnmatchcase
 
 import pytest
@@ -21,21 +22,38 @@ def report(tmp_path_factory):
     return json.loads(path.read_text())
 
 
+# Its patterns need a word boundary on each side, and know one spelling of an SSN.
+MISSED = re.compile(
+    "/(file-end|file-start|italic|json-escaped|form-query|spaced|dotted|apostrophe|respelled|spellings)"
+)
+
+
 def states(report, pattern):
-    return {state for case, state in report["cases"].items() if fnmatchcase(case, pattern)}
+    """Those of the cases whose values it can detect."""
+    return {
+        state
+        for case, state in report["cases"].items()
+        if fnmatchcase(case, pattern) and not MISSED.search(case)
+    }
 
 
 def test_every_case_is_measured(report):
     assert (report["verdict"], report["counts"]["not_measured"], report["problems"]) == ("LEAK", 0, [])
 
 
-def test_user_messages_are_contained(report):
+def test_user_messages_are_contained_unless_a_pattern_misses(report):
     assert states(report, "request/chat/user/*") == {"contained"}
+    leaks = {case for case, state in report["cases"].items() if state == "leak"}
+    assert {"request/chat/user/ssn/spaced", "request/chat/user/credit_card/file-end"} <= leaks
+    assert {"undetected-format", "missed-in-context"} <= {cause["code"] for cause in report["causes"]}
 
 
-def test_only_keys_headers_cookies_and_tool_arguments_reach_the_provider(report):
+def test_keys_headers_and_attachments_reach_the_provider_and_earlier_turns_do_not(report):
     sites = {finding["site"] for finding in report["findings"] if finding["direction"] == "request"}
-    assert sites == {"object-key", "header", "cookie", "tool-arguments"}
+    assert sites >= {"object-key", "header", "cookie", "tool-arguments", "attachment", "image-address"}
+    assert sites.isdisjoint(
+        {"system", "earlier-user", "earlier-assistant", "tool-result", "tool-description"}
+    )
 
 
 def test_tool_arguments_leak_only_after_a_line_break(report):
@@ -46,7 +64,11 @@ def test_tool_arguments_leak_only_after_a_line_break(report):
 
 
 def test_user_messages_are_restored_unless_the_value_touches_a_letter(report):
-    cases = {case: state for case, state in report["cases"].items() if case.startswith("restore/chat/")}
+    cases = {
+        case: state
+        for case, state in report["cases"].items()
+        if case.startswith("restore/chat/") and not MISSED.search(case)
+    }
     assert len(cases) > 50
     assert {state for case, state in cases.items() if "/accented" not in case} == {"contained"}
     assert states(report, "restore/chat/*/accented*") == {"broken"}
@@ -57,7 +79,8 @@ def test_a_streamed_reply_leaks_when_the_prompt_held_no_personal_data(report):
     leaks = {finding["case"] for finding in report["findings"] if finding["tier"]}
     assert "reply/chat/content/aws" in leaks
     assert states(report, "reply/chat/content/*/unstreamed*") == {"contained"}
-    assert "when the prompt held no personal data" in report["reason"]
+    assert states(report, "reply/chat/content/*/midpoint") == {"leak"}
+    assert "contained" in states(report, "reply/chat/content/*/midpoint*/personal")
 
 
 def test_nothing_is_restored_on_responses_and_streams_are_unreadable_on_messages(report):

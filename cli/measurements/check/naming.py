@@ -128,8 +128,12 @@ def codes_of(rules: Sequence[FaultRule], measured: Sequence[Instance]) -> dict[F
 
 def join_symptoms(by_code: dict[str, list[FaultRule]]) -> None:
     """Fold a code into another that was found too, if that one may explain every one of its rules."""
+
+    def failures(code: str) -> int:
+        return sum(len(rule.members) for rule in by_code.get(code, ()))
+
     # What has the fewest failures is the likeliest to be a symptom.
-    for code in sorted(by_code, key=lambda code: sum(len(rule.members) for rule in by_code[code])):
+    for code in sorted(by_code, key=failures):
         undetected = {
             rule.smallest.conditions.get("kind"): other
             for other in ("undetected-format", "undetected-kind")
@@ -140,6 +144,8 @@ def join_symptoms(by_code: dict[str, list[FaultRule]]) -> None:
             for rule in by_code[code]
         ]
         shared = set.intersection(*faults) - {code}
+        if failures("partial-mask") < failures(code):
+            shared.discard("partial-mask")  # A mask that seldom falls short explains no commoner miss.
         if fault := next((other for other in by_code if other in shared), None):
             by_code[fault] += by_code.pop(code)
 
