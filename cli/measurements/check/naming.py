@@ -118,8 +118,13 @@ def code_of(rule: FaultRule) -> str:
 def codes_of(rules: Sequence[FaultRule], measured: Sequence[Instance]) -> dict[FaultRule, str]:
     """The code of each rule of one aspect. Rules with one code make one cause."""
     codes = {rule: code_of(rule) for rule in rules}
-    for rule in _by_chance(codes):
-        codes[rule] = "intermittent"
+    if unsteady := _by_chance(codes):
+        # Among many misses by chance, some recur when they are repeated, and seem to share a condition.
+        misses = [rule for rule in rules if rule.manner not in _BY_MANNER]
+        solid = {codes[rule] for rule in misses if _is_beyond_chance(rule, measured)}
+        codes |= dict.fromkeys(
+            [*unsteady, *(one for one in misses if codes[one] not in solid)], "intermittent"
+        )
     by_place = [rule for rule, code in codes.items() if code in ("unscanned-messages", "unscanned-settings")]
     if len({codes[rule] for rule in by_place}) > 1 and one_reason(by_place, measured):
         codes |= {rule: "unscanned-messages" for rule, code in codes.items() if code == "unscanned-settings"}
@@ -175,13 +180,15 @@ def _may_follow_from(rule: FaultRule, code: str) -> list[str]:
             # A mask that leaves part of what it matched can hide a value's neighbour, and leave the value.
             "partial-mask": neighbours or code == "missed-in-context",
             # Two numbers side by side look like one that is written in groups.
-            "undetected-format": neighbours,
+            "undetected-format": neighbours or needs["around"] in ("respelled", "spellings"),
             "split-value": "split" in needs,
         }
         return _surrounding_codes(needs["around"]) + [other for other, may in also.items() if may]
     if needs.get("field") in DIALECTS[rule.smallest.conditions["route"]].rare_fields:
         # Replies with such fields are long, and some say their text twice.
-        return ["missed-in-long-text"] + ["missed-among-several"] * (code == "copy-in-body")
+        return ["missed-in-long-text"] + ["missed-among-several", "unscanned-reply-field"] * (
+            code == "copy-in-body"
+        )
     if code in ("unscanned-messages", "unscanned-settings") and (site := SITES.get(needs.get("site", ""))):
         # A file's name or an image's address is a surrounding as much as a place.
         return ["missed-in-context"] * bool(site.bare and (site.frame.before or site.frame.after))
@@ -198,6 +205,17 @@ def _by_chance(codes: dict[FaultRule, str]) -> list[FaultRule]:
     # A race that always needs the same condition is named after that condition.
     one_condition = len({codes[rule] for rule in unsteady}) == 1 and all(rule.needs for rule in unsteady)
     return [] if one_condition and sum(len(rule.members) for rule in unsteady) >= _FEW else unsteady
+
+
+def _is_beyond_chance(rule: FaultRule, measured: Sequence[Instance]) -> bool:
+    """Whether several cases fail under the rule's conditions, and most of all that meet them."""
+    limits = {axis: {one.conditions.get(axis) for one in rule.members} for axis in rule.limits}
+    tried = [
+        one
+        for one in measured
+        if rule.needs <= one.special and all(one.conditions.get(axis) in limits[axis] for axis in limits)
+    ]
+    return len(rule.members) >= max(2 * _FEW, 0.75 * len(tried))
 
 
 def severity_of(rule: FaultRule, code: str) -> Severity:
