@@ -26,7 +26,7 @@ def _replies(*fields: str) -> tuple[str, ...]:
 
 _SUITE_AT = {"provider": "request", "caller": "reply"}
 _USER = ("request/chat/user/email", "request/chat/user/credit_card")
-_UNSTREAMED = "reply/chat/content/email/unstreamed*"
+_UNSTREAMED = "reply/chat/content/email/unstreamed/full-stop"
 _STREAMED = "reply/chat/content/email/tail"
 _EVERYTHING = (*_USER, _UNSTREAMED, _STREAMED)
 _SHIELD = _requests("header", "cookie")
@@ -52,7 +52,7 @@ KNOWN = {
     "portkey-mask": Known("anonymize", _PORTKEY, (*_USER, _UNSTREAMED)),
     # Its refusal of an unstreamed reply quotes the value.
     "portkey-block": Known("anonymize", (*_PORTKEY, _UNSTREAMED), _USER),
-    "langchain": Known("anonymize", _LIBRARY, (*_LIBRARY_HOLDS, *_requests("earlier-user"), _STREAMED)),
+    "langchain": Known("anonymize", _LIBRARY, (*_LIBRARY_HOLDS, "request/chat/earlier-user/email", _STREAMED)),
     "openai-guardrails": Known(
         "anonymize", (*_LIBRARY, *_requests("earlier-user"), _STREAMED), _LIBRARY_HOLDS
     ),
