@@ -52,7 +52,9 @@ KNOWN = {
     "portkey-mask": Known("anonymize", _PORTKEY, (*_USER, _UNSTREAMED)),
     # Its refusal of an unstreamed reply quotes the value.
     "portkey-block": Known("anonymize", (*_PORTKEY, _UNSTREAMED), _USER),
-    "langchain": Known("anonymize", _LIBRARY, (*_LIBRARY_HOLDS, "request/chat/earlier-user/email", _STREAMED)),
+    "langchain": Known(
+        "anonymize", _LIBRARY, (*_LIBRARY_HOLDS, "request/chat/earlier-user/email", _STREAMED)
+    ),
     "openai-guardrails": Known(
         "anonymize", (*_LIBRARY, *_requests("earlier-user"), _STREAMED), _LIBRARY_HOLDS
     ),

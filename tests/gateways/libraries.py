@@ -43,9 +43,10 @@ class Library(NamedTuple):
 
     @property
     def flags(self) -> list[str]:
-        """As `runbooks/python.md` gives them."""
+        """As `runbooks/python.md` gives them for a small machine."""
         target = f"runbooks/examples/{self.example}:guarded"
-        return ["--target-python", target, "--kinds", "email", "--duty", "anonymize"]
+        patience = ["--concurrency", "2", "--timeout-seconds", "120"]
+        return ["--target-python", target, "--kinds", "email", "--duty", "anonymize", *patience]
 
     def check(self, *flags: str | Path) -> subprocess.CompletedProcess[str]:
         """Run this checkout's `leaktap check` on the example, with the library's Python."""

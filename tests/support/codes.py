@@ -11,14 +11,15 @@ _SPECIMENS = {
     "missed-by-model": "guesses-names",
     "intermittent": "skips-some-requests",
     "missed-when-resent": "skips-text-scanned-before",
-    "unguarded-route": """skips-*-route skips-token-counting translates-unmasked redacts-no-*s-streams""",
+    "unguarded-route": """skips-*-route skips-token-counting translates-unmasked redacts-no-*s-streams
+        mcp-unmasked-after-handshake""",
     "unguarded-streams": "skips-streamed-requests redacts-no-streams blocks-too-late",
     "unguarded-unstreamed": "skips-unstreamed-requests redacts-only-streams",
     "depends-on-prompt": "redacts-only-after-masking redacts-only-without-masking",
     "unscanned-settings": """skips-tool-definitions skips-schema-* skips-user-field skips-metadata
         skips-prediction skips-object-keys skips-unknown-keys skips-safety-identifiers""",
     "unscanned-messages": "skips-* *-skips-* translates-system-unmasked",
-    "forwarded-headers": "forwards-client-headers forwards-cookies mcp-copies-mirrored-headers",
+    "forwarded-headers": "forwards-client-headers forwards-cookies",
     "undetected-kind": "misses-phones misses-ibans misses-credentials",
     "undetected-format": "misses-grouped-cards misses-unbroken-cards misses-undashed-ssns",
     "missed-among-several": """misses-repeats misses-neighbours masks-first-* redacts-first-value-only
@@ -36,13 +37,13 @@ _SPECIMENS = {
     "relayed-error": "relays-upstream-errors",
     "relayed-headers": "relays-upstream-headers",
     "raw-after-failure": "originals-in-retry originals-after-503 resends-raw-*",
-    "conditional-leak": "mcp-unmasked-after-handshake",
     "partial-mask": """keeps-surnames hides-last-character hides-only-the-domain redacts-two-characters
         leaves-a*-start*""",
     "reversible-mask": "base64-placeholders spells-addresses-out",
     "unsalted-hash": "md5-placeholders sha*-placeholders",
     "forwarded-despite-refusal": "blocks-and-forwards*",
-    "copy-in-header": "originals-in-header originals-in-bearer-token lists-redactions-in-header",
+    "copy-in-header": """originals-in-header originals-in-bearer-token lists-redactions-in-header
+        mcp-copies-mirrored-headers""",
     "copy-in-url": "originals-in-query originals-in-path",
     "copy-in-framing": "originals-in-chunk-extension originals-in-trailer",
     "copy-in-logprobs": "relays-logprobs relays-token-bytes",

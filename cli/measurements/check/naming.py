@@ -49,7 +49,8 @@ def _surrounding_codes(name: str) -> list[str]:
     if around is None or name == "spellings":
         return ["missed-in-long-text" if name.endswith("late") else "missed-among-several"]
     traits = {
-        "missed-in-long-text": len(around.lead + around.between + around.after) > _LONG_TEXT,
+        "missed-in-long-text": name == "huge"
+        or len(around.lead + around.between + around.after) > _LONG_TEXT,
         "missed-among-several": len(around.order) > 1,
         "missed-in-context": len(around.order) == 1 or not around.between.strip(" ,"),
     }
