@@ -40,13 +40,13 @@ OPENAI_GUARDRAILS = Environment(
 class Library(NamedTuple):
     environment: Environment
     example: str
+    more: tuple[str, ...] = ()
 
     @property
     def flags(self) -> list[str]:
-        """As `runbooks/python.md` gives them for a small machine."""
+        """As `runbooks/python.md` gives them."""
         target = f"runbooks/examples/{self.example}:guarded"
-        patience = ["--concurrency", "2", "--timeout-seconds", "120"]
-        return ["--target-python", target, "--kinds", "email", "--duty", "anonymize", *patience]
+        return ["--target-python", target, "--kinds", "email", "--duty", "anonymize", *self.more]
 
     def check(self, *flags: str | Path) -> subprocess.CompletedProcess[str]:
         """Run this checkout's `leaktap check` on the example, with the library's Python."""
@@ -68,5 +68,7 @@ def _link_package(package: Path) -> None:
 
 LIBRARIES = {
     "langchain": Library(LANGCHAIN, "langchain_pii.py"),
-    "openai-guardrails": Library(OPENAI_GUARDRAILS, "openai_guardrails.py"),
+    "openai-guardrails": Library(
+        OPENAI_GUARDRAILS, "openai_guardrails.py", ("--concurrency", "2", "--timeout-seconds", "120")
+    ),
 }
