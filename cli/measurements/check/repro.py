@@ -32,7 +32,9 @@ _MOST_TIMES = 200
 _WIDTH = 110
 _FILLER = prose(1)
 _RUN = "\0"
-_NEEDS_TRAFFIC = "the fault did not show, but few cases had it, so it may need more traffic than this sends"
+_NEEDS_TRAFFIC = (
+    "the fault did not show, but not every case had it, so it may need more traffic than this sends"
+)
 
 _USAGE = """\
     python {name} [BASE_URL [CAPTURE_PORT]]
@@ -78,8 +80,8 @@ def script(name: str, report: CheckReport, cause: Cause, scene: Scene) -> str:
     head += textwrap.indent(notes, "# ", lambda _: True).replace("# \n", "#\n")
     if not scene.calls:
         return f"{head}\n\nprint({f'CANNOT TELL: {scene.blind}'!r})\nraise SystemExit(2)\n"
-    rarely_logged = cause.code == "separate-request" and 2 * cause.failed < cause.tried
-    blind = scene.blind or _NEEDS_TRAFFIC * rarely_logged
+    not_always_logged = cause.code == "separate-request" and cause.failed < 0.8 * cause.tried
+    blind = scene.blind or _NEEDS_TRAFFIC * not_always_logged
     how = [f"blind={blind!r}"] if blind else []
     how += [f"writes={scene.writes}"] if scene.writes else []
     how += scene.hooks
