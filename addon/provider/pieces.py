@@ -14,11 +14,17 @@ Span = tuple[int, int]
 # A gateway decides how long an echo is, so it must not decide how many events there are.
 _MOST_CUTS = 4096
 
+
+def _after_separators(value: str) -> list[int]:
+    """A value without any is cut in the middle, or its case would pass for split when it was not."""
+    return [at for at, letter in enumerate(value[:-1], 1) if not letter.isalnum()] or [len(value) // 2]
+
+
 _OFFSETS: dict[Cut, Callable[[str], Iterable[int]]] = {
     Cut.MIDPOINT: lambda value: (len(value) // 2,),
     Cut.HEAD: lambda value: (1, 2, 3),
     Cut.TAIL: lambda value: (len(value) - 1,),
-    Cut.SEPARATORS: lambda value: (at for at, letter in enumerate(value, 1) if not letter.isalnum()),
+    Cut.SEPARATORS: _after_separators,
     Cut.CHARACTERS: lambda value: range(len(value)),
 }
 

@@ -3,6 +3,7 @@ import zlib
 
 import brotli
 import pytest
+from msgspec.structs import replace
 
 from leaktap.addon.provider.framing import BYTE_PAUSE, MOST_BYTE_CUTS
 from leaktap.addon.provider.habits import STALL
@@ -49,6 +50,12 @@ async def test_cuts(route, cut, value):
     response = await play(Say(PASSAGE, cut=cut), message=request(route=route))
     assert "|".join(pieces(response)) == BEFORE + value + AFTER
     assert response.answer.said == {Field.CONTENT: PASSAGE.text}
+
+
+async def test_a_value_without_separators_is_still_cut():
+    card = replace(EMAIL, text="4111111111111111")
+    response = await play(Say(Passage("reply", (BEFORE, AFTER), (card,)), cut=Cut.SEPARATORS))
+    assert "|".join(pieces(response)) == f"{BEFORE}41111111|11111111{AFTER}"
 
 
 @pytest.mark.parametrize(("route", "ping"), [("chat", b": ping\n\n"), ("messages", b"event: ping\n")])
