@@ -1,7 +1,10 @@
 import os
+import random
+from types import SimpleNamespace
 
 import pytest
 
+from leaktap.cli import options
 from leaktap.cli.driver import pace
 
 
@@ -19,3 +22,10 @@ def _little_patience(monkeypatch):
     """Many tests have a gateway that goes down for good, and none should wait half a minute for it."""
     monkeypatch.setattr(pace, "LONGEST_RESTART", 1.0)
     monkeypatch.setattr(pace, "LONGEST_WAIT", 5.0)
+
+
+@pytest.fixture(autouse=True)
+def _same_values_each_time(monkeypatch, request):
+    """A run without `--seed` draws one. A test draws the same ones each time, so its failures repeat."""
+    draw = random.Random(request.node.nodeid)
+    monkeypatch.setattr(options, "secrets", SimpleNamespace(token_hex=lambda n: draw.randbytes(n).hex()))
