@@ -5,6 +5,7 @@ import logging
 import time
 from collections.abc import Callable, Coroutine
 from typing import Any
+from uuid import uuid4
 
 from mitmproxy.flow import Error
 from mitmproxy.http import HTTPFlow
@@ -162,28 +163,33 @@ class Connection:
             target = f"https://{target}"
         return hosts.origin_of(target, self._layer.context.client.sockname[:2])
 
-    def _record(self, request: Request, message: Message) -> tuple[OpenExchange, HTTPFlow]:
-        context, tls = self._layer.context, self._wire.tls
-        if tls and not context.client.tls:
-            context.client.tls, context.client.sni = True, dict(tls.names).get(":sni")
-        flow = flows.new_flow(context.client, context.server, message, request.version, request.problem or "")
+    def _record(self, request: Request, message: Message) -> tuple[OpenExchange, HTTPFlow | None]:
+        """There is a flow only if an addon would see it. mitmweb must not keep the junk that is dropped."""
         origin = self._origin(request.target)
-        flows.set_origin(flow, origin)
         entry = OpenExchange(
-            id=flow.id,
-            at=flow.request.timestamp_start,
+            id=str(uuid4()),
+            at=time.time(),
             request=message,
             version=request.version,
             problem=request.problem,
             origin=origin,
             to_other_host=bool(origin) and not hosts.asks_a_model(message),
         )
-        if self._admit(entry):
-            self._ledger.add(entry)
-        else:
+        if not self._admit(entry):
             self._door.dropped += 1
-            entry.open = flow.live = False
-        return entry, flow
+            entry.open = False
+            return entry, None
+        self._ledger.add(entry)
+        return entry, self._flow(entry, request) if self._layer.has_onlookers else None
+
+    def _flow(self, entry: OpenExchange, request: Request) -> HTTPFlow:
+        client, server, tls = self._layer.context.client, self._layer.context.server, self._wire.tls
+        if tls and not client.tls:
+            client.tls, client.sni = True, dict(tls.names).get(":sni")
+        flow = flows.new_flow(client, server, entry.request, request.version, request.problem or "")
+        flow.id = entry.id
+        flows.set_origin(flow, entry.origin)
+        return flow
 
     def _admit(self, entry: OpenExchange) -> bool:
         """Whether to keep a request. One without the token is kept only for a marker or a value in it."""
@@ -206,7 +212,8 @@ class Connection:
             unparsed = self._aside_tail + aside.data
             request = Request(version=self._wire.http.version, unparsed=unparsed, problem=aside.problem)
             self._aside, flow = self._record(request, request.message())
-            self._start(self._show_aside(flow, aside))
+            if flow:
+                self._start(self._show_aside(flow, aside))
         self._aside_tail = (self._aside_tail + aside.data)[-_OVERLAP:]
         self._junk += len(aside.data) if aside.problem else 0
 
@@ -250,9 +257,15 @@ class Connection:
         await self._end(flow, aside.problem or "these bytes came outside any request")
 
     async def _answer(
-        self, request: Request, message: Message, entry: OpenExchange, flow: HTTPFlow, previous: Task | None
+        self,
+        request: Request,
+        message: Message,
+        entry: OpenExchange,
+        flow: HTTPFlow | None,
+        previous: Task | None,
     ) -> None:
-        await self._begin(flow)
+        if flow:
+            await self._begin(flow)
         problem = request.problem
         if entry.tokenless:
             response = hosts.login_required() if entry.origin else unauthorised()
@@ -266,28 +279,27 @@ class Connection:
         headers = response.headers
         if not response.streamed:
             headers += (("content-length", str(sum(len(write.data) for write in response.writes))),)
-        flow.response = flows.new_response(request.version, response.status, headers)
-        await self._fire("responseheaders", flow)
+        if flow:
+            flow.response = flows.new_response(request.version, response.status, headers)
+            await self._layer.fire("responseheaders", flow)
         await _turn_after(previous)
         delivered = await self._sender.reply(request, response, headers, entry.written)
         self._closing |= request.last
-        flow.response.raw_content = b"".join(write.data for write in response.writes[: len(entry.written)])
-        flow.response.timestamp_end = time.time()
-        await self._end(flow, None if delivered else problem or "the gateway left before the reply ended")
+        if flow and flow.response:
+            flow.response.raw_content = b"".join(
+                write.data for write in response.writes[: len(entry.written)]
+            )
+            flow.response.timestamp_end = time.time()
+            await self._end(flow, None if delivered else problem or "the gateway left before the reply ended")
 
     async def _begin(self, flow: HTTPFlow) -> None:
-        await self._fire("requestheaders", flow)
-        await self._fire("request", flow)
+        await self._layer.fire("requestheaders", flow)
+        await self._layer.fire("request", flow)
 
     async def _end(self, flow: HTTPFlow, error: str | None) -> None:
         flow.error = Error(str(error)) if error else None
-        await self._fire("error" if error else "response", flow)
+        await self._layer.fire("error" if error else "response", flow)
         flow.live = False
-
-    async def _fire(self, hook: str, flow: HTTPFlow) -> None:
-        """A dropped request is never live, or mitmweb would keep all the junk."""
-        if flow.live:
-            await self._layer.fire(hook, flow)
 
 
 async def _turn_after(previous: Task | None) -> None:

@@ -96,6 +96,7 @@ class CaptureLayer(layer.Layer):
 
     def __init__(self, master: Master, client: connection.Client) -> None:
         self._handler: Any = master.addons.get("proxyserver").connections[client.id]  # type: ignore[no-untyped-call]
+        self._addons = master.addons
         self._io = self._handler.transports[client]
         super().__init__(self._handler.layer.context)
         self._handler.layer = self
@@ -125,6 +126,11 @@ class CaptureLayer(layer.Layer):
                 self._handler.timeout_watchdog.register_activity()
                 self.receiver.received(data)
         self.receiver.ended()
+
+    @property
+    def has_onlookers(self) -> bool:
+        """Whether any addon takes flows. In a bare master, none does unless it was added."""
+        return any(hasattr(addon, hook) for addon in self._addons.lookup.values() for hook in _HOOKS)
 
     @property
     def writable(self) -> bool:
