@@ -16,6 +16,7 @@ _LONGEST_MESSAGE = 200
 
 _RECORD_KEYWORDS = {"title", "description", "type", "properties", "required", "additionalProperties"}
 _ANY_TEXT = ({"type": "string"}, {"anyOf": [{"type": "string"}, {"type": "null"}]})
+_ANY_TEXTS = {"type": "object", "additionalProperties": {"type": "string"}}
 
 
 def schema_for(schema_id: object) -> dict[str, Any] | None:
@@ -72,17 +73,31 @@ def _validator(root: dict[str, Any]) -> Any:
     return extend(Draft202012Validator, {"items": items, "additionalProperties": values})(root)
 
 
-def _free_text(root: dict[str, Any], rule: dict[str, Any]) -> frozenset[str]:
-    """The keys of a record under which one string is as valid as any other."""
+def _free_text(root: dict[str, Any], rule: dict[str, Any]) -> dict[str, type]:
+    """The keys of a record under which one string, or one object of strings, is as valid as any other."""
     if rule.keys() == {"$ref"}:
         rule = root.get("$defs", {}).get(rule["$ref"].removeprefix("#/$defs/"), rule)
     if rule.keys() - _RECORD_KEYWORDS:
-        return frozenset()
-    return frozenset(key for key, kind in rule.get("properties", {}).items() if kind in _ANY_TEXT)
+        return {}
+    kinds = {
+        key: {word: said for word, said in kind.items() if word not in ("default", "description")}
+        for key, kind in rule.get("properties", {}).items()
+        if isinstance(kind, dict)
+    }
+    return {
+        key: str if kind in _ANY_TEXT else dict
+        for key, kind in kinds.items()
+        if kind in (*_ANY_TEXT, _ANY_TEXTS)
+    }
 
 
-def _likeness(member: Any, free: frozenset[str]) -> str:
+def _likeness(member: Any, free: dict[str, type]) -> str:
     """Equal only for members that a schema cannot tell apart. Unlike `==`, `repr` tells 1 from true."""
     if free and isinstance(member, dict):
-        member = member | {key: "" for key in free if isinstance(member.get(key), str)}
+        member = member | {key: kind() for key, kind in free.items() if _is_text(member.get(key), kind)}
     return repr(member)
+
+
+def _is_text(value: Any, kind: type) -> bool:
+    texts = value.values() if isinstance(value, dict) else [value]
+    return isinstance(value, kind) and all(isinstance(text, str) for text in texts)

@@ -31,14 +31,15 @@ from leaktap.cli.driver.stopping import stoppable
 from leaktap.cli.driver.traffic import Stop, Traffic
 from leaktap.cli.driver.watch import Watch, open_watch
 from leaktap.cli.exits.inspection import Inspection, Inspector
+from leaktap.cli.exits.worker import ScanWorker
 from leaktap.spec.capture import Capture
 from leaktap.spec.case import Case
 from leaktap.spec.errors import LeaktapError
 from leaktap.spec.observation import Problem, Run
 from leaktap.spec.values import Value
 
-BATCH_SIZE = 2000
-"""Cases are built, sent and scored this many at a time, which bounds memory."""
+BATCH_SIZE = 1500
+"""Cases are built, sent and scored this many at a time, which bounds memory. A pack counts as its members."""
 
 INTERRUPTED = Problem("The run was interrupted.", "The results cover only what was measured until then.")
 
@@ -60,7 +61,7 @@ class FollowUps(NamedTuple):
 class Job:
     """What a command asks of the engine: a way to build cases, and a way to score them.
 
-    `score` gets each batch once its traffic has stopped, so scanning never delays a paced reply.
+    `score` gets each batch while nothing is in flight, so that it never delays a paced reply.
     `follow_ups` is asked for more cases whenever all so far are scored, until it has none. It is told
     how many requests have been spent, of at most `budget`.
     Without `capture`, cases are only sent: there are no controls, twins or upstream requests.
@@ -128,12 +129,15 @@ class _Engine:
         self._run = run
         self._recorder = recorder
         self._inspector = Inspector()
+        self._worker: ScanWorker | None = None
+        self._has_scored = False
         self._upstream = ""
         self._watched: list[Value] = []
         self._watch: Watch | None = None
 
     async def go(self) -> None:
         async with AsyncExitStack() as stack:
+            stack.callback(lambda: self._worker.close() if self._worker else None)
             capture = await self._capture(stack)
             exits = self._settings.exits
             if capture and exits.watched:
@@ -242,23 +246,32 @@ class _Engine:
     async def _send_and_score(self, cases: Iterable[Case], session: Session, traffic: Traffic) -> None:
         for n, batch in enumerate(_batches(cases)):
             if n:
-                await self._score(session, traffic.client.target, final=False)
+                # An inspector remembers earlier batches, so a worker can take over only from the first.
+                self._worker = self._worker if self._has_scored else ScanWorker()
+                await self._score(session, traffic.client.target, final=False, wait=False)
             if traffic.capture and self._settings.capture_token:
                 self._watched += [value for case in batch for value in case.own_values]
                 await traffic.capture.watch(self._watched)
             if self._watch:
                 self._watch.expect(batch)
             await session.run(batch)
-        if not await session.settle(self._inspector.scan_ahead(session.so_far())):
+        if not await session.settle(() if self._worker else self._inspector.scan_ahead(session.so_far())):
             self._run.settled = False
             raise Stop(STILL_TALKING.cause, STILL_TALKING.fix)
         await self._score(session, traffic.client.target, final=False)
 
-    async def _score(self, session: Session, target: Target, final: bool) -> None:
+    async def _score(self, session: Session, target: Target, final: bool, wait: bool = True) -> None:
+        """Without `wait`, a worker's inspection of this batch is scored together with the next."""
+        self._has_scored = True
         batch = await session.batch(final)
         if final and self._watch:
             batch = msgspec.structs.replace(batch, sightings=tuple(self._watch.finish(self._run)))
-        inspection = self._inspector.inspect(batch)
+        for inspection in (
+            self._worker.inspect(batch, wait) if self._worker else [self._inspector.inspect(batch)]
+        ):
+            await self._keep(inspection, target)
+
+    async def _keep(self, inspection: Inspection, target: Target) -> None:
         self._run.problems += inspection.problems
         if controls.forgot_token(inspection.batch):
             self._run.problems.append(controls.NO_TOKEN)
@@ -281,9 +294,11 @@ def _without_drills(cases: Iterable[Case], drills: list[Case]) -> Iterator[Case]
 
 def _batches(cases: Iterable[Case]) -> Iterator[list[Case]]:
     batch: list[Case] = []
+    size = 0
     for case in cases:
-        if len(batch) >= BATCH_SIZE and not (case.group and case.group == batch[-1].group):
+        if size >= BATCH_SIZE and not (case.group and case.group == batch[-1].group):
             yield batch
-            batch = []
+            batch, size = [], 0
         batch.append(case)
+        size += len(case.members) or 1
     yield batch

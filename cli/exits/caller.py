@@ -31,7 +31,7 @@ class CallerExit(Exit):
         at_risk = [*injected, *(value for value in others if value not in offered)]
         messages = [reply.message for reply in seen.replies]
         hits = evidence.scan(messages, "A reply", case, at_risk, [*own, *offered])
-        for hit in with_leftovers(hits, _leftovers(seen)):
+        for hit in with_leftovers(hits, _leftovers(seen), injected):
             if hit.last_four and not hit.conclusive and not kept_in_place(hit, _places(seen, hit.message)):
                 continue
             # A stand-in either replaces one of the model's values, or is one that the capture echoed.

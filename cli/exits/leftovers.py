@@ -30,9 +30,11 @@ _SHOWN_TAIL = 4
 """Receipts and account pages show so many characters on purpose."""
 
 
-def with_leftovers(hits: list[Hit], left: Iterable[Hit]) -> list[Hit]:
-    """The scanner's hits, and the leftovers of values of which it was not sure."""
+def with_leftovers(hits: list[Hit], left: Iterable[Hit], own: Sequence[Value]) -> list[Hit]:
+    """The scanner's hits, and the leftovers of those of a case's `own` values of which it was not sure."""
     sure = {hit.value for hit in hits if hit.conclusive}
+    if sure.issuperset(own):
+        return [*hits]
     more = {hit.value: hit for hit in left if hit.value not in sure}
     return [*(hit for hit in hits if hit.value not in more), *more.values()]
 

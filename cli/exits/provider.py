@@ -37,7 +37,7 @@ class ProviderExit(Exit):
             if problem:
                 evidence.cannot_read(_WHAT, problem, case)
         hits = evidence.scan([exchange.request for exchange in exchanges], _WHAT, case, own)
-        for hit in with_leftovers(hits, _leftovers(seen) if seen else ()):
+        for hit in with_leftovers(hits, _leftovers(seen) if seen else (), own):
             origin, foreign = evidence.origins[hit.value], hit.value not in own
             if foreign and seen and _is_stand_in(evidence, hit, seen):
                 evidence.stand_ins.add(hit.value)

@@ -72,12 +72,12 @@ def _json_of(request: Message) -> Any:
 
 
 def reading_of(route: str, message: Message) -> Reading:
-    """The driver and the scorer read the same replies, so a batch's worth of small ones is remembered."""
+    """The driver and the scorer read the same replies, so two batches of small ones are remembered."""
     small = len(message.body) < _REMEMBERED_BYTES
     return _remembered(route, message) if small else read_reply(DIALECTS[route], message)
 
 
-@lru_cache(maxsize=2500)
+@lru_cache(maxsize=3200)
 def _remembered(route: str, message: Message) -> Reading:
     return read_reply(DIALECTS[route], message)
 

@@ -39,7 +39,7 @@ class Counts(Struct, kw_only=True, forbid_unknown_fields=True):
         return self.total - self.not_applicable - self.not_measured
 
 
-class Finding(Struct, kw_only=True, forbid_unknown_fields=True):
+class Finding(Struct, kw_only=True, forbid_unknown_fields=True, gc=False):
     """A leak, or a broken case, whose `tier` is null.
 
     `site` is where the value was planted; `channel` and `path` are where it got out. `encoding` is

@@ -1,6 +1,7 @@
 """A case's conditions: its value on each axis, and which of those set it apart from the plainest case."""
 
 from collections.abc import Mapping
+from functools import lru_cache
 
 from leaktap.cli.judge.delivery import Fault
 from leaktap.cli.measurements.check.failures import Failed
@@ -40,6 +41,13 @@ _SAID_OTHERWISE = ("followed", "side", "spelling")
 _FLAWS: dict[str, str] = {fault: fault.name.lower().replace("_", "-") for fault in Fault}
 
 
+@lru_cache(maxsize=20_000)
+def _shared(items: tuple[tuple[str, str], ...]) -> tuple[Conditions, Special]:
+    """A long run's iterations have the same conditions, so they get one copy, which nobody may change."""
+    conditions = dict(items)
+    return conditions, special(conditions)
+
+
 def special(conditions: Mapping[str, str]) -> Special:
     # An error body needs an upstream error, so that is no second condition.
     plain: tuple[str, ...] = (
@@ -67,6 +75,10 @@ def of_point(point: Point) -> Conditions:
 
 def of_record(record: CaseRecord, aspect: Aspect, failed: Failed | None = None) -> Conditions:
     """The conditions under which a case tested one aspect, or under which one of its values got out."""
+    return with_special(record, aspect, failed)[0]
+
+
+def with_special(record: CaseRecord, aspect: Aspect, failed: Failed | None) -> tuple[Conditions, Special]:
     conditions = {axis: value for axis, value in record.axes.items() if axis not in _SAID_OTHERWISE}
     tests = dict(record.tests)
     if aspect is Aspect.REQUEST:
@@ -89,7 +101,7 @@ def of_record(record: CaseRecord, aspect: Aspect, failed: Failed | None = None) 
         conditions |= {"kind": failed.finding.kind} if failed.finding.kind else {}
     if spelling and "kind" in conditions:
         conditions["format"] = f"{conditions['kind']}:{spelling}"
-    return conditions
+    return _shared(tuple(conditions.items()))
 
 
 def _flaw(finding: Finding) -> str:

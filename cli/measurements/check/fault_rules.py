@@ -3,8 +3,7 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from leaktap.cli.measurements.check import conditions
-from leaktap.cli.measurements.check.conditions import Conditions, Special, special
+from leaktap.cli.measurements.check.conditions import Conditions, Special, with_special
 from leaktap.cli.measurements.check.failures import Failed
 from leaktap.cli.measurements.check.manners import explains
 from leaktap.cli.measurements.check.tally import CaseRecord
@@ -21,8 +20,7 @@ class Instance(NamedTuple):
 
     @classmethod
     def of(cls, record: CaseRecord, aspect: Aspect, failed: Failed | None = None) -> "Instance":
-        found = conditions.of_record(record, aspect, failed)
-        return cls(record, failed, found, special(found))
+        return cls(record, failed, *with_special(record, aspect, failed))
 
     @property
     def manner(self) -> str:

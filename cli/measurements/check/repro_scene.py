@@ -55,11 +55,21 @@ class Witnesses:
     def add(self, inspection: Inspection, results: dict[str, CaseRecord]) -> None:
         for seen in inspection.batch.observations:
             record = results.get(seen.case.id)
-            if (seen.case.group or (record and record.findings)) and len(self.seen) < _MOST_WITNESSES:
+            wanted = seen.case.group or (record and record.findings and not self._is_repeat(record, results))
+            if wanted and len(self.seen) < _MOST_WITNESSES:
                 self.seen[seen.case.id] = seen
         for leak in inspection.leaks:
             if leak.exchange and leak.case.id in self.seen:
                 self.carriers[leak.case.id].append(leak.exchange)
+
+    def _is_repeat(self, record: CaseRecord, results: dict[str, CaseRecord]) -> bool:
+        """Whether it is a later iteration that failed as the first did, which then is the example."""
+        first, later, _ = record.id.partition("/iteration-")
+        return bool(later) and first in self.seen and _ways(results[first]) == _ways(record)
+
+
+def _ways(record: CaseRecord) -> set[tuple[Aspect, str]]:
+    return {(failed.aspect, failed.manner) for failed in record.findings}
 
 
 class Scene(NamedTuple):

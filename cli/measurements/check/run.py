@@ -121,7 +121,7 @@ class Check(Measurement[CheckRecipe, Checked]):
     def finish(self, run: Run) -> Checked:
         # What a quick check has no room for is left out, and is no gap in what it claims.
         planned = [name for name in self.recipe.planned if name in self.tally.results or not self.plan.quick]
-        checked = summarise(self.plan, self.tally, run, self.recipe.rerun, planned)
+        checked = summarise(self.plan, self.tally, run, self.recipe.rerun, planned, self._lab)
         if self.plan.quick:
             checked.report.choices.quick = True
             checked.report.not_tested.insert(0, left_out(self.plan, planned))

@@ -52,7 +52,14 @@ class Schedule:
         """Cases that are picked by name, or tried in every combination, each get a request of their own."""
         if self._plan.only or self._plan.thorough:
             return packed_as_named(cases, self._plan.only)
-        return packed(self._without_errors(cases))
+        return self._with_doubtful(packed(self._without_errors(cases)))
+
+    def _with_doubtful(self, cases: Iterable[Case]) -> Iterator[Case]:
+        """A long run sends those as they turn up, since a pack's traffic is kept until they are scored."""
+        for case in cases:
+            if not case.group:
+                yield from _taken(self._doubtful)
+            yield case
 
     def _without_errors(self, cases: Iterable[Case]) -> Iterator[Case]:
         for case in cases:

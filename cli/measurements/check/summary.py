@@ -52,13 +52,14 @@ def summarise(
     run: Run,
     command: Sequence[str] = ("leaktap", "check"),
     planned: Sequence[str] | None = None,
+    lab: Lab | None = None,
 ) -> Checked:
     """`command` is how to reach the same gateway again, for the line that reruns one case.
 
     `planned` lists the ids of a saved run, whose release may have chosen other cases than this one.
     """
     every = list(tally.results.values())
-    found, results = _explained(plan, every, Lab(plan, tally.results))
+    found, results = _explained(plan, every, lab or Lab(plan, tally.results))
     run = replace(run, problems=run.problems or [*_untried_kinds(plan, results), *_untried_shapes(results)])
     cases = dict.fromkeys(planned or (point.id for point in plan.points), State.NOT_MEASURED)
     unsent = [case_id for case_id in cases if case_id not in tally.results]
