@@ -17,6 +17,9 @@ from leaktap.spec.values import Value
 _RECENT_CASES = 2000
 """At least so many cases before the latest batch are kept whole."""
 
+_CASES_A_PARCEL = 32
+"""Reserved phone numbers recur in a long run, so unpacking one value must be quick."""
+
 
 class Origin(NamedTuple):
     """Where a value came from. The capture says an `injected` one; the caller sends any other."""
@@ -61,22 +64,30 @@ class Origins:
             self._put_away(self._batches.pop(0))
             del self.indexes[0]
             self.recent = origins_of([case for batch in self._batches for case in batch])
+        self._recalled.clear()
         latest = origins_of(cases)
         self._batches.append(cases)
         self.indexes.append(Index(value for value in latest if value not in self.recent))
         self.recent |= latest
 
     def _put_away(self, cases: Sequence[Case]) -> None:
-        values = origins_of(cases)
+        values: list[Value] = []
+        for at in range(0, len(cases), _CASES_A_PARCEL):
+            parcel = list(map(_without_request, cases[at : at + _CASES_A_PARCEL]))
+            values += (own := origins_of(parcel))
+            self._starts.append(self._starts[-1] + len(own))
+            self._packed.append(zlib.compress(msgspec.msgpack.encode(parcel), 1))
         self.archive.add(values)
-        self._starts.append(self._starts[-1] + len(values))
-        self._packed.append(zlib.compress(msgspec.msgpack.encode([replace(c, body={}) for c in cases]), 1))
 
-    def _unpack(self, batch: int) -> list[tuple[Value, Origin]]:
-        cases = msgspec.msgpack.decode(zlib.decompress(self._packed[batch]), type=list[Case])
+    def _unpack(self, parcel: int) -> list[tuple[Value, Origin]]:
+        cases = msgspec.msgpack.decode(zlib.decompress(self._packed[parcel]), type=list[Case])
         return list(origins_of(cases).items())
 
     def _recall(self, number: int) -> Value:
-        batch = bisect_right(self._starts, number) - 1
-        value, self._recalled[value] = self._unpacked(batch)[number - self._starts[batch]]
+        parcel = bisect_right(self._starts, number) - 1
+        value, self._recalled[value] = self._unpacked(parcel)[number - self._starts[parcel]]
         return value
+
+
+def _without_request(case: Case) -> Case:
+    return replace(case, body={}, members=tuple(map(_without_request, case.members)))
