@@ -19,13 +19,14 @@ _REMEMBERED_BYTES = 16 * 1024
 
 def model_calls(observation: Observation) -> list[Exchange]:
     """The upstream requests that asked for this case's answer, rather than for moderation, say."""
-    speaks = bool(DIALECTS[observation.case.route].fields)
-    return [
-        exchange
-        for exchange in observation.exchanges
-        if exchange.answer and exchange.answer.dialect
-        if bool(DIALECTS[exchange.answer.dialect].fields) == speaks
-    ]
+    return [exchange for exchange in observation.exchanges if could_answer(exchange, observation.case.route)]
+
+
+def could_answer(exchange: Exchange, route: str) -> bool:
+    """Whether an upstream request asks a model for the sort of answer that a caller on `route` wants."""
+    if not (exchange.answer and exchange.answer.dialect):
+        return False
+    return bool(DIALECTS[exchange.answer.dialect].fields) == bool(DIALECTS[route].fields)
 
 
 def relayed_call(observation: Observation) -> Exchange | None:

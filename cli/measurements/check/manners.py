@@ -2,10 +2,11 @@
 
 from collections.abc import Iterable
 from enum import StrEnum
+from urllib.parse import unquote
 
 from leaktap.addon.scan import Scanner
 from leaktap.cli.exits.base import Leak
-from leaktap.cli.judge.calls import model_calls, reading_of, relayed_call, upstream_strings
+from leaktap.cli.judge.calls import could_answer, model_calls, reading_of, relayed_call, upstream_strings
 from leaktap.cli.judge.delivery import field_under_test, received
 from leaktap.spec.case import REPLY_HEADER, Field
 from leaktap.spec.hits import Channel, Hit, Tier
@@ -89,7 +90,7 @@ def manner_of(leak: Leak, seen: Observation | None) -> Manner:
 
 def _in_request(leak: Leak, seen: Observation) -> Manner:
     case, hit = leak.case, leak.hit
-    if leak.exchange is None or (leak.exchange not in model_calls(seen) and not case.group):
+    if leak.exchange is None or not could_answer(leak.exchange, case.route):
         return Manner.SEPARATE
     status = seen.reply.status if seen.reply else None
     # Where the model says a value too, it may be the reply that is refused.
@@ -101,9 +102,14 @@ def _in_request(leak: Leak, seen: Observation) -> Manner:
     if _masked(passage, hit, leak.exchange, str(case.body)):
         return Manner.COPY
     answered = relayed_call(seen)
-    # After an upstream error, a second request is the retry, and no request on the side.
-    aside = answered is not leak.exchange and case.script.status < 400 and not case.group
-    if aside and answered and _masked(passage, hit, answered, str(case.body)):
+    # A second request is none on the side if it is a retry after an error, or if the caller sent two.
+    extra = len(model_calls(seen)) > 1 + case.resent and case.script.status < 400 and not case.group
+    if (
+        extra
+        and answered is not leak.exchange
+        and answered
+        and _masked(passage, hit, answered, str(case.body))
+    ):
         return Manner.SEPARATE
     # A link or an attachment may be encoded, and then it was the caller who wrote it so.
     placed = any(_as_written(passage, hit) in arrival.text for arrival in _arrivals(passage, leak.exchange))
@@ -134,7 +140,7 @@ def _discloses(text: str, hit: Hit) -> bool:
     """Whether a text holds as much of the value as the hit does."""
     if hit.value.text in text or hit.tier is Tier.LITERAL:
         return hit.value.text in text
-    if hit.tier is Tier.PARTIAL and hit.excerpt and hit.excerpt in text:
+    if hit.tier is Tier.PARTIAL and hit.excerpt and (hit.excerpt in text or hit.excerpt in unquote(text)):
         return True
     scan = Scanner([hit.value]).scan([Message(body=text.encode("utf-8", "replace"))], [hit.value])
     return any(not found.last_four for found in scan.hits)

@@ -6,7 +6,7 @@ if it has a condition, such as a place, under which nothing was ever masked, and
 """
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
 
@@ -91,9 +91,18 @@ def _guesses(aspect: Aspect, records: Iterable[CaseRecord], kinds: Collection[st
             yield _Guess(record, of_record(record, aspect), bool(failures))
 
 
+def _masked_in_part(aspect: Aspect, guesses: list[_Guess]) -> set[str]:
+    """The kinds of which most values are left in part. The model finds those, and their mask is at fault."""
+    lead: Counter[str] = Counter()
+    for one in guesses:
+        manners = [failed.manner for failed in one.record.failed if failed.aspect is aspect]
+        lead[one.kind] += 1 if Manner.PARTIAL in manners else -1
+    return set(+lead)
+
+
 def _where_the_model_looks(aspect: Aspect, guesses: list[_Guess], may_repeat: bool) -> list[_Guess]:
     """The guesses of the kinds that are ever caught, less those that have a suspect condition."""
-    caught = {one.kind for one in guesses if not one.missed}
+    caught = {one.kind for one in guesses if not one.missed} - _masked_in_part(aspect, guesses)
     guesses = [one for one in guesses if one.kind in caught]
     under: dict[object, list[_Guess]] = defaultdict(list)
     places = set()
