@@ -223,6 +223,7 @@ def test_the_commands_take_a_function_by_module_file_or_key():
     ran = cli.leaktap("check", "--target-python", "app.by_module:chat", *FLAGS)
     assert ran.code == 1
     assert "$ leaktap check --target-python app.by_module:chat --" in ran.out
+    assert "add --intercept" not in ran.out and "--watch-output" not in ran.out
     assert cli.leaktap("selfcheck", "--target-python", "app/by_file.py:chat", *FLAGS).code == 1
     configure('[target]\npython = "app.by_module:chat"\n')
     assert cli.leaktap("ci", "--kinds", "email", *FLAGS).code == 1

@@ -9,6 +9,7 @@ from rich.text import Text
 from leaktap.cli.report.console import labelled
 from leaktap.cli.report.words import cases, listed
 from leaktap.spec.reports.check import ExitRow, OutletRow
+from leaktap.spec.reports.common import TargetInfo
 from leaktap.spec.text import printable
 from leaktap.spec.verdict import ExitName
 
@@ -18,24 +19,26 @@ _FLAGS = {
     ExitName.OUTPUT: "--watch-output or --watch-command",
     ExitName.FILE: "--watch PATH",
 }
+_FOR_FUNCTIONS = {ExitName.HOST: "not possible for a function", ExitName.OUTPUT: "add --watch-command"}
 _MOST_HOSTS, _MOST_FILES = 12, 4
 
 
-def exit_lines(rows: Sequence[ExitRow]) -> RenderableType:
-    return labelled(*((row.exit.value, _line(row)) for row in rows), indent=1, style="bold")
+def exit_lines(rows: Sequence[ExitRow], target: TargetInfo) -> RenderableType:
+    return labelled(*((row.exit.value, _line(row, target)) for row in rows), indent=1, style="bold")
 
 
-def _line(row: ExitRow) -> Text:
+def _line(row: ExitRow, target: TargetInfo) -> Text:
     state = "LEAK" if row.leaks else row.state
     return Text.assemble(
-        (f"{state:<14}", _STYLES.get(row.state, "yellow")), (printable(exit_detail(row)), "dim")
+        (f"{state:<14}", _STYLES.get(row.state, "yellow")), (printable(exit_detail(row, target)), "dim")
     )
 
 
-def exit_detail(row: ExitRow) -> str:
+def exit_detail(row: ExitRow, target: TargetInfo | None = None) -> str:
     """What reached an exit, or how to watch it."""
     if not row.watched:
-        return f"add {_FLAGS[row.exit]}"
+        advice = f"add {_FLAGS[row.exit]}"
+        return _FOR_FUNCTIONS.get(row.exit, advice) if target and "://" not in target.url else advice
     most = _MOST_FILES if row.exit is ExitName.FILE else _MOST_HOSTS
     places = listed([_outlet(place) for place in row.places], most)
     return ": ".join(filter(None, (f"in {cases(row.leaks)}" * bool(row.leaks), places)))

@@ -49,7 +49,7 @@ def print_check(console: Console, checked: Checked, verbose: bool = False) -> No
     if not report.counts.measured and report.problems:
         return
     if report.exits:
-        show(console, "", exit_lines(report.exits))
+        show(console, "", exit_lines(report.exits, report.target))
     if report.rows:
         show(console, "", _kinds(report))
     in_full = range(len(report.causes)) if verbose else _worth_an_example(report.causes)
