@@ -2,20 +2,16 @@
 
 import base64
 import json
-import os
 import random
 import statistics
-import subprocess
 import tempfile
-import threading
-import time
 from pathlib import Path
-from typing import NamedTuple
 
 import aiohttp
 import click
 from aiohttp import web
 from bench import scanner
+from bench.cost import timed
 from gateways.install import SHIELD
 from gateways.launch import running
 
@@ -23,25 +19,6 @@ from support.cli import EXECUTABLE, free_port, server
 from support.scan_traffic import prose
 
 PEER_PATIENCE = 30
-
-
-class Cost(NamedTuple):
-    seconds: float
-    megabytes: float
-    code: int
-
-
-def timed(*command, patience=1200):
-    started = time.perf_counter()
-    process = subprocess.Popen(
-        [str(word) for word in command], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
-    )
-    timer = threading.Timer(patience, process.kill)
-    timer.start()
-    _, status, usage = os.wait4(process.pid, 0)
-    timer.cancel()
-    process.returncode = os.waitstatus_to_exitcode(status)
-    return Cost(time.perf_counter() - started, usage.ru_maxrss / 1024, process.returncode)
 
 
 def median(*command, code):
@@ -81,7 +58,7 @@ def through_nginx(peer, large):
             row(
                 f"{cases:,} cases, all leaking",
                 "",
-                f"{cost.megabytes:.0f} MB, {cost.seconds:.0f} s",
+                f"{cost.megabytes:.0f} MB ({cost.own:.0f} MB without the worker), {cost.seconds:.0f} s",
             )
 
 

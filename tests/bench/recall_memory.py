@@ -1,17 +1,17 @@
-"""Peak memory and CPU time of `leaktap recall`, which should not grow with `--count`.
+"""Peak memory and time of `leaktap recall`, which should not grow with `--count`.
 
 python tests/bench/recall_memory.py [COUNT]
 """
 
 import json
-import os
-import subprocess
 import sys
 from pathlib import Path
+from tempfile import TemporaryFile
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from aiohttp import web
+from bench.cost import timed
 
 from leaktap.fixtures.gateways import SOUND
 from support.cli import EXECUTABLE, gateway, server
@@ -27,17 +27,16 @@ async def blocks_emails(request):
 
 def measure(name, count, *flags):
     command = [EXECUTABLE, "recall", "--count", str(count), "--variants", "all", "--report", "json", *flags]
-    with subprocess.Popen(command, stdout=subprocess.PIPE) as child:
-        report = json.load(child.stdout)
-        usage = os.wait4(child.pid, 0)[2]
-    megabytes = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
-    cpu, overall = usage.ru_utime + usage.ru_stime, report["overall"]
+    with TemporaryFile() as printed:
+        cost = timed(*command, stdout=printed)
+        printed.seek(0)
+        overall = json.load(printed)["overall"]
     print(
-        f"{name:16}{overall['total']:8} payloads {overall['errors']:4} errors {megabytes:5.0f} MB "
-        f"{cpu:6.1f} s of CPU {report['run']['duration']:6.1f} s",
+        f"{name:16}{overall['total']:8} payloads {overall['errors']:4} errors "
+        f"{cost.megabytes:5.0f} MB {cost.seconds:6.1f} s",
         flush=True,
     )
-    return overall["total"] == count and megabytes < LIMIT_MB
+    return overall["total"] == count and cost.megabytes < LIMIT_MB
 
 
 def main(count):
