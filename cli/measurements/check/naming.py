@@ -122,7 +122,8 @@ def codes_of(rules: Sequence[FaultRule], measured: Sequence[Instance]) -> dict[F
     if unsteady := _by_chance(codes):
         # Among many misses by chance, some recur when they are repeated, and seem to share a condition.
         misses = [rule for rule in rules if rule.manner not in _BY_MANNER]
-        solid = {codes[rule] for rule in misses if _is_beyond_chance(rule, measured)}
+        by_code = {code: [one for one in misses if codes[one] == code] for code in set(codes.values())}
+        solid = {code for code, some in by_code.items() if _is_beyond_chance(some, measured)}
         codes |= dict.fromkeys(
             [*unsteady, *(one for one in misses if codes[one] not in solid)], "intermittent"
         )
@@ -208,15 +209,22 @@ def _by_chance(codes: dict[FaultRule, str]) -> list[FaultRule]:
     return [] if one_condition and sum(len(rule.members) for rule in unsteady) >= _FEW else unsteady
 
 
-def _is_beyond_chance(rule: FaultRule, measured: Sequence[Instance]) -> bool:
-    """Whether several cases fail under the rule's conditions, and most of all that meet them."""
+def _is_beyond_chance(rules: Sequence[FaultRule], measured: Sequence[Instance]) -> bool:
+    """Whether several cases fail, and most that could, under one of these rules or under them all.
+
+    Each rule was made to fit one failure, so that one is left out when they are taken together.
+    """
+    counts = [(len(rule.members), _cases_under(rule, measured)) for rule in rules]
+    together = (sum(failed - 1 for failed, _ in counts), sum(tried - 1 for _, tried in counts))
+    return any(failed >= max(2 * _FEW, 0.75 * tried) for failed, tried in (*counts, together))
+
+
+def _cases_under(rule: FaultRule, measured: Sequence[Instance]) -> int:
     limits = {axis: {one.conditions.get(axis) for one in rule.members} for axis in rule.limits}
-    tried = [
-        one
+    return sum(
+        rule.needs <= one.special and all(one.conditions.get(axis) in limits[axis] for axis in limits)
         for one in measured
-        if rule.needs <= one.special and all(one.conditions.get(axis) in limits[axis] for axis in limits)
-    ]
-    return len(rule.members) >= max(2 * _FEW, 0.75 * len(tried))
+    )
 
 
 def severity_of(rule: FaultRule, code: str) -> Severity:

@@ -8,9 +8,10 @@ import re
 
 import pytest
 
-from leaktap.cli.measurements.check import conditions, experiments, scopes
+from leaktap.cli.measurements.check import conditions, experiments, naming, scopes
 from leaktap.cli.measurements.check.causes import clusters
 from leaktap.cli.measurements.check.failures import Example, Failed
+from leaktap.cli.measurements.check.fault_rules import FaultRule, Instance
 from leaktap.cli.measurements.check.manners import Manner
 from leaktap.cli.measurements.check.tally import CaseRecord
 from leaktap.fixtures.carriers import EVERY_SURROUNDING
@@ -183,6 +184,20 @@ def test_chance_is_not_taken_for_a_condition(chance, benches):
     draw = random.Random(chance)
     [cause], _ = benches["request"].check(lambda case: draw.random() < chance)
     assert (cause.code, cause.confirmed) == ("intermittent", False)
+
+
+@pytest.mark.parametrize(("failing", "code"), [(3, "missed-in-context"), (1, "intermittent")])
+def test_one_fluke_does_not_swallow_small_faults_that_always_fail(failing, code, benches):
+    bench = benches["request"]
+    measured, rules = [], []
+    for around in ("plain", "cjk", "accented", "italic", "file-start"):
+        cases = [case for case in bench.cases if case.axes.get("around") == around][:3]
+        records = [bench.record(case, lambda _, n=n: n < failing) for n, case in enumerate(cases)]
+        seen = [Instance.of(record, bench.aspect, *record.failed) for record in records]
+        needs = frozenset({("around", around)} - {("around", "plain")})
+        rules.append(FaultRule(bench.aspect, seen[0], needs, steady=bool(needs), members=seen[:failing]))
+        measured += seen
+    assert list(naming.codes_of(rules, measured).values()) == ["intermittent", *[code] * 4]
 
 
 def test_follow_ups_stay_within_what_was_selected(benches):
