@@ -79,6 +79,7 @@ def of_record(record: CaseRecord, aspect: Aspect, failed: Failed | None = None) 
 
 
 def with_special(record: CaseRecord, aspect: Aspect, failed: Failed | None) -> tuple[Conditions, Special]:
+    """What `of_record` gives, and which of those conditions the plainest case lacks."""
     conditions = {axis: value for axis, value in record.axes.items() if axis not in _SAID_OTHERWISE}
     tests = dict(record.tests)
     if aspect is Aspect.REQUEST:

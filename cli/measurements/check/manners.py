@@ -102,7 +102,7 @@ def _in_request(leak: Leak, seen: Observation) -> Manner:
     if _masked(passage, hit, leak.exchange, str(case.body)):
         return Manner.COPY
     answered = relayed_call(seen)
-    # A second request is none on the side if it is a retry after an error, or if the caller sent two.
+    # A retry after an error is not a separate request, and nor is a second that the caller sent.
     extra = len(model_calls(seen)) > 1 + case.resent and case.script.status < 400 and not case.group
     if (
         extra
