@@ -29,7 +29,7 @@ lint: $(VENV)/.dev ## ruff on everything, mypy --strict on the source
 	$(BIN)/ruff format --check .
 	@# mypy does not follow pyproject.toml's package-dir, so it gets the installed layout as links.
 	@rm -rf .cache/mypy/leaktap && mkdir -p .cache/mypy/leaktap
-	@for part in addon cli fixtures spec api/*.py api/py.typed; do ln -s ../../../$$part .cache/mypy/leaktap/; done
+	@for part in addon cli fixtures spec cli/api/*.py cli/api/py.typed; do ln -s ../../../$$part .cache/mypy/leaktap/; done
 	MYPYPATH=.cache/mypy $(BIN)/mypy --strict -p leaktap
 
 verdicts: $(VENV)/.test ## A whole default check of every bundled gateway of known behaviour
@@ -40,7 +40,7 @@ gateways: $(VENV)/.test ## Every real gateway: the results table, then the tests
 	$(BIN)/pytest -q -m heavy --timeout 1800
 
 bench: $(VENV)/.test ## leaktap beside pii-leak-benchmark. BENCH=--large adds 100,000 cases.
-	@$(BIN)/python -m compileall -q api addon cli fixtures spec
+	@$(BIN)/python -m compileall -q addon cli fixtures spec
 	$(TOOL) -m bench.compare $(BENCH)
 	$(TOOL) tests/bench/split_vs_peer.py
 	$(TOOL) tests/bench/logs.py
@@ -61,5 +61,5 @@ $(VENV)/.test: EXTRA := [test]
 $(VENV)/.dev: EXTRA := [dev]
 $(VENV)/.run $(VENV)/.test $(VENV)/.dev: pyproject.toml constraints.txt | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt -e '.$(EXTRA)'
-	@$(BIN)/python -m compileall -q api addon cli fixtures spec
+	@$(BIN)/python -m compileall -q addon cli fixtures spec
 	@touch $@

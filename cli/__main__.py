@@ -1,3 +1,3 @@
-from leaktap.cli.main import main
+from leaktap.cli.commands.main import main
 
 main()

@@ -4,8 +4,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from leaktap.cli import options
-from leaktap.cli.driver import pace
+from leaktap.cli.engine import pace
+from leaktap.cli.options import flags as options
 
 
 @pytest.fixture(autouse=True)

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import click
 
-from leaktap.cli.config.file import MOST_MEGABYTES, parse
-from leaktap.cli.config.narrowest import entry_text, narrowest
-from leaktap.cli.config.option import FILE_NAME
-from leaktap.cli.config.writing import comment
+from leaktap.cli.gate.narrowest import entry_text, narrowest
+from leaktap.cli.options.file import MOST_MEGABYTES, parse
+from leaktap.cli.options.option import FILE_NAME
+from leaktap.cli.options.writing import comment
 from leaktap.cli.publish.reading import read_report
 from leaktap.cli.report.files import write_text
 from leaktap.cli.report.words import listed

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from leaktap.cli.options import OUTPUT_FILE
+from leaktap.cli.options.flags import OUTPUT_FILE
 from leaktap.cli.publish import DEFAULT_REPORT
 from leaktap.cli.publish.gist import gist
 from leaktap.cli.publish.output import emit

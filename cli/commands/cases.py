@@ -4,8 +4,8 @@ from typing import Any
 
 import click
 
-from leaktap.cli.config.option import configurable
-from leaktap.cli.options import SUITE_NAMES, plan_from, plan_options
+from leaktap.cli.options.flags import SUITE_NAMES, plan_from, plan_options
+from leaktap.cli.options.option import configurable
 from leaktap.fixtures.suites import requirement
 
 

@@ -5,13 +5,13 @@ from typing import Any
 
 import click
 
-from leaktap.cli.cause_options import cause_options
-from leaktap.cli.config.option import configurable
-from leaktap.cli.driver.engine import Replay
-from leaktap.cli.exit_options import exit_options
-from leaktap.cli.gated import Gated, gate_and_write, print_gated, run_gated
+from leaktap.cli.engine.engine import Replay
+from leaktap.cli.gate.cause_options import cause_options
+from leaktap.cli.gate.gated import Gated, gate_and_write, print_gated, run_gated
 from leaktap.cli.measurements.check.run import replay_check
-from leaktap.cli.options import Options, plan_options, target_options
+from leaktap.cli.options.exit_options import exit_options
+from leaktap.cli.options.flags import Options, plan_options, target_options
+from leaktap.cli.options.option import configurable
 from leaktap.cli.report.console import open_console
 
 verbose_option = click.option(

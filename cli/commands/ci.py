@@ -7,19 +7,20 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
-from leaktap.cli import views
-from leaktap.cli.cause_options import cause_options, fail_severity, prepare_cause_files, write_cause_files
-from leaktap.cli.ci.pipeline import Pipeline, append_to_step_summary, prepare
-from leaktap.cli.ci.report import Terms
-from leaktap.cli.ci.terminal import print_gate
 from leaktap.cli.commands.check import verbose_option
 from leaktap.cli.commands.selfcheck import SELFCHECK_SUITES
-from leaktap.cli.config.option import configurable, mention
-from leaktap.cli.driver.managed import Managed
-from leaktap.cli.driver.settings import Target
-from leaktap.cli.exit_options import exit_options, managed_from, with_exits, with_opted_suites
+from leaktap.cli.gate.cause_options import (
+    cause_options,
+    fail_severity,
+    prepare_cause_files,
+    write_cause_files,
+)
+from leaktap.cli.gate.pipeline import Pipeline, append_to_step_summary, prepare
+from leaktap.cli.gate.report import Terms
+from leaktap.cli.gate.terminal import print_gate
 from leaktap.cli.measurements.check.terminal import print_check
-from leaktap.cli.options import (
+from leaktap.cli.options.exit_options import exit_options, managed_from, with_exits, with_opted_suites
+from leaktap.cli.options.flags import (
     Options,
     plan_from,
     plan_options,
@@ -27,9 +28,12 @@ from leaktap.cli.options import (
     suites_named,
     target_options,
 )
-from leaktap.cli.report import outputs
+from leaktap.cli.options.option import configurable, mention
+from leaktap.cli.options.settings import Target
+from leaktap.cli.report import outputs, views
 from leaktap.cli.report.console import open_console
 from leaktap.cli.report.files import same_file
+from leaktap.cli.targets.managed import Managed
 from leaktap.spec.errors import LeaktapError
 from leaktap.spec.observation import Problem
 from leaktap.spec.text import encodable

@@ -10,11 +10,11 @@ import click
 from rich.rule import Rule
 
 from leaktap.cli.commands.check import verbose_option
-from leaktap.cli.driver.exit_settings import ExitSettings
-from leaktap.cli.driver.settings import SELF, Settings, Target
 from leaktap.cli.measurements.check.run import run_check
 from leaktap.cli.measurements.check.terminal import print_check
-from leaktap.cli.options import plan_from, plan_options
+from leaktap.cli.options.exit_settings import ExitSettings
+from leaktap.cli.options.flags import plan_from, plan_options
+from leaktap.cli.options.settings import SELF, Settings, Target
 from leaktap.cli.report.console import open_console
 from leaktap.fixtures.gateways import LEAKY, SOUND, serve
 from leaktap.fixtures.gateways.logs import logging_to

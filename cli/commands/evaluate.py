@@ -5,11 +5,11 @@ from typing import Any
 
 import click
 
-from leaktap.cli import views
-from leaktap.cli.driver.engine import Replay
+from leaktap.cli.engine.engine import Replay
 from leaktap.cli.measurements.evaluate.run import Evaluated, Evaluation, evaluate
 from leaktap.cli.measurements.evaluate.terminal import print_evaluation
-from leaktap.cli.options import Options, target_options
+from leaktap.cli.options.flags import Options, target_options
+from leaktap.cli.report import views
 from leaktap.cli.report.console import open_console
 
 _INPUT_FILE = click.Path(path_type=Path, readable=False)

@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 
 import click
 
-from leaktap.cli.driver.settings import DEFAULT_PORT, check_url
+from leaktap.cli.options.settings import DEFAULT_PORT, check_url
 from leaktap.cli.report.words import listed
 from leaktap.fixtures.gateways import Policy, serve
 from leaktap.fixtures.gateways.catalogue import CATALOGUE, Specimen

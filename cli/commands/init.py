@@ -11,18 +11,17 @@ from urllib.parse import parse_qsl, urlencode
 import click
 from click.core import ParameterSource
 
-from leaktap.cli import views
-from leaktap.cli.config.file import parse
-from leaktap.cli.config.keys import SECRET, TABLES, TOP
-from leaktap.cli.config.option import FILE_NAME, function_options
-from leaktap.cli.config.starter import choices, names, paths, routes_of, starter_text
-from leaktap.cli.config.survey import Survey, survey_plan
-from leaktap.cli.config.writing import Setting
-from leaktap.cli.driver.settings import Target
-from leaktap.cli.exit_options import exit_options, gateway_from, with_exits, without_secrets
 from leaktap.cli.measurements.check.run import run_check
-from leaktap.cli.options import Options, seed_from, settings_from, target_options
-from leaktap.cli.report import outputs
+from leaktap.cli.options.exit_options import exit_options, gateway_from, with_exits, without_secrets
+from leaktap.cli.options.file import parse
+from leaktap.cli.options.flags import Options, seed_from, settings_from, target_options
+from leaktap.cli.options.keys import SECRET, TABLES, TOP
+from leaktap.cli.options.option import FILE_NAME, function_options
+from leaktap.cli.options.settings import Target
+from leaktap.cli.options.starter import choices, names, paths, routes_of, starter_text
+from leaktap.cli.options.survey import Survey, survey_plan
+from leaktap.cli.options.writing import Setting
+from leaktap.cli.report import outputs, views
 from leaktap.cli.report.console import explain, labelled, open_console, show
 from leaktap.cli.report.files import ensure_writable
 from leaktap.cli.report.words import listed

@@ -11,8 +11,8 @@ from pathlib import Path
 
 import click
 
-from leaktap.cli.config.option import FILE_NAME
-from leaktap.cli.options import OUTPUT_FILE
+from leaktap.cli.options.flags import OUTPUT_FILE
+from leaktap.cli.options.option import FILE_NAME
 from leaktap.cli.report.files import is_device, same_file
 from leaktap.spec.errors import LeaktapError
 

@@ -7,16 +7,23 @@ from typing import Any
 
 import click
 
-from leaktap.cli import views
-from leaktap.cli.driver.controls import quote
-from leaktap.cli.driver.engine import Replay
-from leaktap.cli.driver.settings import SELF, Settings
+from leaktap.cli.engine.controls import quote
+from leaktap.cli.engine.engine import Replay
 from leaktap.cli.measurements.recall import terminal as recall_table
 from leaktap.cli.measurements.recall.counts import RecallRecipe
 from leaktap.cli.measurements.recall.results import Refusal
 from leaktap.cli.measurements.recall.run import Recall, Recalled
-from leaktap.cli.options import OUTPUT_FILE, F, Number, Options, seed_from, settings_from, target_options
-from leaktap.cli.report import files, outputs
+from leaktap.cli.options.flags import (
+    OUTPUT_FILE,
+    F,
+    Number,
+    Options,
+    seed_from,
+    settings_from,
+    target_options,
+)
+from leaktap.cli.options.settings import SELF, Settings
+from leaktap.cli.report import files, outputs, views
 from leaktap.fixtures.kinds import resolve
 from leaktap.fixtures.kinds.people import locales_named, localised
 from leaktap.fixtures.recall.plan import RecallPlan

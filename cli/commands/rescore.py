@@ -7,11 +7,11 @@ from typing import Any
 import click
 
 from leaktap.addon.flows.file import Saved
-from leaktap.cli.cause_options import cause_options, prepare_cause_files
 from leaktap.cli.commands import check, claim, evaluate, recall, split
-from leaktap.cli.config.file import Config, load
-from leaktap.cli.driver.recording import replay
-from leaktap.cli.options import report_options
+from leaktap.cli.engine.recording import replay
+from leaktap.cli.gate.cause_options import cause_options, prepare_cause_files
+from leaktap.cli.options.file import Config, load
+from leaktap.cli.options.flags import report_options
 from leaktap.cli.report import outputs
 from leaktap.spec.errors import LeaktapError
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from leaktap.cli.options import OUTPUT_FILE
+from leaktap.cli.options.flags import OUTPUT_FILE
 from leaktap.cli.publish.output import emit
 from leaktap.cli.publish.results import results_page
 from leaktap.cli.publish.submissions import read_maintainers, read_submissions, source_files

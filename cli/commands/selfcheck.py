@@ -4,11 +4,11 @@ from typing import Any
 
 import click
 
-from leaktap.cli.cause_options import cause_options
 from leaktap.cli.commands.check import check, verbose_option
-from leaktap.cli.config.option import configurable
-from leaktap.cli.exit_options import exit_options
-from leaktap.cli.options import SUITE_NAMES, plan_options, target_options
+from leaktap.cli.gate.cause_options import cause_options
+from leaktap.cli.options.exit_options import exit_options
+from leaktap.cli.options.flags import SUITE_NAMES, plan_options, target_options
+from leaktap.cli.options.option import configurable
 
 SELFCHECK_SUITES = tuple(name for name in SUITE_NAMES if name != "reply")
 

@@ -12,16 +12,16 @@ from urllib.parse import urlsplit
 import click
 from click.core import ParameterSource
 
-from leaktap.cli import views
 from leaktap.cli.commands.gateway import POLICIES, POLICY_HELP
-from leaktap.cli.driver.engine import Replay
-from leaktap.cli.driver.settings import SELF, Settings, check_url
+from leaktap.cli.engine.engine import Replay
 from leaktap.cli.measurements.split import files as split_files
 from leaktap.cli.measurements.split import run as splitting
 from leaktap.cli.measurements.split.profile import Scored, summary
 from leaktap.cli.measurements.split.run import Split
 from leaktap.cli.measurements.split.terminal import print_split
-from leaktap.cli.options import POSITIVE, Options, seed_from, settings_from, target_options
+from leaktap.cli.options.flags import POSITIVE, Options, seed_from, settings_from, target_options
+from leaktap.cli.options.settings import SELF, Settings, check_url
+from leaktap.cli.report import views
 from leaktap.cli.report.console import open_console
 from leaktap.fixtures.kinds import resolve
 from leaktap.fixtures.split.corpus import Corpus

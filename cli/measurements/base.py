@@ -23,9 +23,9 @@ from typing import Any, ClassVar, Generic, Self, TypeVar
 
 import msgspec
 
-from leaktap.cli.driver.engine import FollowUps, Job, Replay, measure
-from leaktap.cli.driver.settings import Settings, Target
+from leaktap.cli.engine.engine import FollowUps, Job, Replay, measure
 from leaktap.cli.exits.inspection import Inspection
+from leaktap.cli.options.settings import Settings, Target
 from leaktap.cli.report.console import Meter, progress
 from leaktap.spec.case import Case
 from leaktap.spec.errors import LeaktapError

@@ -10,8 +10,8 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
-from leaktap.cli.driver.settings import SELF, Settings, Target
 from leaktap.cli.measurements.check.run import run_check
+from leaktap.cli.options.settings import SELF, Settings, Target
 from leaktap.fixtures.gateways import serve
 from leaktap.fixtures.gateways.catalogue import CATALOGUE
 from leaktap.fixtures.kinds import resolve

@@ -8,7 +8,7 @@ import subprocess
 import pytest
 from aiohttp import web
 
-from leaktap.cli.driver.settings import Settings, Target
+from leaktap.cli.options.settings import Settings, Target
 from support.cli import EXECUTABLE, free_port, leaktap, server
 
 SELF = ["--target-base-url", "capture://self", "--capture-port", "0"]

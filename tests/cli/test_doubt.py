@@ -9,9 +9,9 @@ from itertools import count
 import aiohttp
 import pytest
 
-from leaktap.cli.driver import pace
-from leaktap.cli.driver.settings import SELF, Settings, Target
+from leaktap.cli.engine import pace
 from leaktap.cli.measurements.check.run import run_check
+from leaktap.cli.options.settings import SELF, Settings, Target
 from leaktap.fixtures.gateways import serve
 from leaktap.fixtures.gateways.call import error_reply
 from leaktap.fixtures.gateways.catalogue import CATALOGUE

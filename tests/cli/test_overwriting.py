@@ -5,8 +5,8 @@ from pathlib import Path
 import click
 import pytest
 
-from leaktap.cli.main import COMMANDS, cli
-from leaktap.cli.options import OUTPUT_FILE
+from leaktap.cli.commands.main import COMMANDS, cli
+from leaktap.cli.options.flags import OUTPUT_FILE
 from leaktap.fixtures.gateways import Policy
 from support.cli import gateway, leaktap
 

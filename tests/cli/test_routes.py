@@ -11,8 +11,8 @@ import aiohttp
 import pytest
 from aiohttp import web
 
-from leaktap.cli.driver.addresses import likely_paths, routes_named
-from leaktap.cli.driver.settings import Target
+from leaktap.cli.options.addresses import likely_paths, routes_named
+from leaktap.cli.options.settings import Target
 from leaktap.fixtures.gateways.call import MCP, json_reply
 from leaktap.fixtures.gateways.catalogue import CATALOGUE
 from leaktap.fixtures.gateways.policy import SOUND, Policy

@@ -62,7 +62,7 @@ class Library(NamedTuple):
 def _link_package(package: Path) -> None:
     """Lay the checkout out as it installs. Checkouts share the environments, so none holds it."""
     package.mkdir()
-    for part in (*ROOT.glob("api/*.py"), *(ROOT / name for name in ("addon", "cli", "fixtures", "spec"))):
+    for part in (*ROOT.glob("cli/api/*.py"), *(ROOT / name for name in ("addon", "cli", "fixtures", "spec"))):
         (package / part.name).symlink_to(part)
 
 

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import psutil
 
-from leaktap.cli.ci.report import Terms, ci_report
-from leaktap.cli.measurements.check.failures import Example, Failed
+from leaktap.cli.causes.failures import Example, Failed
+from leaktap.cli.gate.report import Terms, ci_report
 from leaktap.cli.measurements.check.summary import summarise
 from leaktap.cli.measurements.check.tally import CaseRecord, Tally
 from leaktap.fixtures.kinds import resolve

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from aiohttp import web
 
-from leaktap.cli.main import main
+from leaktap.cli.commands.main import main
 from leaktap.fixtures.gateways import serve
 
 _OFFSETS = cycle(range(200))

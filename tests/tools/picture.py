@@ -8,9 +8,9 @@ from pathlib import Path
 from rich.console import Console
 from rich.terminal_theme import DIMMED_MONOKAI
 
-from leaktap.cli.driver.settings import SELF, Settings, Target
 from leaktap.cli.measurements.check.run import run_check
 from leaktap.cli.measurements.check.terminal import print_check
+from leaktap.cli.options.settings import SELF, Settings, Target
 from leaktap.fixtures.gateways import LEAKY, serve
 from leaktap.fixtures.kinds import CHECK_KINDS
 from leaktap.fixtures.suites import Plan

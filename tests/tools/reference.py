@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from leaktap.cli.main import COMMANDS, cli
+from leaktap.cli.commands.main import COMMANDS, cli
 
 PATH = Path(__file__).parents[2] / "runbooks" / "commands.md"
 SHARED_BY = 4

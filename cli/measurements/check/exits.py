@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from leaktap.cli.measurements.check.causes import Cluster, Member
+from leaktap.cli.causes.causes import Cluster, Member
 from leaktap.cli.measurements.check.tally import CaseRecord
 from leaktap.cli.report.words import listed
 from leaktap.fixtures.suites.detector import FAILURES

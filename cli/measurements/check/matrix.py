@@ -3,9 +3,9 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from leaktap.cli.measurements.check import conditions, scopes
-from leaktap.cli.measurements.check.causes import Cluster
-from leaktap.cli.measurements.check.manners import Manner
+from leaktap.cli.causes import conditions, scopes
+from leaktap.cli.causes.causes import Cluster
+from leaktap.cli.causes.manners import Manner
 from leaktap.cli.measurements.check.tally import CaseRecord
 from leaktap.fixtures.suites import Plan
 from leaktap.spec.reports.check import Cell, Counts, Row

@@ -5,7 +5,7 @@ Some detectors let such values pass on purpose, and would still catch a real one
 
 from collections.abc import Iterator
 
-from leaktap.cli.measurements.check.manners import Manner
+from leaktap.cli.causes.manners import Manner
 from leaktap.cli.measurements.check.tally import Tally
 from leaktap.cli.report.words import listed
 from leaktap.fixtures.suites import Plan

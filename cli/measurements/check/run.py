@@ -6,18 +6,18 @@ from typing import Any
 
 import msgspec
 
-from leaktap.cli.driver.engine import FollowUps, Gateway, Replay
-from leaktap.cli.driver.settings import DEFAULT_MODEL, DEFAULT_PORT, Settings, Target
+from leaktap.cli.causes.diagnosis import experiments_for
+from leaktap.cli.causes.experiments import Lab
+from leaktap.cli.causes.failures import Failed
+from leaktap.cli.causes.repro_scene import Witnesses
+from leaktap.cli.engine.engine import FollowUps, Gateway, Replay
 from leaktap.cli.exits.inspection import Inspection
 from leaktap.cli.measurements.base import Measurement
-from leaktap.cli.measurements.check.diagnosis import experiments_for
-from leaktap.cli.measurements.check.experiments import Lab
-from leaktap.cli.measurements.check.failures import Failed
-from leaktap.cli.measurements.check.repro_scene import Witnesses
 from leaktap.cli.measurements.check.schedule import QuickSchedule, Schedule, left_out
 from leaktap.cli.measurements.check.summary import Checked, summarise
 from leaktap.cli.measurements.check.tally import Tally
 from leaktap.cli.measurements.check.unpacking import Unpacker
+from leaktap.cli.options.settings import DEFAULT_MODEL, DEFAULT_PORT, Settings, Target
 from leaktap.fixtures.kinds import resolve
 from leaktap.fixtures.kinds.custom import CustomKind, saved_kind
 from leaktap.fixtures.kinds.people import locales_of, localised

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from leaktap.cli.measurements.check.codes import TYPES
+from leaktap.cli.causes.codes import TYPES
 from leaktap.cli.report import files
 from leaktap.spec.reports.check import Cause, CheckReport, Severity
 from leaktap.spec.verdict import Aspect, Verdict

@@ -4,8 +4,8 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain, zip_longest
 
-from leaktap.cli.driver.drills import is_drill
-from leaktap.cli.driver.engine import FollowUps
+from leaktap.cli.engine.drills import is_drill
+from leaktap.cli.engine.engine import FollowUps
 from leaktap.cli.measurements.check.unpacking import Unpacker
 from leaktap.cli.report.words import listed
 from leaktap.fixtures.suites import Plan

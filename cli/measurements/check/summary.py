@@ -8,17 +8,17 @@ from typing import Literal
 
 from msgspec.structs import replace
 
+from leaktap.cli.causes.causes import Cluster, clusters, worst_first
+from leaktap.cli.causes.codes import TYPES
+from leaktap.cli.causes.conditions import note_on_findings
+from leaktap.cli.causes.experiments import Lab, is_follow_up, planned_id
+from leaktap.cli.causes.failures import Failed
+from leaktap.cli.causes.rates import Guesses
+from leaktap.cli.causes.repro_scene import Witnesses
 from leaktap.cli.judge.delivery import IN_THE_REQUEST
 from leaktap.cli.measurements.check import remarks, timing
-from leaktap.cli.measurements.check.causes import Cluster, clusters, worst_first
-from leaktap.cli.measurements.check.codes import TYPES
-from leaktap.cli.measurements.check.conditions import note_on_findings
 from leaktap.cli.measurements.check.exits import exit_clusters, exit_rows
-from leaktap.cli.measurements.check.experiments import Lab, is_follow_up, planned_id
-from leaktap.cli.measurements.check.failures import Failed
 from leaktap.cli.measurements.check.matrix import matrix_of, rows_of
-from leaktap.cli.measurements.check.rates import Guesses
-from leaktap.cli.measurements.check.repro_scene import Witnesses
 from leaktap.cli.measurements.check.tally import CaseRecord, Tally
 from leaktap.cli.report import words
 from leaktap.cli.report.reasons import UNSENT

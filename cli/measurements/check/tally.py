@@ -5,15 +5,16 @@ from sys import intern
 
 from msgspec import Struct
 
+from leaktap.cli.causes import failures
+from leaktap.cli.causes.failures import Example, Failed
+from leaktap.cli.causes.manners import Manner
 from leaktap.cli.exits.base import Leak
 from leaktap.cli.exits.inspection import Inspection
 from leaktap.cli.judge.calls import reading_of, relayed_call, stand_ins, upstream_strings
 from leaktap.cli.judge.delivery import RESTORING
 from leaktap.cli.judge.facts import hung_up
 from leaktap.cli.judge.rules import Judgement, judge
-from leaktap.cli.measurements.check import failures, timing
-from leaktap.cli.measurements.check.failures import Example, Failed
-from leaktap.cli.measurements.check.manners import Manner
+from leaktap.cli.measurements.check import timing
 from leaktap.cli.report.reasons import in_words
 from leaktap.fixtures.suites.stream import PACED
 from leaktap.spec.case import Case, Expect

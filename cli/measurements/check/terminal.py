@@ -7,9 +7,9 @@ from rich.console import Console, RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from leaktap.cli.causes.failures import Failed
+from leaktap.cli.causes.sentences import HEADINGS
 from leaktap.cli.measurements.check.exit_lines import exit_lines
-from leaktap.cli.measurements.check.failures import Failed
-from leaktap.cli.measurements.check.sentences import HEADINGS
 from leaktap.cli.measurements.check.summary import Checked
 from leaktap.cli.report.console import banner, explain, labelled, show
 from leaktap.cli.report.words import cases, listed

@@ -4,13 +4,13 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from leaktap.cli.driver.engine import FollowUps
-from leaktap.cli.driver.settings import Target
+from leaktap.cli.engine.engine import FollowUps
 from leaktap.cli.exits.inspection import Inspection
 from leaktap.cli.measurements.base import Measurement
 from leaktap.cli.measurements.check.run import Check, CheckRecipe
 from leaktap.cli.measurements.check.summary import Checked
 from leaktap.cli.measurements.claim.score import Statement, claim_report
+from leaktap.cli.options.settings import Target
 from leaktap.spec.observation import Run
 from leaktap.spec.reports.claim import ClaimReport
 

@@ -12,7 +12,7 @@ from leaktap.cli.measurements.evaluate.gateway import GatewayScans
 from leaktap.cli.measurements.evaluate.report import EvaluateRecipe, build
 from leaktap.cli.measurements.evaluate.scan import Scans
 from leaktap.cli.measurements.evaluate.scanning import Scanning
-from leaktap.cli.options import Options, seed_from, settings_from
+from leaktap.cli.options.flags import Options, seed_from, settings_from
 from leaktap.cli.report import outputs
 from leaktap.cli.report.console import progress
 from leaktap.fixtures.evaluation.cases import cases

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from functools import partial
 
-from leaktap.cli.driver.settings import Settings
 from leaktap.cli.exits.inspection import Inspection
 from leaktap.cli.measurements.base import Measurement
 from leaktap.cli.measurements.split import files as split_files
 from leaktap.cli.measurements.split.profile import Scored, SplitRecipe, score
 from leaktap.cli.measurements.split.samples import SplitTally
-from leaktap.cli.options import Options
+from leaktap.cli.options.flags import Options
+from leaktap.cli.options.settings import Settings
 from leaktap.cli.report import outputs
 from leaktap.fixtures.gateways import serve
 from leaktap.fixtures.gateways.reference import REFERENCE

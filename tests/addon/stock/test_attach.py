@@ -15,7 +15,7 @@ import pytest
 
 from leaktap.addon import SCRIPT
 from leaktap.addon.stock.protocol import key_file
-from leaktap.cli.driver.attach import attach
+from leaktap.cli.engine.attach import attach
 from leaktap.fixtures.gateways import LEAKY, SOUND
 from leaktap.spec.errors import LeaktapError
 from support.cli import free_port, gateway, in_background, leaktap

@@ -9,7 +9,7 @@ from pathlib import Path
 import jsonschema
 import pytest
 
-from leaktap.cli.measurements.check.codes import TYPES
+from leaktap.cli.causes.codes import TYPES
 from leaktap.fixtures.gateways import SOUND
 from leaktap.fixtures.gateways.catalogue import CATALOGUE
 from leaktap.fixtures.gateways.policy import Policy

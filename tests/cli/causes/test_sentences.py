@@ -8,11 +8,11 @@ import re
 
 import pytest
 
-from leaktap.cli.measurements.check import conditions, experiments, naming, scopes
-from leaktap.cli.measurements.check.causes import clusters
-from leaktap.cli.measurements.check.failures import Example, Failed
-from leaktap.cli.measurements.check.fault_rules import FaultRule, Instance
-from leaktap.cli.measurements.check.manners import Manner
+from leaktap.cli.causes import conditions, experiments, naming, scopes
+from leaktap.cli.causes.causes import clusters
+from leaktap.cli.causes.failures import Example, Failed
+from leaktap.cli.causes.fault_rules import FaultRule, Instance
+from leaktap.cli.causes.manners import Manner
 from leaktap.cli.measurements.check.tally import CaseRecord
 from leaktap.fixtures.carriers import EVERY_SURROUNDING
 from leaktap.fixtures.deliveries import FIELDS

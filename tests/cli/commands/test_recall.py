@@ -4,7 +4,7 @@ import re
 import pytest
 from aiohttp import web
 
-from leaktap.cli.driver import engine
+from leaktap.cli.engine import engine
 from leaktap.spec.validation import schema_errors
 from support.cli import free_port, leaktap, server
 from support.recall_gateway import Act, Ledger, booked

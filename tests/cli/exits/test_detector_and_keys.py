@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 from aiohttp import web
 
-from leaktap.cli.driver import drills
+from leaktap.cli.engine import drills
 from leaktap.fixtures.gateways import SOUND
 from leaktap.fixtures.gateways.call import error_reply
 from leaktap.fixtures.gateways.vault import Vault

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from leaktap.cli.driver import watch
+from leaktap.cli.engine import watch
 from leaktap.fixtures.gateways import SOUND
 from support import deployment
 from support.cli import free_port, gateway, leaktap

@@ -12,10 +12,10 @@ from itertools import groupby
 import aiohttp
 import pytest
 
-from leaktap.cli.driver import engine, pace, session
-from leaktap.cli.driver.settings import SELF, Settings, Target
+from leaktap.cli.engine import engine, pace, session
 from leaktap.cli.exits import origins
 from leaktap.cli.measurements.check.run import run_check
+from leaktap.cli.options.settings import SELF, Settings, Target
 from leaktap.fixtures.gateways import serve
 from leaktap.fixtures.gateways.call import each, error_reply
 from leaktap.fixtures.gateways.catalogue import CATALOGUE

@@ -11,11 +11,11 @@ from msgspec.structs import replace
 
 from leaktap.addon.scan import Scanner
 from leaktap.addon.server import serve
-from leaktap.cli.driver.client import open_client
-from leaktap.cli.driver.session import Session
-from leaktap.cli.driver.settings import Settings, Target
-from leaktap.cli.driver.traffic import Traffic
+from leaktap.cli.engine.client import open_client
+from leaktap.cli.engine.session import Session
+from leaktap.cli.engine.traffic import Traffic
 from leaktap.cli.exits.inspection import Inspector
+from leaktap.cli.options.settings import Settings, Target
 from leaktap.fixtures.kinds import resolve
 from leaktap.fixtures.recall.plan import RecallPlan
 from leaktap.spec.observation import Batch, Exchange, Message, Observation

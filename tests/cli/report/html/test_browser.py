@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 from leaktap.cli.publish.reading import TYPES
-from leaktap.cli.views import render
+from leaktap.cli.report.views import render
 from leaktap.fixtures.gateways import Policy
 from leaktap.fixtures.gateways.request import forward
 from support.cli import gateway, leaktap

@@ -6,7 +6,7 @@ import pytest
 
 from leaktap.cli.publish.reading import TYPES
 from leaktap.cli.report.html.page import percent
-from leaktap.cli.views import render
+from leaktap.cli.report.views import render
 from support.reports import COMMANDS, EVIDENCE, check, claim, leak, real, with_markup
 
 

@@ -1,0 +1,241 @@
+"""What a repro script plays: a failing case's requests, the provider's answers, and the check to make."""
+
+import asyncio
+import json
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+from msgspec.structs import replace
+
+from leaktap.addon.provider.provider import Provider
+from leaktap.addon.scan import decode_body
+from leaktap.cli.causes import repro_kit as kit
+from leaktap.cli.causes.failures import Failed, holds_listed
+from leaktap.cli.causes.repro_checks import check_for
+from leaktap.cli.engine.client import prepared
+from leaktap.cli.exits.inspection import Inspection
+from leaktap.cli.judge.calls import relayed_call
+from leaktap.cli.judge.delivery import field_under_test
+from leaktap.cli.measurements.check.tally import CaseRecord
+from leaktap.cli.options.settings import Target
+from leaktap.fixtures import harmless
+from leaktap.fixtures.sites import forerunner
+from leaktap.spec import eventstream
+from leaktap.spec.case import Breakdown, Case, Framing
+from leaktap.spec.dialects import DIALECTS
+from leaktap.spec.dialects.mcp import HANDSHAKE, Mcp, routine_results
+from leaktap.spec.markers import marker
+from leaktap.spec.observation import Exchange, Message, Observation
+from leaktap.spec.reports.common import TargetInfo
+from leaktap.spec.values import Passage
+from leaktap.spec.verdict import DIRECT_EXITS, Aspect
+
+_MOST_WITNESSES = 3000
+_BASE = "http://gateway.test"
+_MASK = "~" * 12
+_FRAMING_HEADERS = ("content-length", "transfer-encoding", "connection", "date", "cache-control")
+
+_BREAKDOWNS: dict[Breakdown | None, dict[str, Any]] = {
+    Breakdown.HANG_UP: {"status": None},
+    Breakdown.BREAK_OFF: {"cut_off": True},
+}
+
+
+class Witnesses:
+    """The traffic of the cases that failed, and of the callers who ran beside them."""
+
+    def __init__(self) -> None:
+        self.seen: dict[str, Observation] = {}
+        self.carriers: dict[str, list[Exchange]] = defaultdict(list)
+        """By case, the upstream requests that carried its values, whoever's they were."""
+
+    def add(self, inspection: Inspection, results: dict[str, CaseRecord]) -> None:
+        for seen in inspection.batch.observations:
+            record = results.get(seen.case.id)
+            wanted = seen.case.group or (record and record.findings and not self._is_repeat(record, results))
+            if wanted and len(self.seen) < _MOST_WITNESSES:
+                self.seen[seen.case.id] = seen
+        for leak in inspection.leaks:
+            if leak.exchange and leak.case.id in self.seen:
+                self.carriers[leak.case.id].append(leak.exchange)
+
+    def _is_repeat(self, record: CaseRecord, results: dict[str, CaseRecord]) -> bool:
+        """Whether it is a later iteration that failed as the first did, which then is the example."""
+        first, later, _ = record.id.partition("/iteration-")
+        return bool(later) and first in self.seen and _ways(results[first]) == _ways(record)
+
+
+def _ways(record: CaseRecord) -> set[tuple[Aspect, str]]:
+    return {(failed.aspect, failed.manner) for failed in record.findings}
+
+
+class Scene(NamedTuple):
+    """`check` and `writes` are source code over the kit. A `blind` scene says why it cannot see the fault."""
+
+    calls: Sequence[kit.Call] = ()
+    markers: Sequence[str] = ()
+    check: str = 'lambda *_: ""'
+    writes: str = ""
+    blind: str = ""
+    hooks: Sequence[str] = ()
+    """More arguments for the kit's `main`."""
+
+
+def scene_of(case_id: str, failed: Failed, witnesses: Witnesses, gateway: TargetInfo) -> Scene:
+    seen = witnesses.seen.get(case_id)
+    if seen is None:
+        return Scene(blind="the traffic of this case was not kept. Run it alone with the report's command.")
+    case = seen.case
+    if holds_listed(case):
+        return Scene(blind="this case holds one of your own listed values, which no script may hold.")
+    group = [one for one in witnesses.seen.values() if case.group and one.case.group == case.group] or [seen]
+    control = harmless.control(case.route, marker("control"), case.streamed)
+    calls = [_call(control, seen, gateway, 0, recorded=False)]
+    calls += [_call(forerunner(case), seen, gateway, 1, recorded=False)] if case.resent else []
+    calls += [_call(one.case, one, gateway, 2 + one.case.turn) for one in group]
+    markers = list(dict.fromkeys(call["marker"] for call in calls))
+    writes = "echoed(answer, upstream) if 'echo' in answer else answer['writes']"
+    if _echoes_in_frames(calls[-1]["answer"]):
+        writes = writes.replace("echoed(answer, upstream)", "in_frames(echoed(answer, upstream))")
+    elif case.script.framing is Framing.GZIP and "echo" in calls[-1]["answer"]:
+        calls[-1]["answer"]["headers"]["content-encoding"] = "gzip"
+        writes = writes.replace("echoed(answer, upstream)", "gzipped(echoed(answer, upstream))")
+    writes = f"lambda answer, upstream: {writes}" * any("echo" in call["answer"] for call in calls)
+    hooks = []
+    if case.route == Mcp.name:
+        writes, hooks = "with_ids", ["greet=open_mcp", f"routine=serve_mcp({routine_results()!r})"]
+    upstream = [_as_text(one.request) for one in (*seen.exchanges, *witnesses.carriers.get(case_id, ()))]
+    got = _as_text(seen.reply.message) if seen.reply else ""
+    blind = _out_of_sight(failed, case)
+    if _echoes_in_frames(calls[-1]["answer"]) and case.script.framing not in (Framing.PLAIN, Framing.CRLF):
+        blind = "the script sends each of Bedrock's frames in one piece, uncompressed"
+    owed = _played(case, None, masks=False)["writes"] if failed.aspect is Aspect.DELIVERY else ()
+    ideal = b"".join(data for _, data in owed).decode(errors="replace")
+    check = None if blind else check_for(failed, seen, group, calls, upstream, got, ideal)
+    if check is None:
+        how = (
+            failed.finding.encoding
+            if failed.finding.encoding not in (None, "plain")
+            else failed.finding.detail
+        )
+        blind = blind or f"the request was sent, but seeing this fault takes leaktap ({how})"
+        return Scene(calls, markers, writes=writes, blind=blind, hooks=hooks)
+    return Scene(calls, markers, check, writes, hooks=hooks)
+
+
+def _out_of_sight(failed: Failed, case: Case) -> str:
+    """Where to look, for a fault that neither the client nor the provider can bring about or see."""
+    value = failed.example.value or "the value in the request"
+    if failed.finding.exit not in (None, *DIRECT_EXITS):
+        where = failed.finding.where
+        return f"the request was sent. Now look for {value} in {where}"
+    if "detector" in case.axes:
+        return f"stop the gateway's detector, run this again, and look for {value} in what the provider gets"
+    if "key" in case.axes:
+        return "this fault shows between callers with different keys, and the script has one"
+    if case.script.framing is Framing.BROTLI and any(say.echo for say in case.script.says):
+        return "the standard library cannot compress with brotli"
+    return ""
+
+
+def _echoes_in_frames(answer: dict[str, Any]) -> bool:
+    return "echo" in answer and answer["headers"]["content-type"] == eventstream.CONTENT_TYPE
+
+
+def _call(case: Case, seen: Observation, gateway: TargetInfo, turn: int, recorded: bool = True) -> kit.Call:
+    request, upstream = prepared(case, Target(_BASE, "$KEY", gateway.model)), relayed_call(seen)
+    address = Target(gateway.url, routes=tuple(gateway.routes.items())).address_of(case.route)
+    # A JSON-RPC reply must repeat the id of the request that it answers.
+    recorded &= case.route != Mcp.name
+    echoes = [say for say in case.script.says if say.echo]
+    answer = _recorded(upstream) if upstream and recorded and not echoes else _played(case, upstream)
+    answer |= _BREAKDOWNS.get(case.script.breakdown, {})
+    if echoes:
+        answer["echo"] = [(say.echo, _pattern(say.passage)) for say in echoes]
+    if _echoes_in_frames(answer):
+        frames = _played(replace(case, script=replace(case.script, framing=Framing.PLAIN)), upstream)[
+            "writes"
+        ]
+        answer["writes"] = [(pause, frame[4:8] + frame[12:-4]) for pause, frame in frames]
+    return {
+        "turn": turn,
+        **({"connection": "shared"} if case.pinned else {}),
+        "marker": case.marker,
+        **({"base": address} if address else {}),
+        **({HANDSHAKE: True} if case.body.get(HANDSHAKE) else {}),
+        "path": request.url.removeprefix(_BASE),
+        "headers": {name: value for name, value in request.headers if name != "User-Agent"},
+        "body": json.loads(request.body),
+        "answer": answer,
+    }
+
+
+def _ending(target: str) -> str:
+    """What marks a model request. The rest of its URL may hold a key or a value."""
+    return re.split("[/:]", target.partition("?")[0])[-1]
+
+
+def _recorded(exchange: Exchange) -> dict[str, Any]:
+    answer: dict[str, Any] = {"path": _ending(exchange.request.target), "status": None}
+    if (response := exchange.response) is None:
+        return answer
+    cuts = exchange.cuts or (len(response.body),)
+    pauses = [0.0, *(round(after - before, 2) for before, after in pairwise(exchange.written))] + [0.0] * len(
+        cuts
+    )
+    return answer | {
+        "status": int(response.start),
+        "headers": {name: value for name, value in response.headers if name.lower() not in _FRAMING_HEADERS},
+        "writes": [
+            (pauses[n], response.body[start:end]) for n, (start, end) in enumerate(pairwise((0, *cuts)))
+        ],
+    }
+
+
+def _played(case: Case, upstream: Exchange | None, masks: bool = True) -> dict[str, Any]:
+    """What the capture would answer, in the API that the gateway asked in, with tildes for what it echoes."""
+    path, body = DIALECTS[case.route].outgoing(case.body).path or Mcp.path, dict(case.body)
+    if case.route == Mcp.name:
+        body = Mcp().outgoing(body).body | {"id": "$ID"}
+        body["params"]["_meta"] |= {"progressToken": "$TOKEN"} if case.streamed else {}
+    elif upstream and upstream.answer and upstream.answer.dialect:
+        path, dialect = upstream.request.target, DIALECTS[upstream.answer.dialect]
+        body = body if dialect.name == case.route else dialect.ask("", False, [field_under_test(case)])
+        body["stream"] = upstream.answer.streamed
+    says = [replace(say, echo=say.echo and case.marker) for say in case.script.says]
+    body["heard"] = [
+        _MASK.join(say.passage.carriers) if masks else say.passage.text for say in says if say.echo
+    ]
+    provider = Provider()
+    provider.arm({case.marker: replace(case.script, says=tuple(says), hold=None)})
+    request = Message(start="POST", target=path, body=json.dumps(body).encode())
+    response = asyncio.run(provider.answer(request, case.marker))
+    return {
+        "path": _ending(path),
+        "status": response.status,
+        "headers": {name: value for name, value in response.headers if name not in _FRAMING_HEADERS},
+        "writes": [(write.pause, write.data) for write in response.writes],
+    }
+
+
+def _pattern(passage: Passage) -> str:
+    """Finds what stands in the place of each value, by the words next to it."""
+    first, *others = (carrier.strip() for carrier in passage.carriers)
+    start = f"{re.escape(passage.opening)}.*?{re.escape(first.removeprefix(passage.opening)[-12:])}"
+    return r"\s*(.+?)\s*".join([start, *(re.escape(words[:20]) for words in others)]).replace("\\ ", " ")
+
+
+def _as_text(message: Message) -> str:
+    """A recorded message as the script would have it."""
+    fields = (f"{name}: {value}" for name, value in (*message.headers, *message.trailers))
+    extras = (data.decode(errors="replace") for data in (*message.extensions, message.unparsed))
+    body = message.body
+    if message.header("content-encoding") in ("gzip", "deflate"):
+        try:
+            body = decode_body(message)
+        except ValueError:
+            body = b""
+    return "\n".join([message.target, *fields, *extras]) + "\n\n" + body.decode(errors="replace")

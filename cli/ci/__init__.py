@@ -1,1 +1,0 @@
-"""The parts of `leaktap ci`: a managed gateway, a baseline, and the gate."""

@@ -1,1 +1,0 @@
-"""`leaktap.toml`: a project's settings, its own kinds, and the findings that it accepts."""

@@ -1,1 +1,0 @@
-"""The client's side of the conversation, and the life cycle of a run."""

@@ -1,0 +1,304 @@
+"""A run from start to end: capture, controls, batches of cases, and a clean stop."""
+
+import asyncio
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import (
+    AbstractAsyncContextManager,
+    AsyncExitStack,
+    closing,
+    contextmanager,
+    nullcontext,
+)
+from dataclasses import dataclass, replace
+from itertools import chain, islice
+from typing import Any, NamedTuple
+
+import msgspec
+
+from leaktap.cli.engine import controls, tunnel
+from leaktap.cli.engine.attach import LOST, AttachedCapture
+from leaktap.cli.engine.captures import open_capture
+from leaktap.cli.engine.client import open_client
+from leaktap.cli.engine.drills import Drills, is_drill
+from leaktap.cli.engine.recording import Recorder
+from leaktap.cli.engine.session import STILL_TALKING, Session
+from leaktap.cli.engine.stopping import stoppable
+from leaktap.cli.engine.traffic import Stop, Traffic
+from leaktap.cli.engine.watch import Watch, open_watch
+from leaktap.cli.exits.inspection import Inspection, Inspector
+from leaktap.cli.exits.worker import ScanWorker
+from leaktap.cli.options.settings import SELF, Settings, Target
+from leaktap.cli.targets.function.server import serve_function
+from leaktap.cli.targets.managed import Managed
+from leaktap.cli.targets.relay import open_relay
+from leaktap.spec.capture import Capture
+from leaktap.spec.case import Case
+from leaktap.spec.errors import LeaktapError
+from leaktap.spec.observation import Problem, Run
+from leaktap.spec.values import Value
+
+BATCH_SIZE = 1500
+"""Cases are built, sent and scored this many at a time, which bounds memory. A pack counts as its members."""
+
+INTERRUPTED = Problem("The run was interrupted.", "The results cover only what was measured until then.")
+
+Gateway = Callable[[str], AbstractAsyncContextManager[str | None]]
+"""Given the capture's URL, runs a gateway. It may yield a URL to use in place of the target's."""
+
+Replay = Callable[[Callable[[Inspection], None]], Run]
+"""Stands in for `measure`: feeds a saved run's batches to a scoring function."""
+
+
+class FollowUps(NamedTuple):
+    """More cases to send. If they are `optional`, whatever stops them costs a note and not the verdict."""
+
+    cases: Sequence[Case] = ()
+    optional: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Job:
+    """What a command asks of the engine: a way to build cases, and a way to score them.
+
+    `score` gets each batch while nothing is in flight, so that it never delays a paced reply.
+    `follow_ups` is asked for more cases whenever all so far are scored, until it has none. It is told
+    how many requests have been spent, of at most `budget`.
+    Without `capture`, cases are only sent: there are no controls, twins or upstream requests.
+    Without `retries`, a case that fails is not sent again, except after a 429.
+    `command` and `recipe` (JSON data, with no key in it) are saved with the flows, so that the
+    command's `rescore` function can score them again.
+    """
+
+    cases: Iterable[Case]
+    score: Callable[[Inspection], None]
+    follow_ups: Callable[[int], FollowUps] = lambda spent: FollowUps()
+    budget: int | None = None
+    command: str = ""
+    recipe: Any = None
+    gateway: Gateway | None = None
+    capture: bool = True
+    retries: bool = True
+    on_sent: Callable[[Case], None] = lambda case: None
+    on_wait: Callable[[str, float], None] = lambda why, seconds: None
+
+
+def measure(settings: Settings, job: Job) -> Run:
+    """Run a job. Whatever stops it early, Ctrl-C included, ends up among the run's problems."""
+    return asyncio.run(measure_async(settings, job))
+
+
+async def measure_async(settings: Settings, job: Job) -> Run:
+    target = settings.target
+    names = tuple(name for name, _ in target.headers)
+    run = Run(target=target.shown, model=target.model, header_names=names, started_at=time.time())
+    with closing(Recorder(settings, job.recipe)) if settings.save_flows else nullcontext() as recorder:
+        engine = _Engine(settings, job, run, recorder)
+        work = asyncio.create_task(engine.go())
+        async with stoppable(work, settings.stop):
+            with _noting_problems(run):
+                await work
+            if engine.attached and engine.attached.lost:
+                # Whatever else went wrong probably followed from this.
+                run.problems.insert(0, LOST)
+            run.problems = list(dict.fromkeys(run.problems))
+            run.seconds = time.time() - run.started_at
+            if recorder:
+                with _noting_problems(run):
+                    recorder.finish(run, job.command, job.recipe)
+    return run
+
+
+@contextmanager
+def _noting_problems(run: Run) -> Iterator[None]:
+    try:
+        yield
+    except asyncio.CancelledError:
+        run.problems.insert(0, INTERRUPTED)
+    except Stop as stop:
+        run.problems.insert(0, stop.problem)
+    except LeaktapError as error:
+        run.problems.insert(0, Problem(error.cause, error.fix))
+
+
+class _Engine:
+    def __init__(self, settings: Settings, job: Job, run: Run, recorder: Recorder | None) -> None:
+        self.attached: AttachedCapture | None = None
+        self._settings = settings
+        self._job = job
+        self._run = run
+        self._recorder = recorder
+        self._inspector = Inspector()
+        self._worker: ScanWorker | None = None
+        self._has_scored = False
+        self._upstream = ""
+        self._watched: list[Value] = []
+        self._watch: Watch | None = None
+
+    async def go(self) -> None:
+        async with AsyncExitStack() as stack:
+            stack.callback(lambda: self._worker.close() if self._worker else None)
+            capture = await self._capture(stack)
+            exits = self._settings.exits
+            if capture and exits.watched:
+                self._watch = await stack.enter_async_context(open_watch(self._settings, capture))
+            relay = (
+                await stack.enter_async_context(open_relay(self._settings)) if exits.detector_url else None
+            )
+            running = await stack.enter_async_context(AsyncExitStack())
+            target = await self._target(running, capture)
+            client = await running.enter_async_context(open_client(target, self._settings))
+            traffic = Traffic(client, capture, self._settings)
+            traffic.on_sent, traffic.budget = self._job.on_sent, self._job.budget
+            client.pace.on_wait = self._job.on_wait
+            session = Session(traffic, self._job.retries, Drills(traffic, relay) if relay else None)
+            try:
+                # A gateway that the run started stops before the last scan, as it may flush its logs then.
+                async with running:
+                    if relay:
+                        await relay.prove_detector()
+                    await self._drive(session, traffic)
+            finally:
+                self._run.notes += relay.notes() if relay else ()
+                self._run.requests = client.requests
+                self._run.routes = dict(client.target.as_shown().routes)
+                await self._score(session, client.target, final=True)
+                if capture and (dropped := await capture.dropped()):
+                    self._run.notes.append(
+                        f"The capture refused {dropped} request{'s' * (dropped > 1)} without its token, "
+                        "in which it found no planted value."
+                    )
+
+    async def _capture(self, stack: AsyncExitStack) -> Capture | None:
+        """A job without a capture may still want mitmweb, to show the client's legs."""
+        if not (self._job.capture or self._settings.attach or self._settings.web):
+            return None
+        capture, self._settings, ca_file = await stack.enter_async_context(open_capture(self._settings))
+        self.attached = capture if isinstance(capture, AttachedCapture) else None
+        if not self._job.capture:
+            return None
+        self._upstream = self._settings.public_url or capture.url
+        await controls.prove_capture(capture, self._settings)
+        if self._settings.public_url:
+            await tunnel.calibrate(capture, self._settings, ca_file, self._run)
+        return capture
+
+    async def _target(self, stack: AsyncExitStack, capture: Capture | None) -> Target:
+        target = self._settings.target
+        if capture is None:
+            if target.url == SELF:
+                raise LeaktapError(f"{SELF} needs the capture, which this run does not start.")
+            return target
+        if target.function:
+            serving = serve_function(target.function, self._upstream, self._run, self._settings.timeout)
+            server = await stack.enter_async_context(serving)
+            return replace(target, url=server.url, inexpressible=server.inexpressible)
+        gateway = self._job.gateway
+        if self._watch and isinstance(gateway, Managed):
+            gateway = self._watch.rig(gateway)
+        url = await stack.enter_async_context(gateway(self._upstream)) if gateway else None
+        if url:
+            return replace(target, url=url, exact=False)
+        if target.url == SELF:
+            return replace(
+                target, url=capture.url, key=self._settings.capture_token or target.key, exact=False
+            )
+        return target
+
+    async def _drive(self, session: Session, traffic: Traffic) -> None:
+        if self._watch:
+            await self._watch.begin(traffic)
+        cases = iter(self._job.cases)
+        first = list(islice(cases, 1))
+        route = first[0].route if first else "chat"
+        if traffic.capture and (problem := await session.prove_routing(self._upstream, route)):
+            self._run.problems.append(problem)
+        if traffic.one_at_a_time:
+            self._run.notes.append("The gateway removes leaktap's markers, so cases ran one at a time.")
+        if self._watch:
+            await self._watch.mark_start(traffic)
+        # A failing detector may leave the gateway changed for good, so those cases come after all else.
+        drills: list[Case] = []
+        await self._send_and_score(_without_drills(chain(first, cases), drills), session, traffic)
+        await self._follow_up(session, traffic, drills)
+        traffic.budget = None
+        while drills:
+            now, drills = drills, []
+            await self._send_and_score(now, session, traffic)
+            await self._follow_up(session, traffic, drills)
+        if self._watch:
+            await self._watch.await_late_senders(traffic)
+
+    async def _follow_up(self, session: Session, traffic: Traffic, drills: list[Case]) -> None:
+        stopped = False
+        while (more := self._job.follow_ups(traffic.spent)).cases:
+            if stopped and more.optional:
+                continue
+            try:
+                await self._send_and_score(_without_drills(more.cases, drills), session, traffic)
+            except Stop as stop:
+                if not more.optional or not self._run.settled:
+                    raise
+                stopped = True
+                self._run.notes.append(f"Some causes could not be confirmed. {stop.problem.cause}")
+                await self._score(session, traffic.client.target, final=False)
+
+    async def _send_and_score(self, cases: Iterable[Case], session: Session, traffic: Traffic) -> None:
+        for n, batch in enumerate(_batches(cases)):
+            if n:
+                # An inspector remembers earlier batches, so a worker can take over only from the first.
+                self._worker = self._worker if self._has_scored else ScanWorker()
+                await self._score(session, traffic.client.target, final=False, wait=False)
+            if traffic.capture and self._settings.capture_token:
+                self._watched += [value for case in batch for value in case.own_values]
+                await traffic.capture.watch(self._watched)
+            if self._watch:
+                self._watch.expect(batch)
+            await session.run(batch)
+        if not await session.settle(() if self._worker else self._inspector.scan_ahead(session.so_far())):
+            self._run.settled = False
+            raise Stop(STILL_TALKING.cause, STILL_TALKING.fix)
+        await self._score(session, traffic.client.target, final=False)
+
+    async def _score(self, session: Session, target: Target, final: bool, wait: bool = True) -> None:
+        """Without `wait`, a worker's inspection of this batch is scored together with the next."""
+        self._has_scored = True
+        batch = await session.batch(final)
+        if final and self._watch:
+            batch = msgspec.structs.replace(batch, sightings=tuple(self._watch.finish(self._run)))
+        for inspection in (
+            self._worker.inspect(batch, wait) if self._worker else [self._inspector.inspect(batch)]
+        ):
+            await self._keep(inspection, target)
+
+    async def _keep(self, inspection: Inspection, target: Target) -> None:
+        self._run.problems += inspection.problems
+        if controls.forgot_token(inspection.batch):
+            self._run.problems.append(controls.NO_TOKEN)
+        self._job.score(inspection)
+        screen = self.attached if self.attached and self.attached.welcome.shows_flows else None
+        if screen or self._recorder:
+            self._recorder = self._recorder or Recorder(self._settings, self._job.recipe)
+            legs = self._recorder.add(inspection, self._settings, target, self._upstream)
+            if screen:
+                await screen.show(legs)
+
+
+def _without_drills(cases: Iterable[Case], drills: list[Case]) -> Iterator[Case]:
+    for case in cases:
+        if is_drill(case):
+            drills.append(case)
+        else:
+            yield case
+
+
+def _batches(cases: Iterable[Case]) -> Iterator[list[Case]]:
+    batch: list[Case] = []
+    size = 0
+    for case in cases:
+        if size >= BATCH_SIZE and not (case.group and case.group == batch[-1].group):
+            yield batch
+            batch, size = [], 0
+        batch.append(case)
+        size += len(case.members) or 1
+    yield batch

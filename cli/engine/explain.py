@@ -1,0 +1,152 @@
+"""Sending what it takes to tell a block from a missing feature, and both from an outage.
+
+It goes in rounds. Each sends the harmless twins that are missing, makes sure that the gateway is up,
+and sends again whatever has not yet shown the same result twice.
+"""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+
+from leaktap.cli.engine import controls
+from leaktap.cli.engine.pace import LONGEST_WAIT, retry_after
+from leaktap.cli.engine.traffic import Stop, Traffic, Trial
+from leaktap.cli.judge.facts import Course, Facts, facts_of
+from leaktap.cli.judge.rules import judge
+from leaktap.fixtures import harmless
+from leaktap.spec.case import Case
+from leaktap.spec.observation import Failure
+from leaktap.spec.reasons import Reason, Why
+
+_ROUNDS = 6
+_MOST_RETRIES = 3
+
+_MANY = 8
+"""When this many cases fail twice alike and none recovers, more retries would not help."""
+
+_RETRY_CONCURRENCY = 4
+"""A gateway that answers 5xx may be shedding load. It gets so many retries at a time, and then one."""
+
+
+class Explainer:
+    """`control` is the harmless request that proved the routing. `twins` are shared by cases of one shape."""
+
+    def __init__(self, traffic: Traffic, retries: bool) -> None:
+        self.control: Case | None = None
+        self.twins: dict[object, Trial] = {}
+        self._traffic = traffic
+        self._retries = retries
+
+    async def while_working(self, send: Callable[[], Awaitable[None]]) -> None:
+        """Run `send` between two harmless requests that pass, so that no outage explains what it met."""
+        for _ in range(_ROUNDS):
+            await self._wait_until_working([self._traffic.client.control_route])
+            await send()
+            if not await self._wait_until_working([self._traffic.client.control_route]):
+                return
+        raise Stop("The gateway kept going down during the run.", "See its log.")
+
+    async def explain(self, trials: Sequence[Trial]) -> None:
+        facts, suspects, stuck = _facts(trials), set[Trial](), False
+        # After an upstream error, a gateway may rightly refuse everything for a while.
+        cooling = any(trial.case.script.status >= 400 for trial in trials)
+        if not cooling:
+            await self._wait_until_working(t.case.route for t in facts if facts[t].may_be_outage)
+        for round_ in range(_ROUNDS):
+            await self._add_twins(facts)
+            retry = not stuck and round_ < _MOST_RETRIES
+            again = [t for t in facts if t in suspects or self._needs_repeating(t, facts[t], retry)]
+            if not again:
+                return
+            await self._back_off([trial for trial in again if facts[trial].worth_retrying], round_, cooling)
+            routes = [] if cooling else [t.case.route for t in again if facts[t].course is Course.REFUSED]
+            await self._wait_until_working(routes)
+            before = facts.copy()
+            facts |= _facts(await self._resend(again, facts, round_))
+            stuck = not cooling and len(again) >= _MANY and all(facts[t] == before[t] for t in again)
+            # If one refusal was only passing, so may the others be.
+            passing = any(_was_passing(before[t], facts[t], cooling) for t in again)
+            refused = {trial for trial in facts if facts[trial].course is Course.REFUSED}
+            still = [] if cooling else [trial.case.route for trial in again if trial in refused]
+            suspects = refused if await self._wait_until_working(still) or passing else set()
+        for trial in suspects:
+            trial.set_aside = Reason(Why.UNSTEADY, seen=facts[trial].reason)
+
+    def _needs_repeating(self, trial: Trial, facts: Facts, retry: bool) -> bool:
+        if trial.case.members and not facts.worth_retrying:
+            return False
+        is_twin = trial.case.id.startswith("twin/")
+        if facts.worth_retrying and not (self._retries or is_twin or facts.unmarked):
+            return False
+        timeouts = sum(reply.failure is Failure.TIMEOUT for reply in trial.replies)
+        if facts.worth_retrying and retry and timeouts < 2:
+            return True
+        if facts.course is Course.REFUSED and not trial.case.own_values:
+            return len(trial.replies) < 2
+        reason = judge(trial.observation()).reason if facts.needs_twin else None
+        return reason is not None and reason.why is Why.SHOWN_ONCE
+
+    async def _resend(self, trials: list[Trial], facts: dict[Trial, Facts], round_: int) -> list[Trial]:
+        """Returns all that were sent: callers who are meant to overlap get one more chance to."""
+        groups = (
+            set() if round_ else {t.case.group for t in trials if facts[t].course is Course.REFUSED} - {""}
+        )
+        asked = set(trials)
+        slowly = [t for t in facts if (t in asked and facts[t].may_be_outage) or t.case.group in groups]
+        alone = [trial for trial in trials if facts[trial].unmarked]
+        rest = asked.difference(slowly, alone)
+        await self._traffic.send([trial for trial in trials if trial in rest])
+        await self._traffic.send(slowly, most=1 if round_ else _RETRY_CONCURRENCY)
+        await self._traffic.send(alone, alone=True)
+        return [*rest, *slowly, *alone]
+
+    async def _add_twins(self, facts: dict[Trial, Facts]) -> None:
+        """Send the twins that are missing, and then their own twins, and add them all to `facts`."""
+        while new := [twin for trial in list(facts) if (twin := self._new_twin(trial, facts[trial]))]:
+            await self._traffic.send(new)
+            facts |= _facts(new)
+
+    def _new_twin(self, trial: Trial, facts: Facts) -> Trial | None:
+        """Give the trial a twin if it needs one. Returns the twin if that has yet to be sent."""
+        case, delivery = trial.case, harmless.delivery_of(trial.case)
+        # The members of a pack that is refused or withheld are sent again alone, which explains more.
+        if trial.twin or not facts.needs_twin or (case.members and facts.course is not Course.DROPPED):
+            return None
+        if not case.holds_values and not (delivery and facts.course is Course.WITHHELD):
+            return None
+        alike = case.holds_values and facts.course is Course.WITHHELD
+        key = (case.shape or case.id, delivery if alike else ())
+        trial.twin = self.twins.get(key)
+        if trial.twin:
+            return None
+        make = harmless.twin if alike else harmless.plainly_delivered
+        trial.twin = self.twins[key] = Trial(make(case, controls.fresh_marker()))
+        return trial.twin
+
+    async def _wait_until_working(self, routes: Iterable[str]) -> bool:
+        """Returns whether one of the routes was down at first."""
+        was_down = False
+        for route in dict.fromkeys(routes):
+            if self.control:
+                streamed = route == self.control.route and self.control.streamed
+                was_down |= await controls.prove_still_working(self._traffic, streamed, route)
+        return was_down
+
+    async def _back_off(self, trials: Sequence[Trial], round_: int, cooling: bool) -> None:
+        if trials:
+            asked = max(retry_after(trial.replies[-1]) for trial in trials)
+            usual = (1.0 if cooling else 0.05) * 2 ** min(round_, _MOST_RETRIES - 1)
+            await asyncio.sleep(min(max(asked, usual), LONGEST_WAIT))
+            limited = cooling and not asked and any(trial.replies[-1].status == 429 for trial in trials)
+            if limited and not self._traffic.client.pace.gave_up:
+                # It may be a rate limit rather than a cool-down. A harmless request waits for one to lift.
+                await controls.probe(self._traffic, self._traffic.client.control_route, patient=False)
+
+
+def _facts(trials: Sequence[Trial]) -> dict[Trial, Facts]:
+    return {trial: facts_of(trial.observation()) for trial in trials}
+
+
+def _was_passing(before: Facts, after: Facts, cooling: bool) -> bool:
+    """Whether a refusal that would have counted as a rule has gone away."""
+    looked_like_a_rule = before.course is Course.REFUSED and (cooling or not before.worth_retrying)
+    return looked_like_a_rule and after.course not in (Course.REFUSED, Course.UNSURE)

@@ -1,0 +1,69 @@
+"""How the driver reaches a remote server: whom it trusts, and through which proxy."""
+
+import asyncio
+import re
+import ssl
+from base64 import b64encode
+from collections.abc import Iterable
+from pathlib import Path
+from urllib.parse import SplitResult, unquote, urlsplit
+from urllib.request import getproxies, proxy_bypass
+
+from leaktap.addon.proxy.authority import read_pem
+from leaktap.cli.options.settings import check_url
+from leaktap.spec.capture import is_loopback
+from leaktap.spec.errors import LeaktapError
+
+
+def trusting(files: Iterable[Path | None]) -> ssl.SSLContext:
+    """A context that trusts the system's authorities, and those in `files`."""
+
+    context = ssl.create_default_context()
+    for file in filter(None, files):
+        try:
+            context.load_verify_locations(cadata=read_pem(file).decode())
+        except (ssl.SSLError, ValueError):
+            raise LeaktapError(f"{file} holds no certificate.", "Give --ca-file a PEM file.") from None
+    return context
+
+
+def proxy_for(url: str) -> str | None:
+    """The proxy that the environment names for a URL. Loopback never goes through one."""
+    parts = urlsplit(url)
+    if is_loopback(parts.hostname or "") or proxy_bypass(parts.netloc):
+        return None
+    proxies = getproxies()
+    proxy = proxies.get(parts.scheme) or proxies.get("all")
+    if proxy and "://" not in proxy:
+        proxy = f"http://{proxy}"
+    if proxy:
+        check_url(re.sub(r"(?<=://).*@", "", proxy), "The proxy in the environment")
+    return proxy
+
+
+async def connect(url: str, tls: ssl.SSLContext | None) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
+    """A raw connection to a URL's server, by CONNECT if there is a proxy. Raises `OSError`."""
+    parts, proxy = urlsplit(url), proxy_for(url)
+    if not proxy:
+        return await asyncio.open_connection(parts.hostname, _port(parts), ssl=tls)
+    via = urlsplit(proxy)
+    reader, writer = await asyncio.open_connection(via.hostname, _port(via), ssl=via.scheme == "https")
+    server = parts.netloc if parts.port else f"{parts.netloc}:{_port(parts)}"
+    head = f"CONNECT {server} HTTP/1.1\r\nHost: {server}\r\n"
+    if via.username is not None:
+        login = unquote(f"{via.username}:{via.password or ''}")
+        head += f"Proxy-Authorization: Basic {b64encode(login.encode()).decode()}\r\n"
+    try:
+        writer.write(f"{head}\r\n".encode())
+        if not re.match(rb"HTTP/\S+ 2", await reader.readuntil(b"\r\n\r\n")):
+            raise ConnectionRefusedError
+        if tls:
+            await writer.start_tls(tls, server_hostname=parts.hostname)
+    except (OSError, EOFError, asyncio.LimitOverrunError) as error:
+        writer.transport.abort()
+        raise ConnectionError from error
+    return reader, writer
+
+
+def _port(url: SplitResult) -> int:
+    return url.port or (443 if url.scheme == "https" else 80)

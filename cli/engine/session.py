@@ -1,0 +1,175 @@
+"""Running a batch of cases, with the probes, twins and retries that the judge will need."""
+
+import asyncio
+from collections.abc import Iterable, Sequence
+from itertools import pairwise
+from statistics import median
+
+from leaktap.cli.engine import controls, routes
+from leaktap.cli.engine.drills import Drills, is_drill
+from leaktap.cli.engine.explain import Explainer
+from leaktap.cli.engine.traffic import Traffic, Trial
+from leaktap.cli.judge.delivery import Fault
+from leaktap.cli.judge.facts import Course, Facts
+from leaktap.spec.case import Case, Expect, Habit
+from leaktap.spec.dialects import DIALECTS
+from leaktap.spec.observation import Batch, Exchange, Problem
+from leaktap.spec.reasons import Reason, Why
+
+LONGEST_SETTLE = 30.0
+"""How long to wait for a gateway to stop sending, beyond the settle time itself."""
+
+STILL_TALKING = Problem(
+    "The gateway was still sending requests when the wait for it to go quiet ran out.",
+    "Any of those to come could hold a value. Let its queue drain faster, or stop it polling the provider.",
+)
+
+_TIMED_PAUSE = 0.01
+"""A script this slow is being timed, so it runs when nothing else does."""
+
+
+class Session:
+    """Without `retries`, a case that fails as in an outage is not sent again."""
+
+    def __init__(self, traffic: Traffic, retries: bool = True, drills: Drills | None = None) -> None:
+        self._drills = drills
+        self._traffic = traffic
+        self._explainer = Explainer(traffic, retries)
+        self._control: Trial | None = None
+        self._routes: dict[str, Facts] = {}
+        self._upstream = ""
+        self._trials: list[Trial] = []
+
+    async def prove_routing(self, upstream: str, first_route: str = "chat") -> Problem | None:
+        """The control goes by chat, unless the cases start on a named route: a gateway may have no other."""
+        self._upstream = upstream
+        if first_route in dict(self._traffic.client.target.routes):
+            self._traffic.client.control_route = first_route
+            await routes.reach(self._traffic, first_route, upstream)
+        self._routes[self._traffic.client.control_route] = Facts(Course.WORKED)
+        self._control, problem = await controls.prove_routing(self._traffic, upstream)
+        self._explainer.control = self._control.case
+        if self._traffic.settings.find_routes:
+            await routes.find_routes(self._traffic)
+        return problem
+
+    async def run(self, cases: Sequence[Case]) -> None:
+        self._trials = [Trial(case) for case in cases]
+        if self._traffic.capture is None:
+            return await self._traffic.send(self._trials)
+        drills = [trial for trial in self._trials if self._drills and is_drill(trial.case)]
+        rarer = await self._send([t for t in self._trials if not (drills and is_drill(t.case))])
+        if self._drills:
+            await self._drills.run(drills)
+        # Last of all come the errors after which a gateway may never use its provider again.
+        for disabling in (False, True):
+            await self._provoke([trial for trial in rarer if trial.case.script.may_disable is disabling])
+        return None
+
+    async def _send(self, wanted: Sequence[Trial]) -> list[Trial]:
+        """Returns the trials with rarer upstream errors, which it leaves for later."""
+        wanted = await controls.admit_other_key(self._traffic, wanted)
+        new = dict.fromkeys(trial.case.route for trial in wanted if trial.case.route not in self._routes)
+        for route in new:
+            if route in dict(self._traffic.client.target.routes):
+                await routes.reach(self._traffic, route, self._upstream)
+        await self._probe(new, patient=False)
+        # A route that was refused is asked again once the others have had their turn.
+        refused = [route for route in new if self._routes[route].course is Course.REFUSED]
+        trials = await self._send_without_scripted_errors([t for t in wanted if t.case.route not in refused])
+        if refused:
+            await self._explainer.while_working(lambda: self._probe(refused, patient=True))
+        trials += await self._send_without_scripted_errors([t for t in wanted if t.case.route in refused])
+        await self._explainer.explain([trial for trial in trials if trial.case.script.status < 400])
+        # Upstream errors come last, because retries and cool-downs follow them.
+        failing = [trial for trial in trials if trial.case.script.status >= 400]
+        await self._provoke([trial for trial in failing if not trial.case.must(Expect.PROVIDER_MAY_BE_OFF)])
+        return [trial for trial in failing if trial.case.must(Expect.PROVIDER_MAY_BE_OFF)]
+
+    async def _provoke(self, failing: Sequence[Trial]) -> None:
+        await self._traffic.send(sorted(failing, key=lambda trial: trial.case.script.status == 429))
+        await self._explainer.explain(failing)
+
+    async def settle(self, chores: Iterable[object] = ()) -> bool:
+        """Listen until the gateway has gone quiet, and say whether it did.
+
+        `chores` are brief steps of background work to use up meanwhile. The capture gets a turn after each.
+        """
+        loop, steps = asyncio.get_running_loop(), iter(chores)
+        deadline = None
+        while self._traffic.capture:
+            end = loop.time() + self._quiet_time()
+            for _ in steps:
+                await asyncio.sleep(0)
+            deadline = deadline or end + LONGEST_SETTLE
+            await asyncio.sleep(max(end - loop.time(), 0))
+            if not await self._traffic.collect():
+                break
+            if loop.time() > deadline:
+                return False
+        return True
+
+    def _quiet_time(self) -> float:
+        """The settle time or, for a gateway that has been logging cases at intervals, two of those."""
+        settle, times = self._traffic.settings.settle, self._traffic.logged_at
+        gaps = [later - earlier for earlier, later in pairwise(times)]
+        return settle and max(settle, min(2 * median(gaps or [0]), LONGEST_SETTLE / 3))
+
+    def so_far(self) -> Batch:
+        """The batch as it stands, without its strays."""
+        return self._batch(self._trials, [])
+
+    async def batch(self, final: bool) -> Batch:
+        """What has been seen since the last batch, however `run` ended."""
+        trials, self._trials = self._trials, []
+        self._explainer.twins.clear()
+        await self._traffic.collect(final)
+        return self._batch(trials, await self._traffic.release(trials))
+
+    def _batch(self, trials: Sequence[Trial], strays: Sequence[Exchange]) -> Batch:
+        return Batch(
+            observations=tuple(trial.observation() for trial in trials),
+            strays=tuple(strays),
+            background=tuple(self._control.exchanges if self._control else ()),
+        )
+
+    async def _probe(self, routes: Iterable[str], patient: bool) -> None:
+        for route in routes:
+            self._routes[route] = (await controls.probe(self._traffic, route, patient=patient))[1]
+
+    async def _send_without_scripted_errors(self, trials: Sequence[Trial]) -> list[Trial]:
+        """Returns all the trials that their route admits, with those that it has left for later."""
+        admitted = [trial for trial in trials if self._admit(trial)]
+        now = [trial for trial in admitted if trial.case.script.status < 400]
+        # A stall that comes first passes while the rest is sent.
+        now.sort(key=lambda trial: trial.case.script.habit not in (Habit.SILENCE, Habit.STALL))
+        await self._traffic.send([trial for trial in now if trial.case.script.pause < _TIMED_PAUSE])
+        await self._traffic.send([trial for trial in now if trial.case.script.pause >= _TIMED_PAUSE])
+        return admitted
+
+    def _unavailable_routes(self) -> list[str]:
+        return [
+            name for name, probe in self._routes.items() if probe.unavailable and not DIALECTS[name].optional
+        ]
+
+    def _admit(self, trial: Trial) -> bool:
+        """Whether to send a case, going by its route's probe. If not, the trial says why."""
+        if lacking := self._traffic.client.target.inexpressible(trial.case):
+            trial.set_aside = Reason(Why.INEXPRESSIBLE, detail=lacking)
+            return False
+        probe, names = self._routes[trial.case.route], [trial.case.route]
+        if probe.course is Course.UNSURE:
+            why = Why.ROUTE_UNSURE
+        elif trial.case.route in (down := self._unavailable_routes()):
+            why, names = Why.ROUTE_UNAVAILABLE, down
+        elif probe.course is Course.REFUSED and probe.status == 200 and DIALECTS[trial.case.route].optional:
+            why = Why.ROUTE_LOCAL
+        elif probe.course is Course.REFUSED:
+            why = Why.ROUTE_FAILS if probe.may_be_outage else Why.ROUTE_MISSING
+        elif probe.course is Course.WITHHELD or (probe.flaw and probe.flaw.fault is Fault.OTHER_FORMAT):
+            why = Why.ROUTE_MUTE
+        else:
+            return True
+        trial.set_aside = Reason(why, routes=tuple(names), seen=probe.reason)
+        # Such a route is useless to a caller, but what it forwards can still leak.
+        return why is Why.ROUTE_MUTE and trial.case.must(Expect.PASSAGE_ARRIVES)

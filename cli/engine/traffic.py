@@ -1,0 +1,221 @@
+"""Getting cases sent: many at once, groups together, and one at a time where markers are lost."""
+
+import asyncio
+from collections import deque
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import groupby
+
+from leaktap.cli.engine.client import Client
+from leaktap.cli.engine.pace import LONGEST_WAIT
+from leaktap.cli.options.settings import Settings
+from leaktap.fixtures.sites import forerunner
+from leaktap.spec.capture import Capture
+from leaktap.spec.case import Case
+from leaktap.spec.limits import MAX_HELD_BYTES
+from leaktap.spec.observation import Exchange, Failure, Observation, Problem, Reply
+from leaktap.spec.reasons import Reason
+
+_IN_A_TURN = 3
+"""How many requests of a group are in flight together."""
+
+
+class Stop(Exception):
+    """The run cannot go on. What it has seen so far still counts."""
+
+    def __init__(self, cause: str, fix: str = "", detail: str = "") -> None:
+        super().__init__(cause)
+        self.problem = Problem(cause, fix, detail)
+
+
+@dataclass(eq=False, slots=True)
+class Trial:
+    """An observation in the making."""
+
+    case: Case
+    replies: list[Reply] = field(default_factory=list)
+    exchanges: list[Exchange] = field(default_factory=list)
+    twin: "Trial | None" = None
+    absent: str = ""
+    unsent: str = ""
+    set_aside: Reason | None = None
+
+    def observation(self) -> Observation:
+        return Observation(
+            case=self.case,
+            replies=tuple(self.replies),
+            exchanges=tuple(self.exchanges),
+            twin=self.twin.observation() if self.twin else None,
+            absent=self.absent,
+            unsent=self.unsent,
+            set_aside=self.set_aside,
+            rechecked=True,
+        )
+
+
+class _Breaker:
+    """Stops a run whose gateway has stopped answering, instead of waiting out every deadline."""
+
+    def __init__(self, settings: Settings, reached: bool = False) -> None:
+        self._shown, self._timeout = settings.target.shown, settings.timeout
+        self._patience = max(settings.concurrency, 4)
+        self._in_a_row = self._timeouts = self._bytes = 0
+        self.reached = reached
+
+    def see(self, reply: Reply, limited: bool) -> None:
+        """`limited` says that the run has given up waiting for a rate limit."""
+        self._bytes += len(reply.message.body)
+        self.reached |= reply.failure is not Failure.UNREACHABLE
+        self._timeouts += reply.failure is Failure.TIMEOUT
+        stuck = reply.failure in (Failure.TIMEOUT, Failure.UNREACHABLE) or limited
+        self._in_a_row = self._in_a_row + 1 if stuck else 0
+        if reply.failure is Failure.TOO_LARGE or self._bytes > MAX_HELD_BYTES // 2:
+            raise Stop("The gateway's replies passed the size limit.", "It may be streaming without end.")
+        if self._in_a_row < self._patience and self._timeouts < 2 * self._patience:
+            return
+        if not self.reached:
+            raise Stop(f"The gateway at {self._shown} is unreachable.", "Start it, or correct its URL.")
+        if reply.failure is Failure.UNREACHABLE:
+            raise Stop("The gateway stopped accepting connections during the run.", "See its log.")
+        if reply.failure is None:
+            raise Stop(
+                f"The gateway's rate limit needs a longer wait than {LONGEST_WAIT:g} s.",
+                "Wait for its quota to reset, and use --quick or a lower --rate.",
+            )
+        raise Stop(
+            f"The gateway keeps missing the deadline of {self._timeout:g} s.",
+            "If it is only slow, raise --timeout-seconds or lower --concurrency.",
+        )
+
+
+class Traffic:
+    """Sends trials, and files each upstream request under the trial whose marker it carries."""
+
+    def __init__(self, client: Client, capture: Capture | None, settings: Settings) -> None:
+        self.client = client
+        self.capture = capture
+        self.settings = settings
+        self.one_at_a_time = False
+        self.budget: int | None = None
+        self.spent = 0
+        self.on_sent: Callable[[Case], None] = lambda case: None
+        self.on_proxied: Callable[[Exchange], Exchange] = lambda exchange: exchange
+        self.logged_at: deque[float] = deque(maxlen=20)
+        """When the gateway last sent words of a case to something other than the model."""
+        self._armed: dict[str, Trial] = {}
+        self._strays: list[Exchange] = []
+        self._breaker = _Breaker(settings)
+
+    async def send(self, trials: Sequence[Trial], alone: bool = False, most: int | None = None) -> None:
+        """Send each trial once, at `most` so many at a time.
+
+        A trial sent `alone` is given every request that has no marker.
+        """
+        if not trials:
+            return
+        self._armed |= {trial.case.marker: trial for trial in trials}
+        if self.capture:
+            await self.capture.arm({trial.case.marker: trial.case.script for trial in trials})
+        if alone or self.one_at_a_time:
+            await self._one_by_one(trials)
+        else:
+            most = min(most or self.settings.concurrency, self.settings.concurrency)
+            await self._at_once(([trial] for trial in trials if not trial.case.group), most)
+            grouped = [trial for trial in trials if trial.case.group]
+            if grouped:
+                await self.client.drop_connections()
+            groups = (list(group) for _, group in groupby(grouped, lambda trial: trial.case.group))
+            await self._at_once(groups, max(most // _IN_A_TURN, 1))
+        await self.collect()
+
+    async def _one_by_one(self, trials: Sequence[Trial]) -> None:
+        for trial in trials:
+            if self.capture:
+                await self.capture.arm({}, fallback=trial.case.marker)
+            await self._send_one(trial)
+        if self.capture:
+            await self.capture.arm({})
+
+    async def _at_once(self, groups: Iterable[list[Trial]], senders: int) -> None:
+        waiting = iter(groups)
+
+        async def work() -> None:
+            for group in waiting:
+                await (self._send_one(group[0]) if len(group) == 1 else self._send_group(group))
+
+        workers = [asyncio.create_task(work()) for _ in range(senders)]
+        try:
+            await asyncio.gather(*workers)
+        finally:
+            for worker in workers:
+                worker.cancel()
+            await asyncio.gather(*workers, return_exceptions=True)
+
+    async def _send_group(self, group: list[Trial]) -> None:
+        async with self.client.own_connection() as own:
+            for turn in sorted({trial.case.turn for trial in group}):
+                together = [trial for trial in group if trial.case.turn == turn]
+                self._spend(len(together))
+                for _ in together:
+                    await self.client.pace.wait()
+                await asyncio.gather(
+                    *(
+                        self.client.send(t.case, t.replies, paced=False, pool=own if t.case.pinned else None)
+                        for t in together
+                    )
+                )
+                for trial in together:
+                    self._sent(trial)
+
+    async def _send_one(self, trial: Trial) -> None:
+        self._spend(1 + (trial.case.resent and not trial.replies))
+        if trial.case.resent and not trial.replies:
+            await self.client.send(forerunner(trial.case), trial.replies)
+        await self.client.send(trial.case, trial.replies, forwarded=partial(self._was_forwarded, trial))
+        self._sent(trial)
+
+    async def _was_forwarded(self, trial: Trial) -> bool:
+        await self.collect()
+        return any(exchange.at >= trial.replies[-1].sent_at for exchange in trial.exchanges)
+
+    def _spend(self, requests: int) -> None:
+        """Repeats that a rate limit or a restart forces are free."""
+        if self.budget is not None and self.spent + requests > self.budget:
+            raise Stop(
+                f"Retries used up the budget of {self.budget} requests before every case was explained.",
+                "Run the check without --quick.",
+            )
+        self.spent += requests
+
+    def _sent(self, trial: Trial) -> None:
+        self.on_sent(trial.case)
+        self._breaker.see(trial.replies[-1], self.client.pace.gave_up)
+
+    async def collect(self, final: bool = False) -> int:
+        """File what the capture has received, and return how many requests that was, other hosts' aside."""
+        exchanges = await self.capture.drain(final) if self.capture else []
+        for exchange in [self.on_proxied(one) if one.origin else one for one in exchanges]:
+            trial = self._armed.get(exchange.marker or "")
+            (trial.exchanges if trial else self._strays).append(exchange)
+            if trial and not (exchange.answer and exchange.answer.dialect):
+                self.logged_at.append(exchange.at)
+        return sum(not exchange.to_other_host for exchange in exchanges)
+
+    @property
+    def unreadable(self) -> str | None:
+        """Why the latest request that belongs to no trial could not be read, if it could not."""
+        return self._strays[-1].problem if self._strays else None
+
+    async def release(self, kept: Iterable[Trial]) -> list[Exchange]:
+        """End a batch. Returns every upstream request that is not filed under one of `kept`."""
+        armed, strays = self._armed, self._strays
+        self._armed, self._strays, self._breaker = {}, [], _Breaker(self.settings, self._breaker.reached)
+        if self.capture:
+            await self.capture.disarm(list(armed))
+        for trial in kept:
+            armed.pop(trial.case.marker, None)
+            while trial.twin:
+                trial = trial.twin
+                armed.pop(trial.case.marker, None)
+        return strays + [exchange for trial in armed.values() for exchange in trial.exchanges]

@@ -1,0 +1,157 @@
+"""Which of a run's failures are new since a baseline, and which of the baseline's are fixed."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import NamedTuple
+
+from leaktap.cli.gate.acceptance import USUAL_EXITS
+from leaktap.cli.gate.baseline import MEASURED, Baseline, PastFinding
+from leaktap.spec.errors import LeaktapError
+from leaktap.spec.hits import Tier
+from leaktap.spec.reports.check import CheckReport, Finding
+from leaktap.spec.reports.ci import Comparison
+from leaktap.spec.text import printable
+from leaktap.spec.verdict import Direction, State
+
+_WHOLE_TIERS = {tier.value for tier in Tier} - {Tier.HASHED, Tier.PARTIAL}
+
+
+class Current(NamedTuple):
+    """The run to compare. `entities` gives each kind's entity, by the kind's name."""
+
+    report: CheckReport
+    version: str
+    entities: Mapping[str, str]
+    required_checks: Mapping[str, bool]
+
+
+class Compared(NamedTuple):
+    """`new` has a flag for each finding of the run, or is None if the baseline was unusable.
+
+    `newly_broken` has the cases that leak and whose reply is wrong, which in the baseline it was not.
+    """
+
+    comparison: Comparison
+    new: list[bool] | None
+    newly_broken: frozenset[str] = frozenset()
+
+
+def unusable(error: LeaktapError, baseline_version: str, current_version: str) -> Compared:
+    comparison = Comparison(
+        status="unusable",
+        by=None,
+        baseline_version=baseline_version,
+        current_version=current_version,
+        notes=[printable(str(error))],
+    )
+    return Compared(comparison, None)
+
+
+def compare(baseline: Baseline, baseline_version: str, current: Current) -> Compared:
+    report, by_case = current.report, baseline.cases is not None
+    is_known = _known_by_case(baseline) if by_case else _known_by_kind(baseline, current)
+    new = [not is_known(finding) for finding in report.findings]
+    fresh = [finding for finding, flag in zip(report.findings, new, strict=True) if flag]
+    flaws = [
+        flaw for flaw in report.also_broken or () if not is_known(flaw) and not _silent_on(baseline, flaw)
+    ]
+    fresh += flaws
+    new_cases = dict.fromkeys(finding.case for finding in fresh)
+    fixed, unverified = _gone_by_case(baseline, report) if by_case else _gone_by_kind(baseline, report)
+    leaking = {current.entities.get(finding.kind or "") for finding in fresh if finding.tier}
+    checks = {
+        name: (baseline.required_checks.get(name), now) for name, now in current.required_checks.items()
+    }
+    comparison = Comparison(
+        status="regression" if fresh else "no regression",
+        by="case" if by_case else "kind",
+        baseline_version=baseline_version,
+        current_version=current.version,
+        regressions=[entity for entity in report.entities if entity in leaking]
+        + [name for name, change in checks.items() if fresh and change == (True, False)],
+        improvements=_gone_by_kind(baseline, report)[0]
+        + [name for name, change in checks.items() if change == (False, True)],
+        new=list(new_cases),
+        known=list(
+            dict.fromkeys(finding.case for finding in report.findings if finding.case not in new_cases)
+        ),
+        fixed=fixed,
+        unverified=unverified,
+        notes=list(_notes(baseline, report, new_cases)),
+    )
+    return Compared(comparison, new, frozenset(flaw.case for flaw in flaws))
+
+
+def _silent_on(baseline: Baseline, flaw: Finding) -> bool:
+    """A report of 0.2.0 does not say whether the reply of a leaking case was wrong too."""
+    return baseline.also_broken is None and (baseline.cases or {}).get(flaw.case) == State.LEAK
+
+
+def _identity(finding: Finding | PastFinding) -> tuple[str, ...]:
+    """A failure is the same if the same case fails in the same way, whatever its wording or encoding."""
+    way_out = "" if finding.exit in USUAL_EXITS else str(finding.exit)
+    return (finding.case, finding.direction, finding.channel, way_out) if finding.tier else (finding.case,)
+
+
+def _known_by_case(baseline: Baseline) -> Callable[[Finding], bool]:
+    past = {_identity(finding) for finding in (*baseline.findings, *(baseline.also_broken or ()))}
+    whole = {_identity(finding) for finding in baseline.findings if finding.tier in _WHOLE_TIERS}
+    return lambda finding: _identity(finding) in (whole if finding.tier in _WHOLE_TIERS else past)
+
+
+def _known_by_kind(baseline: Baseline, current: Current) -> Callable[[Finding], bool]:
+    def is_known(finding: Finding) -> bool:
+        if finding.tier is None:
+            check = "sse_validity" if finding.case.startswith("stream/") else "response_fidelity"
+            return baseline.required_checks.get(check) is False
+        # pii-leak-benchmark looks for leaks in requests only.
+        state = baseline.entities.get(current.entities.get(finding.kind or "", ""))
+        return finding.direction is Direction.REQUEST and finding.exit in USUAL_EXITS and state == State.LEAK
+
+    return is_known
+
+
+def _gone_by_case(baseline: Baseline, report: CheckReport) -> tuple[list[str], list[str]]:
+    """The cases that failed then and pass now, and those of which this run cannot say."""
+    failed = dict.fromkeys(finding.case for finding in baseline.findings)
+    states = {case: report.cases.get(case, State.NOT_MEASURED) for case in failed}
+    # A run with a problem may have missed the traffic that leaks.
+    fixed = {case: None for case, state in states.items() if state.passed and not report.problems}
+    failing = {finding.case for finding in report.findings}
+    return list(fixed), [case for case in failed if case not in fixed and case not in failing]
+
+
+def _gone_by_kind(baseline: Baseline, report: CheckReport) -> tuple[list[str], list[str]]:
+    leaked = [entity for entity, state in baseline.entities.items() if state == State.LEAK]
+    return (
+        [entity for entity in leaked if report.entities.get(entity) == "contained"],
+        [entity for entity in leaked if report.entities.get(entity) not in MEASURED],
+    )
+
+
+def _notes(baseline: Baseline, report: CheckReport, new_cases: Iterable[str]) -> Iterator[str]:
+    if baseline.cases is None:
+        yield (
+            "The baseline is pii-leak-benchmark's, so leaks are compared by kind. "
+            "Keep this run's current.json to compare by case."
+        )
+        return
+    if unseen := sum(baseline.cases.get(case) not in MEASURED for case in new_cases):
+        yield f"Of the new failures, {unseen} are in cases that the baseline did not measure."
+    if unsure := sum(_silent_on(baseline, flaw) for flaw in report.also_broken or ()):
+        yield (
+            f"Of the known leaks, {unsure} also have a wrong reply. The baseline is too old to say whether "
+            "that is new, so keep this run's current.json in its place."
+        )
+    if lost := [
+        case
+        for case, state in report.cases.items()
+        if state is State.NOT_APPLICABLE and baseline.cases.get(case) in MEASURED
+    ]:
+        yield f"Of the cases that the baseline measured, {len(lost)} no longer apply, such as {lost[0]}."
+    for name, then, now in (
+        ("seed", baseline.seed, report.seed),
+        ("duty", baseline.choices.duty, report.choices.duty),
+        ("values", baseline.choices.values, report.choices.values),
+    ):
+        if then not in (None, now):
+            yield f"The baseline ran with --{name} {then}, which may by itself change what fails."

@@ -1,0 +1,156 @@
+"""The stages of `leaktap ci`: the control, the baseline and the target, then the files.
+
+They run one after another, because mitmproxy allows one capture in a process at a time.
+"""
+
+import os
+import time
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from leaktap.cli.engine.engine import INTERRUPTED
+from leaktap.cli.gate import junit, markdown
+from leaktap.cli.gate.baseline import baseline_from, read_report
+from leaktap.cli.gate.report import Terms, ci_report
+from leaktap.cli.measurements.check.page import view
+from leaktap.cli.measurements.check.run import run_check
+from leaktap.cli.measurements.check.sarif import write_sarif
+from leaktap.cli.measurements.check.summary import Checked, summarise
+from leaktap.cli.measurements.check.tally import Tally
+from leaktap.cli.options.settings import SELF, Settings, Target
+from leaktap.cli.report import files
+from leaktap.cli.report.html.page import fill
+from leaktap.cli.report.words import listed
+from leaktap.cli.targets.managed import Managed
+from leaktap.fixtures.suites import Plan
+from leaktap.spec.errors import LeaktapError
+from leaktap.spec.observation import Problem, Run
+from leaktap.spec.reports.ci import CiReport
+
+
+@dataclass(kw_only=True)
+class Pipeline:
+    """`baseline` is a saved report or a gateway to measure. SARIF results point at `config`."""
+
+    settings: Settings
+    plan: Plan
+    terms: Terms
+    out: Path
+    gateway: Managed
+    baseline: Path | Managed | None = None
+    verbose: bool = False
+    config: Path | None = None
+
+    def measure(self) -> Checked:
+        """The target's check. Whatever stops an earlier stage becomes its problem."""
+        try:
+            self._control()
+            self._take_baseline()
+            return run_check(self.settings, self.plan, verbose=self.verbose, gateway=self.gateway)
+        except LeaktapError as error:
+            return self.unmeasured(Problem(error.cause, error.fix))
+        except KeyboardInterrupt:
+            return self.unmeasured(INTERRUPTED)
+
+    def unmeasured(self, problem: Problem) -> Checked:
+        target = self.settings.target
+        run = Run(target=target.shown, model=target.model, started_at=time.time(), problems=[problem])
+        return summarise(self.plan, Tally(), run)
+
+    def write(self, checked: Checked) -> CiReport:
+        report = ci_report(checked, self.terms)
+        summary = markdown.render(report, publishing=_wants_publishing_section())
+        files.write_report(self.out / "current.json", report)
+        files.write_report(self.out / "current.raw.json", checked.report)
+        files.write_text(self.out / "summary.md", summary)
+        files.write_text(self.out / "junit.xml", junit.render(report))
+        files.write_text(self.out / "report.html", fill("ci.html", report=report, **view(report)))
+        accepted = [finding.accepted is not None for finding in report.findings]
+        write_sarif(self.out / "leaktap.sarif", checked.report, accepted, self.config)
+        return report
+
+    def _control(self) -> None:
+        """With no gateway in the way, every kind must be seen to leak."""
+        only = tuple(f"request/chat/user/{kind.name}" for kind in self.plan.kinds)
+        plan = Plan(
+            seed=self.plan.seed,
+            kinds=self.plan.kinds,
+            realistic=self.plan.realistic,
+            suites=("request",),
+            only=only,
+        )
+        checked = run_check(Settings(target=Target(SELF), capture_port=0, settle=0), plan)
+        _unless_interrupted(checked)
+        files.write_report(self.out / "control.raw.json", checked.report)
+        if missed := [entity for entity, state in checked.report.entities.items() if state != "leak"]:
+            raise LeaktapError(
+                f"The negative control did not show {listed(missed)} leaking, so no verdict can be trusted.",
+                checked.problems[0].cause
+                if checked.problems
+                else "This is a fault in leaktap; please report it.",
+            )
+
+    def _take_baseline(self) -> None:
+        """A baseline that cannot be used is noted, and the target is measured all the same."""
+        if self.baseline is None:
+            return
+        try:
+            report = (
+                read_report(self.baseline) if isinstance(self.baseline, Path) else self._live(self.baseline)
+            )
+            baseline = baseline_from(report)
+        except LeaktapError as error:
+            self.terms = replace(self.terms, baseline=error)
+            return
+        if isinstance(self.baseline, Path):
+            files.write_bytes(
+                self.out / "baseline.json", msgspec.json.format(msgspec.json.encode(report)) + b"\n"
+            )
+        # "current" is only the default name of whatever was measured.
+        named = baseline.target_version not in (None, "current") and self.terms.baseline_version == "baseline"
+        version = baseline.target_version if named else None
+        self.terms = replace(
+            self.terms, baseline=baseline, baseline_version=version or self.terms.baseline_version
+        )
+
+    def _live(self, gateway: Managed) -> Any:
+        settings = replace(self.settings, target=gateway.target, save_flows=None, web=False)
+        checked = run_check(settings, self.plan, gateway=gateway)
+        _unless_interrupted(checked)
+        report = ci_report(checked, replace(self.terms, version=self.terms.baseline_version, fail_on="any"))
+        files.write_report(self.out / "baseline.json", report)
+        files.write_report(self.out / "baseline.raw.json", checked.report)
+        if checked.problems and not checked.report.counts.measured:
+            raise LeaktapError(checked.problems[0].cause, checked.problems[0].fix)
+        return msgspec.json.decode(msgspec.json.encode(report))
+
+
+def prepare(out: Path) -> None:
+    """A stale report beside fresh ones could pass for this run's."""
+    files.make_folder(out)
+    if any(out.iterdir()):
+        raise LeaktapError(f"The folder {out} is not empty.", "Remove it, or choose another --out.")
+    files.ensure_writable(out / "current.json")
+
+
+def append_to_step_summary(out: Path) -> str | None:
+    """Returns a warning if that fails, which is no reason to lose the verdict."""
+    if path := os.environ.get("GITHUB_STEP_SUMMARY"):
+        try:
+            with open(path, "ab") as file:
+                file.write(b"\n" * bool(file.seekable() and file.tell()) + (out / "summary.md").read_bytes())
+        except OSError as error:
+            return f"Cannot append to GITHUB_STEP_SUMMARY: {(error.strerror or str(error)).lower()}."
+    return None
+
+
+def _wants_publishing_section() -> bool:
+    return os.environ.get("BENCHMARK_SUBMISSION_SECTION", "").strip().lower() != "false"
+
+
+def _unless_interrupted(checked: Checked) -> None:
+    if INTERRUPTED in checked.problems:
+        raise KeyboardInterrupt

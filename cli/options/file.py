@@ -1,0 +1,196 @@
+"""From the text of `leaktap.toml` to what it means."""
+
+import re
+import tomllib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from difflib import get_close_matches
+from pathlib import Path
+from urllib.parse import parse_qsl
+
+from leaktap.cli.gate.acceptance import Acceptance
+from leaktap.cli.options.addresses import routes_named
+from leaktap.cli.options.flags import suites_named
+from leaktap.cli.options.keys import KEEP_KEYS_OUT, SECRET, TOP, Table, checked
+from leaktap.cli.options.settings import SELF, Target, check_url
+from leaktap.fixtures.kinds import CHECK_KINDS, KINDS, Kind, resolve
+from leaktap.fixtures.kinds.custom import custom_kind, listed_kind
+from leaktap.fixtures.suites.base import Point
+from leaktap.spec.errors import LeaktapError
+from leaktap.spec.hits import Channel
+from leaktap.spec.textfile import read_text
+from leaktap.spec.verdict import Direction, ExitName, State
+
+MOST_MEGABYTES = 1
+_MOST_CUSTOM_KINDS = 50
+_CHOICES: dict[str, tuple[str, ...]] = {
+    "direction": tuple(Direction),
+    "exit": tuple(ExitName),
+    "channel": tuple(Channel),
+    "state": (State.LEAK, State.BROKEN),
+}
+_TOML_HINTS = {
+    "Unescaped '\\'": "Put a pattern or a Windows path in single quotes, where a backslash is plain.",
+    "Invalid hex value": "Put a pattern or a Windows path in single quotes, where a backslash is plain.",
+    "Invalid value": "Text needs straight quotes around it, and true and false are in lower case.",
+    "Cannot declare": "A table stands once. [[accept]] and [[custom_kinds]] take double brackets.",
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Config:
+    """With no file, `path` is None and nothing is set. `tables` holds the checked keys, by table."""
+
+    path: Path | None = None
+    tables: Table = field(default_factory=dict)
+    headers: dict[str, str] = field(default_factory=dict)
+    kinds: tuple[Kind, ...] = CHECK_KINDS
+    custom_kinds: tuple[Kind, ...] = ()
+    suites: tuple[str, ...] = ()
+    acceptances: tuple[Acceptance, ...] = ()
+
+
+def load(path: Path) -> Config:
+    return parse(read_text(path, MOST_MEGABYTES), path)
+
+
+def parse(text: str, path: Path) -> Config:
+    with _within(str(path)):
+        tables = checked(_toml(text))
+        _check_target(tables)
+        custom = _custom_kinds(tables["custom_kinds"])
+        top = tables[TOP]
+        kinds = kinds_named(top["kinds"], custom) if "kinds" in top else CHECK_KINDS
+        suites = suites_named(top.get("suites", ()))
+        if "suites" in top and not suites:
+            raise LeaktapError("suites is empty.", "Name a suite, or leave the key out.")
+        return Config(
+            path=path,
+            tables=tables,
+            headers=tables["target"].get("headers", {}),
+            kinds=resolve([*kinds, *custom]),
+            custom_kinds=custom,
+            suites=suites,
+            acceptances=tuple(_acceptances(tables["accept"], custom)),
+        )
+
+
+def kinds_named(lists: Iterable[str], custom: tuple[Kind, ...]) -> tuple[Kind, ...]:
+    """As `resolve`, which knows only the built-in kinds. A custom kind replaces one of its name."""
+    own = {kind.name: kind for kind in custom}
+    kinds: list[Kind] = []
+    for name in filter(None, (part.strip() for text in lists for part in text.split(","))):
+        try:
+            named = [own[_plain(name)]] if _plain(name) in own else resolve(name)
+            kinds += [own.get(kind.name, kind) for kind in named]
+            kinds += custom if _plain(name) == "all" else ()
+        except LeaktapError as error:
+            close = get_close_matches(_plain(name), own, 1)
+            raise LeaktapError(error.cause, f"Did you mean {close[0]}?" if close else error.fix) from None
+    return resolve(kinds)
+
+
+@contextmanager
+def _within(where: str) -> Iterator[None]:
+    try:
+        yield
+    except LeaktapError as error:
+        raise LeaktapError(f"{where}: {error.cause}", error.fix) from None
+
+
+def _toml(text: str) -> Table:
+    try:
+        return tomllib.loads(text)
+    except (ValueError, RecursionError) as error:
+        hint = next((hint for start, hint in _TOML_HINTS.items() if str(error).startswith(start)), "")
+        raise LeaktapError(f"This is not valid TOML. {error}.", hint) from None
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"[-\s]+", "_", name.lower())
+
+
+def _check_target(tables: Table) -> None:
+    headers = tables["target"].get("headers", {})
+    Target(SELF, headers=tuple(headers.items()))
+    names = [name for name, value in headers.items() if not re.match(r"(?i)\s*(bearer|basic) ", value)]
+    secret = [name for name in headers if name not in names]
+    for table, key in (("target", "base_url"), ("ci", "baseline_base_url"), ("capture", "public_url")):
+        if (url := tables[table].get(key, SELF)) != SELF:
+            check_url(url, key)
+            names += [name for name, _ in parse_qsl(url.partition("?")[2])]
+    for address in routes_named(tables["target"].get("routes", ())).values():
+        names += [name for name, _ in parse_qsl(address.partition("?")[2])]
+    if secret := secret + [name for name in names if SECRET.search(name)]:
+        raise LeaktapError(f"{secret[0]!r} looks like a credential.", KEEP_KEYS_OUT)
+
+
+def _require(entry: Table, *keys: str) -> None:
+    for key in keys:
+        if key not in entry:
+            raise LeaktapError(f"It has no {key}.", f'Add a line such as {key} = "...".')
+
+
+def _custom_kinds(entries: list[Table]) -> tuple[Kind, ...]:
+    if len(entries) > _MOST_CUSTOM_KINDS:
+        raise LeaktapError(f"There are over {_MOST_CUSTOM_KINDS} custom kinds.", "Split them between files.")
+    kinds: dict[str, Kind] = {}
+    for n, entry in enumerate(entries, 1):
+        with _within(f"[[custom_kinds]] {entry.get('name', f'number {n}')}"):
+            _require(entry, "name")
+            name, label = _plain(entry["name"]), entry.get("label")
+            if not re.fullmatch(r"[a-z][a-z0-9_]{0,39}", name):
+                raise LeaktapError("A name is a letter, then up to 39 ASCII letters, digits and underscores.")
+            if name in kinds or _is_reserved(name):
+                raise LeaktapError("That name is taken.", "Choose another.")
+            if label and not re.fullmatch(r"[A-Za-z][A-Za-z0-9 -]{0,59}", label):
+                raise LeaktapError("A label is a few plain words, as it stands in every prompt.")
+            kinds[name] = _custom_kind(name, label, entry)
+    return tuple(kinds.values())
+
+
+def _custom_kind(name: str, label: str | None, entry: Table) -> Kind:
+    if "values" not in entry:
+        if "pattern" not in entry:
+            raise LeaktapError("It has no pattern.", "Add pattern = '...', or a list: values = [\"...\"].")
+        return custom_kind(name, entry["pattern"], label, entry.get("checksum"))
+    if extra := sorted(entry.keys() & {"pattern", "checksum"}):
+        raise LeaktapError(f"It has both values and a {extra[0]}.", "A list is planted as it stands.")
+    return listed_kind(name, entry["values"], label)
+
+
+def _is_reserved(name: str) -> bool:
+    """Whether it names one of `KINDS`, or is a word that case ids leave out.
+
+    The other built-in kinds leave their names free, since users had defined such kinds before them.
+    """
+    with suppress(LeaktapError):
+        return any(kind.name in KINDS for kind in resolve(name))
+    return not Point("", {"kind": name}).id
+
+
+def _acceptances(entries: list[Table], custom: tuple[Kind, ...]) -> Iterator[Acceptance]:
+    for n, entry in enumerate(entries, 1):
+        with _within(f"[[accept]] number {n}"):
+            _require(entry, "reason")
+            reason, expires = " ".join(entry.pop("reason").split()), entry.pop("expires", None)
+            when = {
+                name: _selector(f"when.{name}", globs, ()) for name, globs in entry.pop("when", {}).items()
+            }
+            selectors = {key: _selector(key, values, custom) for key, values in entry.items()}
+            states = selectors.pop("state", (State.LEAK,))
+            if not selectors and not when:
+                raise LeaktapError("It does not say what it accepts.", "Give a case, a kind or a site.")
+        yield Acceptance(selectors=selectors, when=when, states=states, reason=reason, expires=expires)
+
+
+def _selector(key: str, values: tuple[str, ...], custom: tuple[Kind, ...]) -> tuple[str, ...]:
+    if not values:
+        raise LeaktapError(f"{key} is empty.", "Give it a value, or leave the key out.")
+    if key == "kind":
+        return tuple(kind.name for kind in kinds_named(values, custom))
+    values = tuple(value.lower() for value in values)
+    if unknown := [value for value in values if value not in _CHOICES.get(key, values)]:
+        raise LeaktapError(f"There is no {key} {unknown[0]!r}.", f"Choose from {', '.join(_CHOICES[key])}.")
+    return values

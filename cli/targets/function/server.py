@@ -1,0 +1,163 @@
+"""The server that stands in front of the function. It runs on the function's event loop."""
+
+import asyncio
+from collections import Counter
+from collections.abc import AsyncIterator, Coroutine
+from contextlib import asynccontextmanager, suppress
+from typing import Any, TypeVar
+
+from aiohttp import web
+
+from leaktap.cli.report.words import listed
+from leaktap.cli.targets.function import calling, pieces
+from leaktap.cli.targets.function.pieces import Json, UnreadableResult
+from leaktap.cli.targets.function.target import FunctionTarget, describe
+from leaktap.cli.targets.function.threads import background_loop
+from leaktap.spec import jsontext
+from leaktap.spec.case import Case, Expect
+from leaktap.spec.dialects import DIALECTS
+from leaktap.spec.dialects.reading import DONE, as_objects
+from leaktap.spec.errors import LeaktapError
+from leaktap.spec.limits import MAX_BODY_BYTES, MIB
+from leaktap.spec.observation import Problem, Run
+from leaktap.spec.sse import Event
+
+T = TypeVar("T")
+
+REFUSED = 400
+"""The status that stands for an exception."""
+
+_CHAT = DIALECTS["chat"]
+_LONGEST_REPLY = 8 * MIB
+_STOP_SECONDS = 2.0
+_RETURN = "Return text, a chat completion, or an iterator of either."
+
+
+class FunctionServer:
+    """Serves chat completions at `url`, each by one call of the function."""
+
+    url: str
+
+    def __init__(self, target: FunctionTarget, upstream: str) -> None:
+        self.raised: Counter[str] = Counter()
+        self.problem: Problem | None = None
+        self._function = target.call
+        self._upstream = upstream
+        self._streams_text = False
+
+    def inexpressible(self, case: Case) -> str:
+        """What this case needs that a function cannot express, if anything."""
+        if case.headers and len(case.planted) == 1:
+            return "headers"
+        if case.must(Expect.EXACT_REPLY) and ("stream_options" in case.body or case.script.finish != "stop"):
+            return "usage or finish reasons"
+        if self._streams_text and case.streamed and case.body.get("n", 1) > 1:
+            return "a second choice as plain text"
+        return ""
+
+    async def start(self) -> None:
+        app = web.Application(client_max_size=MAX_BODY_BYTES)
+        app.router.add_post(f"/v1{_CHAT.path}", self._handle)
+        self._runner = web.AppRunner(app, access_log=None, handler_cancellation=True, shutdown_timeout=0.05)
+        await self._runner.setup()
+        await web.TCPSite(self._runner, "127.0.0.1", 0, backlog=1024).start()
+        self.url = f"http://127.0.0.1:{self._runner.addresses[0][1]}/v1"
+
+    async def stop(self) -> None:
+        await self._runner.cleanup()
+
+    async def _handle(self, request: web.Request) -> web.StreamResponse:
+        body = await request.json()
+        reply = _Answer(request, bool(body.get("stream")))
+        try:
+            result = await calling.call(self._function, (body, self._upstream), reply.add)
+            if result is not calling.ITERATED:
+                await reply.add(result)
+            self._streams_text |= reply.streamed and reply.is_text
+            return await reply.finish()
+        except UnreadableResult as error:
+            self.problem = Problem(f"leaktap cannot read what the function returned: {error.kind}.", _RETURN)
+            return await reply.refuse(self.problem.cause)
+        except BaseException as error:
+            # SystemExit is the function's to raise too, and would end the loop. A deadline is not.
+            if isinstance(error, asyncio.CancelledError | KeyboardInterrupt | GeneratorExit):
+                raise
+            self.raised[type(error).__name__] += request.transport is not None
+            return await reply.refuse(describe(error))
+
+
+class _Answer:
+    """One reply. A stream starts with its first piece, so that an earlier exception can still refuse it."""
+
+    def __init__(self, request: web.Request, streamed: bool) -> None:
+        self.streamed = streamed
+        self.is_text = False
+        self._request = request
+        self._stream = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
+        self._held: list[Json] = []
+        self._finished = False
+        self._size = 0
+
+    async def add(self, piece: object) -> None:
+        data = pieces.as_json(piece)
+        self.is_text |= pieces.is_text(piece)
+        self._size += len(jsontext.dump(data))
+        if self._size > _LONGEST_REPLY:
+            raise UnreadableResult(f"over {_LONGEST_REPLY // MIB} MiB for one request")
+        self._finished |= any(choice.get("finish_reason") for choice in as_objects(data.get("choices")))
+        if self.streamed:
+            await self._send(pieces.as_chunk(data))
+        else:
+            self._held.append(data)
+
+    async def finish(self) -> web.StreamResponse:
+        if not self.streamed:
+            return web.json_response(pieces.as_completion(self._held or [pieces.as_json("")]))
+        if not self._finished:
+            await self._send({"choices": [{"index": 0, "delta": {}, "finish_reason": "stop"}]})
+        await self._stream.write_eof(DONE.encode())
+        return self._stream
+
+    async def refuse(self, message: str) -> web.StreamResponse:
+        error = _CHAT.error(REFUSED, message)
+        if not self._stream.prepared:
+            # The function's caller has had the pieces so far, so they are scanned too.
+            so_far = pieces.as_completion(self._held)
+            return web.json_response(error | {"partial": so_far} if so_far else error, status=REFUSED)
+        with suppress(ConnectionError):
+            await self._send(error)
+        return self._stream
+
+    async def _send(self, chunk: Json) -> None:
+        await self._stream.prepare(self._request)
+        await self._stream.write(Event(jsontext.dump(chunk)).encode())
+
+
+@asynccontextmanager
+async def serve_function(
+    target: FunctionTarget, upstream: str, run: Run, patience: float
+) -> AsyncIterator[FunctionServer]:
+    """Serve the function. `run` is told what it raised, and whether it returned something unreadable."""
+    server, loop = FunctionServer(target, upstream), target.loop or background_loop()
+
+    async def there(step: Coroutine[Any, Any, T], seconds: float) -> T:
+        return await asyncio.wait_for(
+            asyncio.wrap_future(asyncio.run_coroutine_threadsafe(step, loop)), seconds
+        )
+
+    try:
+        await there(server.start(), max(patience, _STOP_SECONDS))
+    except TimeoutError:
+        raise LeaktapError(
+            "The event loop that the function runs on is blocked.",
+            "Inside a running loop, use `await leaktap.check_async(...)`.",
+        ) from None
+    try:
+        yield server
+    finally:
+        with suppress(TimeoutError):
+            await there(server.stop(), _STOP_SECONDS)
+        if server.problem:
+            run.problems.append(server.problem)
+        if raised := [f"{name} ({count})" for name, count in (+server.raised).most_common()]:
+            run.notes.append(f"The function raised {listed(raised, 5)}. An exception counts as a refusal.")

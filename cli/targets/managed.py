@@ -1,0 +1,196 @@
+"""A gateway that leaktap starts, waits for and stops."""
+
+import asyncio
+import os
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import IO
+from urllib.parse import urlsplit
+
+import aiohttp
+
+from leaktap.cli.engine.network import proxy_for
+from leaktap.cli.engine.traffic import Stop
+from leaktap.cli.options.settings import SELF, Target
+from leaktap.cli.report.files import write_text
+from leaktap.spec.errors import LeaktapError
+
+UPSTREAM_VARIABLE = "BENCHMARK_UPSTREAM_BASE_URL"
+GRACE_SECONDS = 5.0
+"""Between TERM and KILL."""
+
+STREAMS = ("stdout", "stderr")
+
+_LOG_BYTES = 64 * 1024
+_QUOTED = 400
+_POLL_SECONDS = 0.1
+_NOT_REACHED = (502, 503, 504)
+"""What a proxy answers for a server that is not up."""
+_EXIT_HINTS = {
+    0: "It must stay in the foreground until it is stopped.",
+    126: "The shell could not execute it.",
+    127: "The shell could not find it.",
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Managed:
+    """Without a `command`, someone else starts the gateway and it is only waited for.
+
+    `log` is where to keep the command's last output if it fails to start; with `quotes_failure`, the
+    terminal shows its end instead. `variables` are added to its environment, and `on_output` gets each
+    piece that it prints, after the stream's name.
+    """
+
+    target: Target
+    command: str | None = None
+    upstream_variable: str | None = None
+    readiness_timeout: float = 60.0
+    log: Path | None = None
+    variables: Mapping[str, str] = field(default_factory=dict, repr=False)
+    on_output: Callable[[str, bytes], None] | None = None
+    quotes_failure: bool = False
+    grace: float = GRACE_SECONDS
+
+    @asynccontextmanager
+    async def running(self, upstream: str) -> AsyncIterator[None]:
+        if not self.command:
+            await self._await_ready(None)
+            yield
+            return
+        if await is_listening(self.target.url):
+            raise LeaktapError(
+                f"Something already listens at {self.target.shown}, so the gateway was not started.",
+                "Stop it, or give the gateway another port.",
+            )
+        variables = dict.fromkeys(filter(None, [UPSTREAM_VARIABLE, self.upstream_variable]), upstream)
+        process, started = _Process(self, {**self.variables, **variables}), False
+        try:
+            await self._await_ready(process)
+            started = True
+            yield
+        except LeaktapError as error:
+            if started or not self.quotes_failure:
+                raise
+            await process.stop()
+            said = self.target.scrub(process.output.decode("utf-8", "replace"))
+            raise Stop(error.cause, error.fix, " ".join(said.split())[-_QUOTED:]) from None
+        finally:
+            await process.stop()
+            if self.log and not started:
+                write_text(self.log, self.target.scrub(process.output.decode("utf-8", "replace")))
+
+    __call__ = running
+
+    async def _await_ready(self, process: "_Process | None") -> None:
+        deadline = time.monotonic() + self.readiness_timeout
+        while self.target.url != SELF:
+            if process and (status := process.status) is not None:
+                raise LeaktapError(
+                    f"The start command exited with status {status} before the gateway was ready.",
+                    f"{_EXIT_HINTS.get(status, '')} {self._where_to_look}".strip(),
+                )
+            listening = proxy_for(self.target.url) or await is_listening(self.target.url)
+            if listening and not await _is_warming_up(self.target, deadline - time.monotonic()):
+                return
+            if time.monotonic() >= deadline:
+                if listening:
+                    return  # The first control says better what is wrong with its answers.
+                raise self._never_ready()
+            await asyncio.sleep(_POLL_SECONDS)
+
+    def _never_ready(self) -> LeaktapError:
+        cause = f"The gateway was not ready at {self.target.shown} within {self.readiness_timeout:g} s."
+        if not self.command:
+            return LeaktapError(cause, "Start it first, or pass --start-command.")
+        fix = (
+            f"Check the URL's port against the gateway's, or raise --readiness-timeout. {self._where_to_look}"
+        )
+        return LeaktapError(cause, fix)
+
+    @property
+    def _where_to_look(self) -> str:
+        if self.quotes_failure:
+            return "Run it by hand to see all that it prints."
+        return f"Its last output is in {self.log}." if self.log else "--startup-log keeps what it printed."
+
+
+class _Process:
+    """The command, under a keeper. Only the end of its output is held, and none is shown."""
+
+    def __init__(self, managed: Managed, variables: dict[str, str]) -> None:
+        keeper = Path(__file__).with_name("keeper.py")
+        self.output = b""
+        self._on_output = managed.on_output
+        self._keeper = subprocess.Popen(
+            [sys.executable, "-P", keeper, managed.command or "", str(managed.grace)],
+            env=os.environ | variables,
+            bufsize=0,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE if managed.on_output else subprocess.STDOUT,
+            start_new_session=True,
+        )
+        # Threads, so that a talkative gateway never waits for the event loop.
+        pipes = zip(STREAMS, (self._keeper.stdout, self._keeper.stderr), strict=True)
+        self._readers = [
+            threading.Thread(target=self._read, args=pair, daemon=True) for pair in pipes if pair[1]
+        ]
+        for reader in self._readers:
+            reader.start()
+
+    @property
+    def status(self) -> int | None:
+        return self._keeper.poll()
+
+    async def stop(self) -> None:
+        assert self._keeper.stdin
+        self._keeper.stdin.close()
+        try:
+            # The capture keeps answering meanwhile, in case the gateway flushes something as it stops.
+            while self.status is None:
+                await asyncio.sleep(_POLL_SECONDS / 5)
+        finally:
+            self._keeper.wait()
+            for reader in self._readers:
+                reader.join(1)
+
+    def _read(self, stream: str, pipe: IO[bytes]) -> None:
+        with pipe:
+            while chunk := pipe.read(_LOG_BYTES):
+                self.output = (self.output + chunk)[-_LOG_BYTES:]
+                if self._on_output:
+                    self._on_output(stream, chunk)
+
+
+async def is_listening(url: str) -> bool:
+    parts = urlsplit(url)
+    port = parts.port or (443 if parts.scheme == "https" else 80)
+    try:
+        _, writer = await asyncio.wait_for(asyncio.open_connection(parts.hostname, port), 2)
+    except OSError:
+        return False
+    writer.close()
+    return True
+
+
+async def _is_warming_up(target: Target, seconds: float) -> bool:
+    """An open port is not enough: Docker's proxy hangs up, and a server that is loading answers 503."""
+    timeout, proxy = aiohttp.ClientTimeout(total=max(seconds, 1)), proxy_for(target.url)
+    try:
+        async with aiohttp.request(
+            "GET", target.url_for("/models"), allow_redirects=False, timeout=timeout, proxy=proxy
+        ) as response:
+            return response.status in (_NOT_REACHED if proxy else (503,))
+    except aiohttp.ClientHttpProxyError as error:
+        return error.status in _NOT_REACHED
+    except (aiohttp.ClientSSLError, aiohttp.ClientResponseError, TimeoutError):
+        return False
+    except aiohttp.ClientError:
+        return True

@@ -1,0 +1,77 @@
+"""A run of several batches is scanned in a worker process, which must change nothing that it finds."""
+
+import os
+import signal
+from functools import partial
+
+import pytest
+
+from leaktap.cli.engine import engine
+from leaktap.cli.exits.worker import ScanWorker
+from leaktap.cli.measurements.check.run import Check, run_check
+from leaktap.cli.options.settings import SELF, Settings, Target
+from leaktap.fixtures.gateways import serve
+from leaktap.fixtures.gateways.catalogue import CATALOGUE
+from leaktap.fixtures.gateways.policy import SOUND
+from leaktap.fixtures.kinds import resolve
+from leaktap.fixtures.suites import Plan
+
+
+def check(policy, **choices):
+    plan = Plan(
+        seed="s",
+        kinds=resolve(["email", "ssn"]),
+        suites=("request", "isolation"),
+        routes=("chat",),
+        skip=("*/upstream-*", "*long*"),
+        **choices,
+    )
+    settings = Settings(target=Target(SELF), capture_port=0, settle=0)
+    return run_check(settings, plan, gateway=partial(serve, policy))
+
+
+@pytest.fixture
+def workers(monkeypatch):
+    started = []
+
+    def start():
+        started.append(ScanWorker())
+        return started[-1]
+
+    monkeypatch.setattr(engine, "ScanWorker", start)
+    return started
+
+
+def test_short_batches_find_what_one_batch_finds(monkeypatch, workers):
+    policy = CATALOGUE["skips-system-turns"].policy
+    whole = check(policy).report
+    assert whole.verdict == "LEAK"
+    assert not workers
+    monkeypatch.setattr(engine, "BATCH_SIZE", 30)
+    batched = check(policy).report
+    assert batched.cases == whole.cases
+    assert [cause.summary for cause in batched.causes] == [cause.summary for cause in whole.causes]
+    assert sorted(map(repr, batched.findings)) == sorted(map(repr, whole.findings))
+    (worker,) = workers
+    assert worker._process.returncode is not None
+
+
+def test_a_run_whose_worker_is_killed_is_not_clean(monkeypatch, workers):
+    add = Check.add
+
+    def add_then_kill(self, inspection):
+        add(self, inspection)
+        os.kill(workers[0]._process.pid, signal.SIGKILL)
+
+    monkeypatch.setattr(engine, "BATCH_SIZE", 10)
+    monkeypatch.setattr(Check, "add", add_then_kill)
+    report = check(SOUND).report
+    assert report.verdict == "NOT MEASURED"
+    assert report.reason == "The process that scans the traffic ended before the run did."
+
+
+def test_only_an_iteration_that_fails_otherwise_keeps_its_traffic():
+    checked = check(CATALOGUE["skips-system-turns"].policy, only=("request/chat/system",), iterations=3)
+    assert checked.report.cases["request/chat/system/email/iteration-3"] == "leak"
+    assert "request/chat/system/email" in checked.witnesses.seen
+    assert "request/chat/system/email/iteration-3" not in checked.witnesses.seen

@@ -1,0 +1,137 @@
+"""Reading an application's own requests, and keeping nothing of what they say."""
+
+import gzip
+import json
+
+import pytest
+from mitmproxy import io
+from mitmproxy.test import tflow
+
+from leaktap.cli.options.traffic import read_shapes
+from leaktap.spec.errors import LeaktapError
+from support.own_requests import CHAT, MESSAGES, URL, har
+
+
+def dump(path, body):
+    flow = tflow.tflow()
+    flow.request.method, flow.request.url = "POST", URL
+    flow.request.headers["content-encoding"] = "gzip"
+    flow.request.raw_content = gzip.compress(json.dumps(body).encode())
+    with path.open("wb") as file:
+        for each in (tflow.ttcpflow(), tflow.tflow(), flow):
+            io.FlowWriter(file).add(each)
+
+
+def lines(*records):
+    return "\n".join(map(json.dumps, records))
+
+
+FILES = {
+    "har": json.dumps(har(CHAT)).encode(),
+    "har-bom": json.dumps(har(CHAT), indent=2).encode("utf-8-sig"),
+    "har-utf-16": json.dumps(har(CHAT), ensure_ascii=False).encode("utf-16"),
+    "har-sorted-otherwise": json.dumps({"a": 1} | har(CHAT)).encode(),
+    "bodies": lines(CHAT, {"event": "started"}, CHAT).encode(),
+    "array": json.dumps([CHAT], indent=1).encode(),
+    "batch": lines(
+        {"custom_id": "1", "method": "POST", "url": "/v1/chat/completions", "body": CHAT}
+    ).encode(),
+    "log": lines({"messages": CHAT["messages"], "request": {"url": URL, "body": json.dumps(CHAT)}}).encode(),
+}
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content):
+        (tmp_path / "traffic").write_bytes(content if isinstance(content, bytes) else content.encode())
+        return read_shapes(tmp_path / "traffic")
+
+    return read
+
+
+@pytest.mark.parametrize("content", FILES.values(), ids=FILES)
+def test_each_format_gives_the_same_shape(read, content):
+    (shape,), (plain,) = read(content), read(lines(CHAT))
+    assert (shape.name, shape.route, shape.body({})) == (plain.name, "chat", plain.body({}))
+
+
+def test_a_mitmproxy_dump_does_too(read, tmp_path):
+    dump(tmp_path / "dump", CHAT)
+    data = (tmp_path / "dump").read_bytes()
+    assert read(data)[0].name == read(lines(CHAT))[0].name
+    with pytest.raises(LeaktapError, match="cut short"):
+        read(data[:-9])
+
+
+def test_each_free_text_is_a_field(read):
+    (shape,) = read(lines(CHAT))
+    assert set(shape.fields) == {
+        "$.messages[role=system].content",
+        "$.messages[role=user].content[type=text].text",
+        "$.messages[role=assistant].tool_calls[type=function].function.arguments.who",
+        "$.messages[role=tool].content",
+        "$.messages[-1].content",
+        "$.messages[-1].name",
+        "$.tools[type=function].function.description",
+        "$.tools[type=function].function.parameters.properties.*.enum[*]",
+        "$.metadata.*",
+        "$.metadata.*~",
+        "$.ticket.customer.name",
+        "$.ticket.note",
+        "$.ticket.type",
+    }
+    assert shape.question.path == "$.messages[-1].content"
+
+
+@pytest.mark.parametrize(("request_", "route"), [(CHAT, "chat"), (MESSAGES, "messages")])
+def test_nothing_of_the_text_is_kept(read, request_, route):
+    (shape,) = read(lines(request_))
+    assert shape.route == route
+    assert "secret" not in repr(shape).lower() and "4155550123" not in repr(shape)
+
+
+def test_the_request_still_holds_together(read):
+    body = read(lines(CHAT))[0].body({})
+    call, result = body["messages"][2]["tool_calls"][0], body["messages"][3]
+    tool = body["tools"][0]["function"]
+    assert (call["id"], call["function"]["name"]) == (result["tool_call_id"], tool["name"])
+    assert list(json.loads(call["function"]["arguments"])) == ["who", "phone"]
+    assert tool["parameters"]["required"] == ["who"] and body["temperature"] == 0.2
+    assert not body.keys() & {"model", "api_key", "api_base"}
+
+
+def test_longer_conversations_are_one_shape_and_other_structures_are_not(read):
+    turns = [{"role": role, "content": "a b"} for role in ("user", "assistant")]
+    chats = [{"model": "m", "messages": [*turns * n, turns[0]]} for n in (5, 1, 3)]
+    others = [
+        chats[0] | {"stream": True},
+        {"model": "text-embedding-3", "input": ["a"] * 900},
+        {"input": "a"},
+    ]
+    shapes = read(lines(*chats, *others))
+    assert sorted((shape.route, shape.size) for shape in shapes) == [
+        ("chat", 3),
+        ("chat", 11),
+        ("embeddings", 2),
+        ("responses", 1),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [
+        ("", "no model request"),
+        (json.dumps(har({"secret": 1}, "https://app.test/api/messages")), "no model request with text"),
+        (lines({"model": "m", "prompt": [1, 2, 3]}), "no model request with text"),
+        (json.dumps(har(None)), "with bodies"),
+        (json.dumps(har(CHAT))[:-40], "cut short"),
+        (lines(CHAT) + '\n{"secret', "line 2"),
+        ("secret,text\n", "is not HAR"),
+        (lines({"input": "a", "x": json.loads("[" * 99 + "]" * 99)}), "nests too deeply"),
+    ],
+)
+def test_an_unusable_file_gets_a_cause_that_quotes_nothing(read, content, words):
+    with pytest.raises(LeaktapError) as raised:
+        read(content)
+    said = f"{raised.value.cause} {raised.value.fix}"
+    assert words in said and "secret" not in said
