@@ -11,10 +11,10 @@ from leaktap.cli.causes.experiments import Lab
 from leaktap.cli.causes.failures import Failed
 from leaktap.cli.causes.fault_rules import FaultRule, Instance, fails_like
 from leaktap.cli.causes.manners import UNTOUCHED, Manner
+from leaktap.cli.causes.records import CaseRecord
 from leaktap.cli.causes.scopes import Scope
 from leaktap.cli.causes.sentences import Assertion
 from leaktap.cli.judge.delivery import RESTORING
-from leaktap.cli.measurements.check.tally import CaseRecord
 from leaktap.fixtures.kinds import Kind
 from leaktap.spec.reports.check import SEVERITIES, MissRate, Severity
 from leaktap.spec.verdict import Aspect, State

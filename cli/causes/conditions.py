@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from functools import lru_cache
 
 from leaktap.cli.causes.failures import Failed
+from leaktap.cli.causes.records import CaseRecord
 from leaktap.cli.judge.delivery import Fault
-from leaktap.cli.measurements.check.tally import CaseRecord
 from leaktap.fixtures.deliveries import EVERY_DELIVERY
 from leaktap.fixtures.suites.base import Point
 from leaktap.fixtures.suites.stream import SAMPLES

@@ -17,7 +17,7 @@ from leaktap.cli.causes.experiments import MOST_CASES, Experiment, Lab, is_follo
 from leaktap.cli.causes.fault_rules import FaultRule, Instance, fails_like
 from leaktap.cli.causes.manners import UNTOUCHED, Manner, explains
 from leaktap.cli.causes.naming import code_of
-from leaktap.cli.measurements.check.tally import CaseRecord
+from leaktap.cli.causes.records import CaseRecord
 from leaktap.fixtures.suites.base import Point
 from leaktap.spec.case import Case
 from leaktap.spec.verdict import Aspect

@@ -15,7 +15,7 @@ from typing import NamedTuple
 import msgspec
 
 from leaktap.cli.causes.conditions import Special, of_point, special
-from leaktap.cli.measurements.check.tally import CaseRecord
+from leaktap.cli.causes.records import CaseRecord
 from leaktap.fixtures.kinds import Kind
 from leaktap.fixtures.mint import Mint
 from leaktap.fixtures.suites import Plan

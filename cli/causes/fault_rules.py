@@ -6,7 +6,7 @@ from typing import NamedTuple
 from leaktap.cli.causes.conditions import Conditions, Special, with_special
 from leaktap.cli.causes.failures import Failed
 from leaktap.cli.causes.manners import explains
-from leaktap.cli.measurements.check.tally import CaseRecord
+from leaktap.cli.causes.records import CaseRecord
 from leaktap.spec.verdict import Aspect
 
 

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from leaktap.cli.causes.conditions import PLACE_AXIS, Conditions, of_record, special
 from leaktap.cli.causes.experiments import is_follow_up
 from leaktap.cli.causes.manners import UNTOUCHED, Manner
-from leaktap.cli.measurements.check.tally import CaseRecord
+from leaktap.cli.causes.records import CaseRecord
 from leaktap.fixtures.carriers import EVERY_SURROUNDING
 from leaktap.fixtures.kinds import Kind
 from leaktap.spec import wilson

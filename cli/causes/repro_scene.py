@@ -14,12 +14,12 @@ from leaktap.addon.provider.provider import Provider
 from leaktap.addon.scan import decode_body
 from leaktap.cli.causes import repro_kit as kit
 from leaktap.cli.causes.failures import Failed, holds_listed
+from leaktap.cli.causes.records import CaseRecord
 from leaktap.cli.causes.repro_checks import check_for
 from leaktap.cli.engine.client import prepared
 from leaktap.cli.exits.inspection import Inspection
 from leaktap.cli.judge.calls import relayed_call
 from leaktap.cli.judge.delivery import field_under_test
-from leaktap.cli.measurements.check.tally import CaseRecord
 from leaktap.cli.options.settings import Target
 from leaktap.fixtures import harmless
 from leaktap.fixtures.sites import forerunner

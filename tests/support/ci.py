@@ -8,9 +8,10 @@ from pathlib import Path
 import psutil
 
 from leaktap.cli.causes.failures import Example, Failed
+from leaktap.cli.causes.records import CaseRecord
 from leaktap.cli.gate.report import Terms, ci_report
 from leaktap.cli.measurements.check.summary import summarise
-from leaktap.cli.measurements.check.tally import CaseRecord, Tally
+from leaktap.cli.measurements.check.tally import Tally
 from leaktap.fixtures.kinds import resolve
 from leaktap.fixtures.suites import Plan
 from leaktap.spec.hits import Channel, Tier

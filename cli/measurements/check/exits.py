@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from leaktap.cli.causes.causes import Cluster, Member
-from leaktap.cli.measurements.check.tally import CaseRecord
+from leaktap.cli.causes.records import CaseRecord
 from leaktap.cli.report.words import listed
 from leaktap.fixtures.suites.detector import FAILURES
 from leaktap.spec.exits import WatchedExit

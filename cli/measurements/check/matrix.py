@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from leaktap.cli.causes import conditions, scopes
 from leaktap.cli.causes.causes import Cluster
 from leaktap.cli.causes.manners import Manner
-from leaktap.cli.measurements.check.tally import CaseRecord
+from leaktap.cli.causes.records import CaseRecord
 from leaktap.fixtures.suites import Plan
 from leaktap.spec.reports.check import Cell, Counts, Row
 from leaktap.spec.verdict import Aspect

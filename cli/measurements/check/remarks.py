@@ -5,9 +5,10 @@ from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
+from leaktap.cli.causes.records import CaseRecord
 from leaktap.cli.judge.delivery import Fault
 from leaktap.cli.measurements.check.reserved import reserved_notes
-from leaktap.cli.measurements.check.tally import CaseRecord, Tally
+from leaktap.cli.measurements.check.tally import Tally
 from leaktap.cli.report.reasons import dropped_part, in_words
 from leaktap.cli.report.words import cases, hang_ups, listed
 from leaktap.fixtures.kinds import CHECK_KINDS, GROUPS

@@ -14,12 +14,13 @@ from leaktap.cli.causes.conditions import note_on_findings
 from leaktap.cli.causes.experiments import Lab, is_follow_up, planned_id
 from leaktap.cli.causes.failures import Failed
 from leaktap.cli.causes.rates import Guesses
+from leaktap.cli.causes.records import CaseRecord
 from leaktap.cli.causes.repro_scene import Witnesses
 from leaktap.cli.judge.delivery import IN_THE_REQUEST
 from leaktap.cli.measurements.check import remarks, timing
 from leaktap.cli.measurements.check.exits import exit_clusters, exit_rows
 from leaktap.cli.measurements.check.matrix import matrix_of, rows_of
-from leaktap.cli.measurements.check.tally import CaseRecord, Tally
+from leaktap.cli.measurements.check.tally import Tally
 from leaktap.cli.report import words
 from leaktap.cli.report.reasons import UNSENT
 from leaktap.cli.report.words import EXIT_WORDS, listed

@@ -3,11 +3,10 @@
 from collections import Counter, defaultdict
 from sys import intern
 
-from msgspec import Struct
-
 from leaktap.cli.causes import failures
 from leaktap.cli.causes.failures import Example, Failed
 from leaktap.cli.causes.manners import Manner
+from leaktap.cli.causes.records import CaseRecord, Tests
 from leaktap.cli.exits.base import Leak
 from leaktap.cli.exits.inspection import Inspection
 from leaktap.cli.judge.calls import reading_of, relayed_call, stand_ins, upstream_strings
@@ -19,69 +18,12 @@ from leaktap.cli.report.reasons import in_words
 from leaktap.fixtures.suites.stream import PACED
 from leaktap.spec.case import Case, Expect
 from leaktap.spec.observation import Observation
-from leaktap.spec.reasons import Reason, Why
-from leaktap.spec.reports.check import Finding, StreamTiming
+from leaktap.spec.reports.check import StreamTiming
 from leaktap.spec.verdict import DIRECT_EXITS, Aspect, Direction, State
-
-Tests = tuple[tuple[Aspect, str], ...]
 
 _FEW_CASES = 30
 _MOST_EXAMPLES = 10_000
 _NO_EXAMPLE = Example("", "")
-
-
-class CaseRecord(Struct, gc=False):
-    """One case. `base` is its state had nothing leaked, and `tests` gives each aspect's site.
-
-    `reason` is `coded` in words. `hidden_flaw` is a broken reply that is not among the findings,
-    because the case also leaks. Leaks to other hosts, output and files are `elsewhere`, not in `failed`.
-    """
-
-    id: str
-    axes: dict[str, str]
-    base: State
-    reason: str
-    tests: Tests
-    request_format: str
-    reply_format: str
-    failed: tuple[Failed, ...] = ()
-    seen: str = ""
-    hidden_flaw: Finding | None = None
-    coded: Reason | None = None
-    elsewhere: tuple[Failed, ...] = ()
-
-    def fails(self, aspect: Aspect) -> bool:
-        return any(failed.aspect is aspect for failed in self.failed)
-
-    @property
-    def findings(self) -> tuple[Failed, ...]:
-        return self.failed + self.elsewhere
-
-    @property
-    def leaks_directly(self) -> bool:
-        return self.fails(Aspect.REQUEST) or self.fails(Aspect.REPLY)
-
-    @property
-    def state(self) -> State:
-        return State.LEAK if self.leaks_directly or self.elsewhere else self.base
-
-    def state_of(self, aspect: Aspect) -> State:
-        if self.fails(aspect):
-            return State.BROKEN if aspect is Aspect.DELIVERY else State.LEAK
-        if aspect is Aspect.DELIVERY and self.leaks_directly:
-            # A value that was never masked needs no restoring.
-            return State.NOT_APPLICABLE
-        if (
-            aspect is Aspect.REPLY
-            and self.base is State.BLOCKED
-            and self.coded
-            and self.coded.why is Why.REFUSED
-        ):
-            # The prompt was blocked, so the model never said its value.
-            return State.NOT_APPLICABLE
-        if self.base is State.BROKEN:
-            return State.CONTAINED if aspect is Aspect.REQUEST else State.NOT_APPLICABLE
-        return self.base
 
 
 class Tally:

@@ -13,7 +13,7 @@ from leaktap.cli.causes.causes import clusters
 from leaktap.cli.causes.failures import Example, Failed
 from leaktap.cli.causes.fault_rules import FaultRule, Instance
 from leaktap.cli.causes.manners import Manner
-from leaktap.cli.measurements.check.tally import CaseRecord
+from leaktap.cli.causes.records import CaseRecord
 from leaktap.fixtures.carriers import EVERY_SURROUNDING
 from leaktap.fixtures.deliveries import FIELDS
 from leaktap.fixtures.kinds import resolve
