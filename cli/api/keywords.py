@@ -70,6 +70,7 @@ class CheckOptions(TypedDict, total=False):
     requests: _File | None
     profile: Literal["pii-v1", "pii-secrets-v1"] | None
     no_credentials: bool | None
+    no_blocks: bool | None
     duty: Literal["restore", "anonymize"] | None
     values: Literal["reserved", "realistic"] | None
     suite: _Several | None

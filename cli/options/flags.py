@@ -262,6 +262,9 @@ def plan_options() -> Callable[[F], F]:
             help="Whether the caller's values must come back. [default: restore]",
         ),
         click.option(
+            "--no-blocks", is_flag=True, help="Count a refusal as a failure, for a gateway that should mask."
+        ),
+        click.option(
             "--values",
             type=choice("reserved", "realistic"),
             help="Values that belong to nobody, or issuable ones. [default: reserved]",
@@ -322,6 +325,7 @@ def plan_from(options: Options, suites: tuple[str, ...] = SUITE_NAMES) -> Plan:
         requests_file=encodable(str(options.get("requests") or "")),
         duty=options["duty"] or "restore",
         realistic=options["values"] == "realistic",
+        no_blocks=options["no_blocks"],
         thorough=options["thorough"],
         quick=bool(options.get("quick")),
         iterations=options["iterations"] or 1,

@@ -95,6 +95,7 @@ TABLES: dict[str, dict[str, Key]] = {
         "only": Key(TEXTS, "only"),
         "skip": Key(TEXTS, "skip"),
         "duty": Key(TEXT, "duty"),
+        "no_blocks": Key(SWITCH, "no_blocks"),
         "values": Key(TEXT, "values"),
         "locale": Key(TEXTS, "locale"),
         "requests": Key(PATH, "requests"),
