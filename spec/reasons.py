@@ -1,4 +1,4 @@
-"""Why a case has its state, as a code. `cli/report/reasons.py` puts it into words."""
+"""Why a case has its state, as a code. `cli/judge/reasons.py` puts it into words."""
 
 from enum import StrEnum, auto
 

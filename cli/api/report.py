@@ -9,9 +9,8 @@ from rich.console import Console
 
 from leaktap.cli.gate.gated import Gated, print_gated
 from leaktap.cli.options.flags import Options
-from leaktap.cli.report.words import cases
 from leaktap.spec.reports.check import Cause, CheckReport
-from leaktap.spec.text import printable
+from leaktap.spec.text import cases, printable
 
 _WIDTH = 110
 

@@ -19,8 +19,8 @@ from leaktap.cli.causes import repro_kit as kit
 from leaktap.cli.causes.causes import Cluster
 from leaktap.cli.causes.repro_scene import Scene, Witnesses, scene_of
 from leaktap.cli.measurements.check.summary import Checked
-from leaktap.cli.report import files
 from leaktap.fixtures.carriers import prose
+from leaktap.spec import files
 from leaktap.spec.capture import DEFAULT_PORT
 from leaktap.spec.reports.check import Cause, CheckReport
 from leaktap.spec.reports.common import TargetInfo

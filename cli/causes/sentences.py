@@ -6,7 +6,6 @@ from typing import NamedTuple
 from leaktap.cli.causes.conditions import PLACE_AXIS
 from leaktap.cli.causes.manners import WORDS, Manner
 from leaktap.cli.causes.scopes import Scope
-from leaktap.cli.report.words import MOST_LISTED, listed
 from leaktap.fixtures.carriers import EVERY_SURROUNDING, POSITIONS
 from leaktap.fixtures.deliveries import EVERY_DELIVERY, FIELDS
 from leaktap.fixtures.kinds import Kind
@@ -17,6 +16,7 @@ from leaktap.fixtures.suites.stream import SAMPLES
 from leaktap.fixtures.upstream import UPSTREAM_FAILURES
 from leaktap.spec.case import Field
 from leaktap.spec.dialects import DIALECTS
+from leaktap.spec.text import MOST_LISTED, listed
 from leaktap.spec.verdict import Aspect
 
 HEADINGS = {Aspect.REQUEST: "To the provider", Aspect.REPLY: "To the caller", Aspect.DELIVERY: "Restored"}

@@ -12,11 +12,10 @@ from leaktap.cli.options.file import MOST_MEGABYTES, parse
 from leaktap.cli.options.option import FILE_NAME
 from leaktap.cli.options.writing import comment
 from leaktap.cli.publish.reading import read_report
-from leaktap.cli.report.files import write_text
-from leaktap.cli.report.words import listed
 from leaktap.spec.errors import LeaktapError
+from leaktap.spec.files import write_text
 from leaktap.spec.reports.check import CheckReport
-from leaktap.spec.text import printable
+from leaktap.spec.text import listed, printable
 from leaktap.spec.textfile import read_text
 
 _LONGEST_REASON = 1000

@@ -19,6 +19,7 @@ from leaktap.cli.gate.pipeline import Pipeline, append_to_step_summary, prepare
 from leaktap.cli.gate.report import Terms
 from leaktap.cli.gate.terminal import print_gate
 from leaktap.cli.measurements.check.terminal import print_check
+from leaktap.cli.options import outputs
 from leaktap.cli.options.exit_options import exit_options, managed_from, with_exits, with_opted_suites
 from leaktap.cli.options.flags import (
     Options,
@@ -30,11 +31,11 @@ from leaktap.cli.options.flags import (
 )
 from leaktap.cli.options.option import configurable, mention
 from leaktap.cli.options.settings import Target
-from leaktap.cli.report import outputs, views
+from leaktap.cli.report import views
 from leaktap.cli.report.console import open_console
-from leaktap.cli.report.files import same_file
 from leaktap.cli.targets.managed import Managed
 from leaktap.spec.errors import LeaktapError
+from leaktap.spec.files import same_file
 from leaktap.spec.observation import Problem
 from leaktap.spec.text import encodable
 

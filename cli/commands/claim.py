@@ -13,9 +13,10 @@ from leaktap.cli.measurements.check.terminal import print_check
 from leaktap.cli.measurements.claim.run import Claim, ClaimRecipe, ClaimResult
 from leaktap.cli.measurements.claim.score import Statement
 from leaktap.cli.measurements.claim.terminal import print_claim
+from leaktap.cli.options import outputs
 from leaktap.cli.options.flags import Options, seed_from, settings_from, stack, target_options
 from leaktap.cli.publish import DEFAULT_REPORT, UNNAMED, UNVERSIONED
-from leaktap.cli.report import outputs, views
+from leaktap.cli.report import views
 from leaktap.cli.report.console import open_console
 from leaktap.fixtures.kinds import resolve
 from leaktap.fixtures.suites import Plan

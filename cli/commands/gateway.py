@@ -13,11 +13,11 @@ from urllib.parse import urlsplit
 import click
 
 from leaktap.cli.options.settings import DEFAULT_PORT, check_url
-from leaktap.cli.report.words import listed
 from leaktap.fixtures.gateways import Policy, serve
 from leaktap.fixtures.gateways.catalogue import CATALOGUE, Specimen
 from leaktap.fixtures.gateways.reference import REFERENCE
 from leaktap.spec.errors import LeaktapError
+from leaktap.spec.text import listed
 
 POLICIES = {
     "passthrough": "relays the reply untouched",

@@ -12,6 +12,7 @@ import click
 from click.core import ParameterSource
 
 from leaktap.cli.measurements.check.run import run_check
+from leaktap.cli.options import outputs
 from leaktap.cli.options.exit_options import exit_options, gateway_from, with_exits, without_secrets
 from leaktap.cli.options.file import parse
 from leaktap.cli.options.flags import Options, seed_from, settings_from, target_options
@@ -21,11 +22,11 @@ from leaktap.cli.options.settings import Target
 from leaktap.cli.options.starter import choices, names, paths, routes_of, starter_text
 from leaktap.cli.options.survey import Survey, survey_plan
 from leaktap.cli.options.writing import Setting
-from leaktap.cli.report import outputs, views
+from leaktap.cli.report import views
 from leaktap.cli.report.console import explain, labelled, open_console, show
-from leaktap.cli.report.files import ensure_writable
-from leaktap.cli.report.words import listed
 from leaktap.spec.errors import LeaktapError
+from leaktap.spec.files import ensure_writable
+from leaktap.spec.text import listed
 
 
 @click.command("init")

@@ -13,8 +13,8 @@ import click
 
 from leaktap.cli.options.flags import OUTPUT_FILE
 from leaktap.cli.options.option import FILE_NAME
-from leaktap.cli.report.files import is_device, same_file
 from leaktap.spec.errors import LeaktapError
+from leaktap.spec.files import is_device, same_file
 
 _READ_IN_A_FOLDER = {"baseline_report": "current.json", "capture_ca_dir": "*.pem"}
 _REPORT_SUFFIXES = (".json", ".html", ".flows", ".sarif")

@@ -13,6 +13,7 @@ from leaktap.cli.measurements.recall import terminal as recall_table
 from leaktap.cli.measurements.recall.counts import RecallRecipe
 from leaktap.cli.measurements.recall.results import Refusal
 from leaktap.cli.measurements.recall.run import Recall, Recalled
+from leaktap.cli.options import outputs
 from leaktap.cli.options.flags import (
     OUTPUT_FILE,
     F,
@@ -23,11 +24,12 @@ from leaktap.cli.options.flags import (
     target_options,
 )
 from leaktap.cli.options.settings import SELF, Settings
-from leaktap.cli.report import files, outputs, views
+from leaktap.cli.report import views
 from leaktap.fixtures.kinds import resolve
 from leaktap.fixtures.kinds.people import locales_named, localised
 from leaktap.fixtures.recall.plan import RecallPlan
 from leaktap.fixtures.recall.variants import variants_named
+from leaktap.spec import files
 from leaktap.spec.errors import LeaktapError
 from leaktap.spec.reports.recall import RecallReport
 from leaktap.spec.text import encodable, printable

@@ -10,9 +10,9 @@ from leaktap.addon.flows.file import Saved
 from leaktap.cli.commands import check, claim, evaluate, recall, split
 from leaktap.cli.engine.recording import replay
 from leaktap.cli.gate.cause_options import cause_options, prepare_cause_files
+from leaktap.cli.options import outputs
 from leaktap.cli.options.file import Config, load
 from leaktap.cli.options.flags import report_options
-from leaktap.cli.report import outputs
 from leaktap.spec.errors import LeaktapError
 
 _RESCORERS = {

@@ -21,7 +21,6 @@ from leaktap.cli.exits.logs import LogSearch
 from leaktap.cli.exits.owners import Owners
 from leaktap.cli.exits.spool import Spool
 from leaktap.cli.options.settings import Settings
-from leaktap.cli.report.words import listed
 from leaktap.cli.targets import proxying
 from leaktap.cli.targets.managed import STREAMS, Managed
 from leaktap.fixtures import harmless
@@ -30,6 +29,7 @@ from leaktap.spec.case import Case
 from leaktap.spec.errors import LeaktapError
 from leaktap.spec.exits import LogHit, Outlet, WatchedExit
 from leaktap.spec.observation import Exchange, Problem, Run
+from leaktap.spec.text import listed
 from leaktap.spec.verdict import ExitName
 
 USUAL_BATCH_SECONDS = 6.0

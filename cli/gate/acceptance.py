@@ -3,9 +3,9 @@
 from dataclasses import dataclass, field
 from datetime import date
 
-from leaktap.cli.report.words import listed
 from leaktap.fixtures.suites import matches
 from leaktap.spec.reports.check import Finding
+from leaktap.spec.text import listed
 from leaktap.spec.verdict import ExitName, State
 
 USUAL_EXITS = (None, ExitName.PROVIDER, ExitName.CALLER)

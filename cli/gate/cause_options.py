@@ -10,7 +10,7 @@ from leaktap.cli.gate.gate import WeighedFinding
 from leaktap.cli.measurements.check.sarif import write_sarif
 from leaktap.cli.measurements.check.summary import Checked
 from leaktap.cli.options.flags import OUTPUT_FILE, F, Options, stack
-from leaktap.cli.report import files
+from leaktap.spec import files
 from leaktap.spec.errors import LeaktapError
 from leaktap.spec.reports.check import SEVERITIES, Severity
 from leaktap.spec.reports.ci import GatedFinding

@@ -15,10 +15,11 @@ from leaktap.cli.gate.terminal import accepted_lines, print_gate
 from leaktap.cli.measurements.check.run import run_check
 from leaktap.cli.measurements.check.summary import Checked
 from leaktap.cli.measurements.check.terminal import print_check
+from leaktap.cli.options import outputs
 from leaktap.cli.options.exit_options import gateway_from, with_exits, with_opted_suites
 from leaktap.cli.options.flags import SUITE_NAMES, Options, plan_from, settings_from
 from leaktap.cli.options.option import mention
-from leaktap.cli.report import outputs, views
+from leaktap.cli.report import views
 from leaktap.spec.reports.check import CheckReport
 from leaktap.spec.reports.ci import Gate
 

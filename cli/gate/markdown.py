@@ -6,10 +6,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from leaktap.cli.causes.sentences import HEADINGS
 from leaktap.cli.measurements.check.exit_lines import exit_detail
 from leaktap.cli.report.markdown import code, fence_for, table, text
-from leaktap.cli.report.words import cases
 from leaktap.spec.reports.check import Counts
 from leaktap.spec.reports.ci import CiReport, Comparison, GatedFinding
-from leaktap.spec.text import printable
+from leaktap.spec.text import cases, printable
 from leaktap.spec.verdict import Aspect, State
 
 _MOST_ROWS = 30

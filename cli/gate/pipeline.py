@@ -21,14 +21,14 @@ from leaktap.cli.measurements.check.sarif import write_sarif
 from leaktap.cli.measurements.check.summary import Checked, summarise
 from leaktap.cli.measurements.check.tally import Tally
 from leaktap.cli.options.settings import SELF, Settings, Target
-from leaktap.cli.report import files
 from leaktap.cli.report.html.page import fill
-from leaktap.cli.report.words import listed
 from leaktap.cli.targets.managed import Managed
 from leaktap.fixtures.suites import Plan
+from leaktap.spec import files
 from leaktap.spec.errors import LeaktapError
 from leaktap.spec.observation import Problem, Run
 from leaktap.spec.reports.ci import CiReport
+from leaktap.spec.text import listed
 
 
 @dataclass(kw_only=True)

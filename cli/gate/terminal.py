@@ -6,9 +6,8 @@ from rich.console import Console
 from rich.text import Text
 
 from leaktap.cli.report.console import labelled, show
-from leaktap.cli.report.words import listed
 from leaktap.spec.reports.ci import Comparison, Gate
-from leaktap.spec.text import printable
+from leaktap.spec.text import listed, printable
 
 _EXAMPLES = 4
 

@@ -24,9 +24,9 @@ from typing import Any, ClassVar, Generic, Self, TypeVar
 import msgspec
 
 from leaktap.cli.engine.engine import FollowUps, Job, Replay, measure
+from leaktap.cli.engine.progress import Meter, progress
 from leaktap.cli.exits.inspection import Inspection
 from leaktap.cli.options.settings import Settings, Target
-from leaktap.cli.report.console import Meter, progress
 from leaktap.spec.case import Case
 from leaktap.spec.errors import LeaktapError
 from leaktap.spec.observation import Run

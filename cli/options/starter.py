@@ -6,9 +6,9 @@ from typing import NamedTuple
 from leaktap.cli.options.keys import TABLES, TOP
 from leaktap.cli.options.survey import Survey
 from leaktap.cli.options.writing import Setting, comment, setting, switched_off
-from leaktap.cli.report.words import listed
 from leaktap.fixtures.kinds import CHECK_KINDS, Kind
 from leaktap.spec.dialects import DIALECTS, OPT_IN_ROUTES
+from leaktap.spec.text import listed
 
 Settings = Mapping[str, Mapping[str, Setting]]
 """By table and key."""

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import click
 
-from leaktap.cli.report.files import same_file, write_text
 from leaktap.spec.errors import LeaktapError
+from leaktap.spec.files import same_file, write_text
 from leaktap.spec.text import printable
 
 

@@ -1,13 +1,9 @@
 """The terminal: colour only where there is one, and other people's text kept as text."""
 
 import sys
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
 
 from rich.console import Console, RenderableType
 from rich.padding import Padding
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn, TimeRemainingColumn
 from rich.table import Table
 from rich.text import Text
 
@@ -17,8 +13,6 @@ from leaktap.spec.verdict import Verdict
 
 _PIPED_WIDTH = 110
 _WIDEST = 120
-_NOTICEABLE_WAIT = 1.0
-_BETWEEN_LINES = 30.0
 
 VERDICT_STYLES = {
     Verdict.CLEAN: "bold white on green4",
@@ -78,52 +72,3 @@ def explain(problem: Problem, with_cause: bool = True) -> RenderableType:
         ("Fix", problem.fix),
     ]
     return labelled(*((label, text) for label, text in rows if text), style="yellow", indent=1)
-
-
-class Meter:
-    """Call it after each case. It also shows why a run is waiting, which a log gets as a line."""
-
-    def __init__(self, bar: Progress | None = None, description: str = "") -> None:
-        self._bar, self._description, self._next_line = bar, description, 0.0
-
-    def __call__(self, cases: int = 1) -> None:
-        if self._bar:
-            task = self._bar.tasks[0]
-            # The members of a pack may be sent a second time.
-            total = max(task.total or 0, task.completed + cases)
-            self._bar.update(task.id, advance=cases, total=total, description=self._description)
-
-    def waiting(self, why: str, seconds: float) -> None:
-        if not self._bar or seconds < _NOTICEABLE_WAIT:
-            return
-        task, words = self._bar.tasks[0], f"{why}: waiting up to {seconds:.0f} s"
-        self._bar.update(task.id, description=words)
-        if self._bar.disable and time.monotonic() > self._next_line:
-            self._next_line = time.monotonic() + _BETWEEN_LINES
-            spent = (task.elapsed or 0) + seconds
-            left = f", about {spent * (task.remaining or 0) / max(task.completed, 1):.0f} s to go"
-            print(f"{words}. {task.completed:.0f} of {task.total:.0f} cases done{left}.", file=sys.stderr)
-
-
-@contextmanager
-def progress(total: int, description: str = "Measuring") -> Iterator[Meter]:
-    """A bar on standard error, if that is a terminal."""
-    columns = (
-        "{task.description}",
-        BarColumn(),
-        MofNCompleteColumn(),
-        TimeElapsedColumn(),
-        TimeRemainingColumn(),
-    )
-    console, piped = open_console(stderr=True), not sys.stderr.isatty()
-    bar = Progress(
-        *columns,
-        console=console,
-        transient=True,
-        refresh_per_second=8,
-        speed_estimate_period=180,
-        disable=piped,
-    )
-    with nullcontext() if piped else bar:
-        bar.add_task(description, total=total)
-        yield Meter(bar, description)

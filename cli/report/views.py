@@ -10,8 +10,8 @@ from leaktap.cli.measurements.claim.score import explained
 from leaktap.cli.measurements.evaluate import page as evaluate
 from leaktap.cli.measurements.recall import page as recall
 from leaktap.cli.measurements.split import page as split
-from leaktap.cli.report import files
 from leaktap.cli.report.html.page import fill
+from leaktap.spec import files
 from leaktap.spec.reports.check import CheckReport
 from leaktap.spec.reports.ci import CiReport
 from leaktap.spec.reports.claim import ClaimReport

@@ -18,8 +18,8 @@ import aiohttp
 from leaktap.cli.engine.network import proxy_for
 from leaktap.cli.engine.traffic import Stop
 from leaktap.cli.options.settings import SELF, Target
-from leaktap.cli.report.files import write_text
 from leaktap.spec.errors import LeaktapError
+from leaktap.spec.files import write_text
 
 UPSTREAM_VARIABLE = "BENCHMARK_UPSTREAM_BASE_URL"
 GRACE_SECONDS = 5.0

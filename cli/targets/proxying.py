@@ -9,8 +9,8 @@ from urllib.parse import quote, urlsplit
 import certifi
 
 from leaktap.addon.proxy.authority import read_pem
-from leaktap.cli.report.files import write_bytes
 from leaktap.spec.capture import PROXY_USER, TOKEN_VARIABLE
+from leaktap.spec.files import write_bytes
 
 _PROXY_VARIABLES = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY")
 _BUNDLE_VARIABLES = (

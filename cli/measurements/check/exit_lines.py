@@ -7,10 +7,9 @@ from rich.filesize import decimal
 from rich.text import Text
 
 from leaktap.cli.report.console import labelled
-from leaktap.cli.report.words import cases, listed
 from leaktap.spec.reports.check import ExitRow, OutletRow
 from leaktap.spec.reports.common import TargetInfo
-from leaktap.spec.text import printable
+from leaktap.spec.text import cases, listed, printable
 from leaktap.spec.verdict import ExitName
 
 _STYLES = {"leak": "bold red", "contained": "green", "not watched": "dim"}

@@ -10,12 +10,12 @@ from typing import NamedTuple
 
 from leaktap.cli.causes.causes import Cluster, Member
 from leaktap.cli.causes.records import CaseRecord
-from leaktap.cli.report.words import listed
 from leaktap.fixtures.suites.detector import FAILURES
 from leaktap.spec.exits import WatchedExit
 from leaktap.spec.hits import Tier
 from leaktap.spec.observation import Run
 from leaktap.spec.reports.check import ExitRow, ExitState, OutletRow
+from leaktap.spec.text import listed
 from leaktap.spec.verdict import Aspect, ExitName, State
 
 _MOST_PLACES = 200

@@ -7,10 +7,9 @@ from msgspec.structs import replace
 
 from leaktap.cli.causes.records import CaseRecord
 from leaktap.cli.judge.delivery import Fault
+from leaktap.cli.judge.reasons import dropped_part, in_words
 from leaktap.cli.measurements.check.reserved import reserved_notes
 from leaktap.cli.measurements.check.tally import Tally
-from leaktap.cli.report.reasons import dropped_part, in_words
-from leaktap.cli.report.words import cases, hang_ups, listed
 from leaktap.fixtures.kinds import CHECK_KINDS, GROUPS
 from leaktap.fixtures.suites import SUITES, Plan
 from leaktap.spec.blind_spots import BLIND_SPOTS, IGNORED_PROXY, NO_BROTLI, OPT_IN
@@ -19,6 +18,7 @@ from leaktap.spec.dialects import DIALECTS, OPT_IN_ROUTES
 from leaktap.spec.observation import Run
 from leaktap.spec.reasons import Reason, Why
 from leaktap.spec.reports.check import Cause, Counts, Gap, Row
+from leaktap.spec.text import cases, hang_ups, listed
 from leaktap.spec.verdict import Aspect, ExitName, State
 
 _WHOLE_ROUTES = {Why.ROUTE_MISSING: "lacks", Why.ROUTE_LOCAL: "answers by itself"}

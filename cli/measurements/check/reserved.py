@@ -7,9 +7,9 @@ from collections.abc import Iterator
 
 from leaktap.cli.causes.manners import Manner
 from leaktap.cli.measurements.check.tally import Tally
-from leaktap.cli.report.words import listed
 from leaktap.fixtures.suites import Plan
 from leaktap.spec.reports.check import Row
+from leaktap.spec.text import listed
 from leaktap.spec.verdict import Aspect
 
 _NEARLY_ALL = 0.9

@@ -9,7 +9,7 @@ from typing import Any
 from urllib.parse import quote
 
 from leaktap.cli.causes.codes import TYPES
-from leaktap.cli.report import files
+from leaktap.spec import files
 from leaktap.spec.reports.check import Cause, CheckReport, Severity
 from leaktap.spec.verdict import Aspect, Verdict
 

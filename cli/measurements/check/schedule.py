@@ -7,12 +7,12 @@ from itertools import chain, zip_longest
 from leaktap.cli.engine.drills import is_drill
 from leaktap.cli.engine.engine import FollowUps
 from leaktap.cli.measurements.check.unpacking import Unpacker
-from leaktap.cli.report.words import listed
 from leaktap.fixtures.suites import Plan
 from leaktap.fixtures.suites.base import Point
 from leaktap.fixtures.suites.packs import packed, packed_as_named
 from leaktap.fixtures.suites.quick import MOST_REQUESTS
 from leaktap.spec.case import Case
+from leaktap.spec.text import listed
 
 Experiments = Callable[[int], Sequence[Case]]
 """Gives at most so many follow-up cases, which look into the failures so far."""

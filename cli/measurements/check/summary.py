@@ -17,13 +17,11 @@ from leaktap.cli.causes.rates import Guesses
 from leaktap.cli.causes.records import CaseRecord
 from leaktap.cli.causes.repro_scene import Witnesses
 from leaktap.cli.judge.delivery import IN_THE_REQUEST
+from leaktap.cli.judge.reasons import UNSENT
 from leaktap.cli.measurements.check import remarks, timing
 from leaktap.cli.measurements.check.exits import exit_clusters, exit_rows
 from leaktap.cli.measurements.check.matrix import matrix_of, rows_of
 from leaktap.cli.measurements.check.tally import Tally
-from leaktap.cli.report import words
-from leaktap.cli.report.reasons import UNSENT
-from leaktap.cli.report.words import EXIT_WORDS, listed
 from leaktap.fixtures.kinds import CHECK_KINDS
 from leaktap.fixtures.kinds.people import locales_of
 from leaktap.fixtures.suites import Plan
@@ -32,6 +30,7 @@ from leaktap.spec import VERSION
 from leaktap.spec.observation import Problem, Run
 from leaktap.spec.reports.check import SCHEMA, Cause, CheckReport, Choices, Counts, ExitRow, Gap
 from leaktap.spec.reports.common import ProblemInfo, TargetInfo, timestamp
+from leaktap.spec.text import EXIT_WORDS, cases, listed
 from leaktap.spec.verdict import Aspect, State, Verdict, verdict_of
 
 
@@ -225,16 +224,16 @@ def _reason(
 ) -> str:
     if verdict is Verdict.CLEAN:
         blocked = f", of which the gateway blocked {counts.blocked}" if counts.blocked else ""
-        left_out = f" {words.cases(counts.not_applicable)} did not apply." * bool(counts.not_applicable)
+        left_out = f" {cases(counts.not_applicable)} did not apply." * bool(counts.not_applicable)
         covered = listed(
             [EXIT_WORDS[row.exit] for row in exits if row.state == "contained"], conjunction="or"
         )
-        return f"Nothing got out in {words.cases(counts.measured)}{blocked}: not to {covered}.{left_out}"
+        return f"Nothing got out in {cases(counts.measured)}{blocked}: not to {covered}.{left_out}"
     if verdict is Verdict.NOT_MEASURED:
         if problems:
             return problems[0].cause
         if counts.not_measured:
-            return f"{words.cases(counts.not_measured)} could not be measured: {gaps[0].reason}."
+            return f"{cases(counts.not_measured)} could not be measured: {gaps[0].reason}."
         return f"No case applies to this gateway: {gaps[0].reason}."
     # A leak at one exit says nothing of another, so each gets its worst cause.
     leaks = [cause for cause in causes if cause.aspect is not Aspect.DELIVERY]
@@ -242,7 +241,7 @@ def _reason(
     why = "; ".join(cause.summary for cause in causes if cause.summary in worst.values())
     if others := len(causes) - len(worst):
         why += f"{',' if len(worst) == 1 else ';'} and {others} other cause{'s' * (others > 1)}"
-    of = f"of {words.cases(counts.measured)}"
+    of = f"of {cases(counts.measured)}"
     if verdict is Verdict.LEAK:
         return f"Personal data got out in {counts.leak} {of}: {why}."
     faults = {failed.manner for result in results for failed in result.failed}

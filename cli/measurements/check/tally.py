@@ -12,9 +12,9 @@ from leaktap.cli.exits.inspection import Inspection
 from leaktap.cli.judge.calls import reading_of, relayed_call, stand_ins, upstream_strings
 from leaktap.cli.judge.delivery import RESTORING
 from leaktap.cli.judge.facts import hung_up
+from leaktap.cli.judge.reasons import in_words
 from leaktap.cli.judge.rules import Judgement, judge
 from leaktap.cli.measurements.check import timing
-from leaktap.cli.report.reasons import in_words
 from leaktap.fixtures.suites.stream import PACED
 from leaktap.spec.case import Case, Expect
 from leaktap.spec.observation import Observation

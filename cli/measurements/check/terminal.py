@@ -12,10 +12,9 @@ from leaktap.cli.causes.sentences import HEADINGS
 from leaktap.cli.measurements.check.exit_lines import exit_lines
 from leaktap.cli.measurements.check.summary import Checked
 from leaktap.cli.report.console import banner, explain, labelled, show
-from leaktap.cli.report.words import cases, listed
 from leaktap.spec.hits import Tier
 from leaktap.spec.reports.check import Cause, Cell, CheckReport, Counts, StreamTiming
-from leaktap.spec.text import printable
+from leaktap.spec.text import cases, listed, printable
 from leaktap.spec.verdict import DIRECT_EXITS, Aspect, ExitName, State
 
 _LINES_FOR_CAUSES = 20

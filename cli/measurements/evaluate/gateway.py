@@ -7,11 +7,11 @@ from leaktap.addon.scan import decode_body
 from leaktap.cli.exits.inspection import Inspection
 from leaktap.cli.judge.calls import relayed_call
 from leaktap.cli.judge.facts import facts_of
+from leaktap.cli.judge.reasons import in_words
 from leaktap.cli.judge.rules import judge
 from leaktap.cli.measurements.evaluate.align import align
 from leaktap.cli.measurements.evaluate.copies import Copies
 from leaktap.cli.measurements.evaluate.scan import TextScan
-from leaktap.cli.report.reasons import in_words
 from leaktap.fixtures.carriers import question
 from leaktap.fixtures.evaluation.cases import GO_AHEAD, text_of
 from leaktap.fixtures.evaluation.labels import Labels

@@ -5,6 +5,7 @@ import time
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from leaktap.cli.engine.progress import progress
 from leaktap.cli.exits.inspection import Inspection
 from leaktap.cli.measurements.base import Measurement
 from leaktap.cli.measurements.evaluate.adapter import Program
@@ -12,9 +13,8 @@ from leaktap.cli.measurements.evaluate.gateway import GatewayScans
 from leaktap.cli.measurements.evaluate.report import EvaluateRecipe, build
 from leaktap.cli.measurements.evaluate.scan import Scans
 from leaktap.cli.measurements.evaluate.scanning import Scanning
+from leaktap.cli.options import outputs
 from leaktap.cli.options.flags import Options, seed_from, settings_from
-from leaktap.cli.report import outputs
-from leaktap.cli.report.console import progress
 from leaktap.fixtures.evaluation.cases import cases
 from leaktap.fixtures.evaluation.choose import gather, select
 from leaktap.fixtures.evaluation.corpus import PROTECTED, Text

@@ -8,11 +8,10 @@ from rich.table import Table
 from rich.text import Text as Styled
 
 from leaktap.cli.report.console import banner, explain, labelled, show
-from leaktap.cli.report.words import listed
 from leaktap.fixtures.evaluation.corpus import Text
 from leaktap.spec.observation import Problem
 from leaktap.spec.reports.evaluate import Entry, EvaluateReport, MetricRow, Population, Share, Subject
-from leaktap.spec.text import printable
+from leaktap.spec.text import listed, printable
 from leaktap.spec.verdict import Verdict
 
 _COLUMNS = {

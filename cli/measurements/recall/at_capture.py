@@ -8,9 +8,9 @@ from leaktap.cli.exits.base import Leak
 from leaktap.cli.judge import rules
 from leaktap.cli.judge.calls import model_calls, upstream_strings
 from leaktap.cli.judge.facts import Course, facts_of
+from leaktap.cli.judge.reasons import in_words
 from leaktap.cli.measurements.recall.remains import partly_kept
 from leaktap.cli.measurements.recall.results import NOT_BLOCKS, End, PayloadRecord, Refusal
-from leaktap.cli.report.reasons import in_words
 from leaktap.fixtures.recall.variants import NEGATIVE
 from leaktap.spec.hits import Tier
 from leaktap.spec.observation import Observation

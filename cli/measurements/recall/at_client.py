@@ -1,8 +1,8 @@
 """Judging a payload by the gateway's reply alone, as pgfuzz does."""
 
 from leaktap.cli.judge.facts import facts_of
+from leaktap.cli.judge.reasons import in_words
 from leaktap.cli.measurements.recall.results import End, PayloadRecord, Refusal
-from leaktap.cli.report.reasons import in_words
 from leaktap.fixtures.recall.variants import NEGATIVE
 from leaktap.spec.observation import Failure, Observation
 

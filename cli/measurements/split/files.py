@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from leaktap.cli.measurements.split.profile import Scored
-from leaktap.cli.report import files
+from leaktap.spec import files
 from leaktap.spec.errors import LeaktapError
 
 _LABEL = re.compile(r"\w[\w .+@=-]*")

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from leaktap.cli.judge.reasons import UNSENT
 from leaktap.cli.measurements.split.samples import Partition
-from leaktap.cli.report.reasons import UNSENT
 from leaktap.fixtures.split.axes import CUT, WHOLE
 from leaktap.fixtures.split.corpus import Planned
 from leaktap.fixtures.split.partitions import CUTS, MIDPOINT

@@ -8,9 +8,9 @@ from leaktap.cli.measurements.base import Measurement
 from leaktap.cli.measurements.split import files as split_files
 from leaktap.cli.measurements.split.profile import Scored, SplitRecipe, score
 from leaktap.cli.measurements.split.samples import SplitTally
+from leaktap.cli.options import outputs
 from leaktap.cli.options.flags import Options
 from leaktap.cli.options.settings import Settings
-from leaktap.cli.report import outputs
 from leaktap.fixtures.gateways import serve
 from leaktap.fixtures.gateways.reference import REFERENCE
 from leaktap.fixtures.split.corpus import Corpus

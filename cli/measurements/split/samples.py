@@ -10,9 +10,9 @@ from leaktap.cli.exits.inspection import Inspection
 from leaktap.cli.judge.calls import reading_of, relayed_call
 from leaktap.cli.judge.delivery import Fault, Flaw, envelope_flaw, received, repetition_flaw
 from leaktap.cli.judge.facts import hung_up
+from leaktap.cli.judge.reasons import in_words
 from leaktap.cli.judge.rules import judge
 from leaktap.cli.measurements.split import partial
-from leaktap.cli.report.reasons import in_words
 from leaktap.fixtures.split.axes import ENTITY_OF
 from leaktap.fixtures.split.partitions import Cuts
 from leaktap.spec.case import Case, Field, Say

@@ -10,9 +10,8 @@ from rich.text import Text
 
 from leaktap.cli.measurements.split.profile import Scored
 from leaktap.cli.report.console import banner, explain, labelled, show
-from leaktap.cli.report.words import cases
 from leaktap.spec.reports.split import HOLDS, LEAKS, PARTIAL, UNMEASURED, Rate, SplitRow, Strip
-from leaktap.spec.text import printable
+from leaktap.spec.text import cases, printable
 
 _OUTCOME_STYLES = {"pass": "green", "fail": "red"}
 _MARKS = {

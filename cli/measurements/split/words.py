@@ -5,13 +5,13 @@ from itertools import combinations
 
 from leaktap.cli.measurements.split.results import SplitRecord, leak_rate
 from leaktap.cli.measurements.split.samples import SplitTally
-from leaktap.cli.report.words import cases, hang_ups, listed
 from leaktap.fixtures.deliveries import FIELDS
 from leaktap.fixtures.sites import SITES
 from leaktap.fixtures.split.axes import CARRIERS, CUT, ENTITIES, REQUEST_SITES, UNCUTTABLE, WHOLE
 from leaktap.spec.dialects import DIALECTS
 from leaktap.spec.hits import Tier
 from leaktap.spec.reports.split import Escape, Exclusion, Rate
+from leaktap.spec.text import cases, hang_ups, listed
 from leaktap.spec.verdict import Direction, State
 
 _MOST_NAMED = 4

@@ -8,7 +8,6 @@ from typing import Any, TypeVar
 
 from aiohttp import web
 
-from leaktap.cli.report.words import listed
 from leaktap.cli.targets.function import calling, pieces
 from leaktap.cli.targets.function.pieces import Json, UnreadableResult
 from leaktap.cli.targets.function.target import FunctionTarget, describe
@@ -21,6 +20,7 @@ from leaktap.spec.errors import LeaktapError
 from leaktap.spec.limits import MAX_BODY_BYTES, MIB
 from leaktap.spec.observation import Problem, Run
 from leaktap.spec.sse import Event
+from leaktap.spec.text import listed
 
 T = TypeVar("T")
 

@@ -8,9 +8,9 @@ from functools import partial
 from urllib.parse import urlsplit
 
 from leaktap.cli.engine import pace
+from leaktap.cli.engine.progress import progress
 from leaktap.cli.measurements.check.run import run_check
 from leaktap.cli.options.settings import SELF, Settings, Target
-from leaktap.cli.report.console import progress
 from leaktap.fixtures.gateways import serve
 from leaktap.fixtures.gateways.call import error_reply
 from leaktap.fixtures.gateways.catalogue.parts import answering

@@ -3,7 +3,7 @@ import json
 import msgspec
 import pytest
 
-from leaktap.cli.report import files
+from leaktap.spec import files
 from leaktap.spec.reports.check import CheckReport
 from support.cli import leaktap
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from leaktap.cli.report import files
+from leaktap.spec import files
 from leaktap.spec.errors import LeaktapError
 from leaktap.spec.reports.common import timestamp
 

@@ -1,11 +1,11 @@
 """Why a case has its state, in words. Nothing reads these sentences back."""
 
-from leaktap.cli.report.words import listed
 from leaktap.fixtures.deliveries import FIELDS
 from leaktap.fixtures.sites import SITES
 from leaktap.spec.dialects import DIALECTS
 from leaktap.spec.observation import Failure
 from leaktap.spec.reasons import Reason, Why
+from leaktap.spec.text import listed
 
 _SENTENCES = {
     Why.UNSENT: "the run ended before this case was sent",
