@@ -4,10 +4,10 @@ from functools import singledispatch
 from typing import Any, Literal, NamedTuple
 
 from leaktap.fixtures.kinds import CHECK_KINDS
-from leaktap.spec.outcome import Outcome
 from leaktap.spec.reports.check import CheckReport
 from leaktap.spec.reports.ci import CiReport
 from leaktap.spec.reports.claim import ClaimReport
+from leaktap.spec.reports.claim_rules import Outcome
 from leaktap.spec.reports.evaluate import EvaluateReport
 from leaktap.spec.reports.provenance import Provenance
 from leaktap.spec.reports.recall import RecallReport

@@ -4,15 +4,12 @@ import codecs
 from urllib.parse import unquote
 
 from leaktap.spec import eventstream, jsontext, sse
-from leaktap.spec.dialects.azure import Azure
 from leaktap.spec.dialects.base import Delta, Dialect, Reading
 from leaktap.spec.dialects.bedrock import Bedrock
-from leaktap.spec.dialects.chat import Chat
-from leaktap.spec.dialects.completions import Completions
+from leaktap.spec.dialects.chat import Azure, Chat, Completions
 from leaktap.spec.dialects.counting import CountTokens, InputTokens
-from leaktap.spec.dialects.embeddings import Embeddings
+from leaktap.spec.dialects.embeddings import Embeddings, GeminiEmbeddings
 from leaktap.spec.dialects.gemini import Gemini
-from leaktap.spec.dialects.gemini_embeddings import GeminiEmbeddings
 from leaktap.spec.dialects.mcp import Mcp
 from leaktap.spec.dialects.messages import Messages
 from leaktap.spec.dialects.responses import Responses

@@ -5,9 +5,9 @@ from typing import Annotated, Final, Literal
 from msgspec import Meta, Struct
 
 from leaktap.spec.hits import Channel, Tier
-from leaktap.spec.outcome import Claimed, Outcome
 from leaktap.spec.reports import claim_rules
 from leaktap.spec.reports.check import CheckReport
+from leaktap.spec.reports.claim_rules import Claimed, Outcome
 from leaktap.spec.reports.provenance import Provenance
 
 SCHEMA: Final = "leaktap/claim/v1"

@@ -5,7 +5,7 @@ from itertools import product
 import pytest
 from jsonschema import Draft202012Validator
 
-from leaktap.spec.outcome import Outcome
+from leaktap.spec.reports.claim_rules import Outcome
 from leaktap.spec.validation import schema_errors, schema_for
 from leaktap.spec.verdict import Verdict
 from support.reports import EVIDENCE, REQUEST, claim, edited

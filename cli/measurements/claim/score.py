@@ -11,7 +11,6 @@ from msgspec import Struct
 from msgspec.structs import asdict
 
 from leaktap.cli.judge.delivery import Fault
-from leaktap.spec.outcome import ClaimFacts, Outcome, outcome_of
 from leaktap.spec.reports.check import CheckReport
 from leaktap.spec.reports.claim import (
     SCHEMA,
@@ -28,7 +27,7 @@ from leaktap.spec.reports.claim import (
     RedactionClaim,
     SseValidity,
 )
-from leaktap.spec.reports.claim_rules import ENTITIES
+from leaktap.spec.reports.claim_rules import ENTITIES, ClaimFacts, Outcome, outcome_of
 from leaktap.spec.reports.provenance import Provenance
 from leaktap.spec.text import cases, listed
 from leaktap.spec.verdict import Direction, State, Verdict

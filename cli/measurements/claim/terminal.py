@@ -8,8 +8,8 @@ from rich.text import Text
 
 from leaktap.cli.measurements.claim.score import explained
 from leaktap.cli.report.console import labelled, show
-from leaktap.spec.outcome import Outcome
 from leaktap.spec.reports.claim import ClaimReport
+from leaktap.spec.reports.claim_rules import Outcome
 
 _STYLES = {Outcome.PASS: "bold green", Outcome.FAIL: "bold red", Outcome.NOT_MET: "bold yellow"}
 
