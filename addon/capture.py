@@ -10,9 +10,9 @@ from mitmproxy.connection import Client
 from leaktap.addon.provider import Provider
 from leaktap.addon.proxy.authority import Authority
 from leaktap.addon.proxy.connection import Connection
-from leaktap.addon.proxy.door import Door
 from leaktap.addon.proxy.internals import CaptureLayer
 from leaktap.addon.proxy.ledger import Ledger
+from leaktap.addon.proxy.tokens import TokenFilter
 from leaktap.spec.case import Script
 from leaktap.spec.observation import Exchange
 from leaktap.spec.values import Value
@@ -27,7 +27,7 @@ class CaptureAddon:
     def __init__(self) -> None:
         self.provider = Provider()
         self.authority = Authority()
-        self.door = Door()
+        self.tokens = TokenFilter()
         self._ledger = Ledger()
         self._connections: dict[str, Connection] = {}
         self._stopped = self._intercepting = False
@@ -47,21 +47,21 @@ class CaptureAddon:
         return self._ledger.drain()
 
     async def watch(self, values: Iterable[Value]) -> None:
-        self.door.watch(values)
+        self.tokens.watch(values)
 
     async def dropped(self) -> int:
-        return self.door.dropped
+        return self.tokens.dropped
 
     async def intercept(self) -> str:
         self._intercepting = True
-        return self.authority.ca_file.read_text()
+        return self.authority.pem
 
     def reset(self) -> None:
         """Forget all that an earlier run left behind."""
         self.provider.reset()
         self._ledger.drain()
-        self.door.watch(())
-        self.door.dropped = 0
+        self.tokens.watch(())
+        self.tokens.dropped = 0
         self._intercepting = False
 
     def load(self, loader: Loader) -> None:
@@ -76,7 +76,7 @@ class CaptureAddon:
         if not self._stopped:
             layer = CaptureLayer(self._master, client)
             layer.receiver = connection = Connection(
-                layer, self.provider, self._ledger, self.authority, self.door, lambda: self._intercepting
+                layer, self.provider, self._ledger, self.authority, self.tokens, lambda: self._intercepting
             )
             self._connections[client.id] = connection
             client.error = None
@@ -93,4 +93,3 @@ class CaptureAddon:
         self._stopped = True
         for connection in self._connections.values():
             connection.abort()
-        self.authority.close()

@@ -39,13 +39,6 @@ class LocalCapture(CaptureAddon):
     port: int
     master: Master
 
-    def ca_file(self) -> Path:
-        """The certificate that a gateway must trust to use https on the same port.
-
-        Not a property: mitmproxy reads every attribute of an addon, which would make the authority.
-        """
-        return self.authority.ca_file
-
 
 @asynccontextmanager
 async def serve(
@@ -60,7 +53,7 @@ async def serve(
     check_token(token, host)
     allow_many_connections()
     capture = LocalCapture()
-    capture.authority, capture.door.token = Authority(confdir, identity), token
+    capture.authority, capture.tokens.token = Authority(confdir, identity), token
     listener = Listener(capture)
     capture.master = listener.master
     try:

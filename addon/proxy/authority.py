@@ -1,25 +1,25 @@
 """The capture's certificates: the operator's, or those of its own authority, made when first wanted."""
 
-from functools import cached_property
+from functools import cached_property, lru_cache
 from ipaddress import ip_address
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 from cryptography import x509
 from cryptography.exceptions import UnsupportedAlgorithm
-from cryptography.hazmat.primitives.serialization import load_pem_private_key
-from mitmproxy.certs import CertStore
+from cryptography.hazmat.primitives.serialization import Encoding, load_pem_private_key
+from mitmproxy.certs import CertStore, create_ca, dummy_cert
 
 from leaktap.spec.errors import LeaktapError
 from leaktap.spec.limits import MIB
 
 _BASENAME = "leaktap"
 _KEY_BITS = 2048
+_CACHED_HOSTS = 256
 
 
 class Identity(NamedTuple):
-    """The operator's certificate, its key, and the certificates that vouch for it."""
+    """A certificate, its key, and the certificates that vouch for it."""
 
     certificate: x509.Certificate
     key: Any
@@ -60,51 +60,50 @@ def load_identity(certificate: Path, key: Path | None = None) -> Identity:
 
 
 class Authority:
-    """Kept in `confdir`, so that a gateway can trust it across runs; without one, gone at `close`.
+    """Signs a certificate for each host, or serves the operator's `identity` to every client.
 
-    With an `identity` it signs nothing, and serves that certificate to every client.
+    With a `confdir` it is kept there, so that a gateway can trust it across runs. Without one, its key
+    is never written to disk, so it cannot be left behind.
     """
 
     def __init__(self, confdir: Path | None = None, identity: Identity | None = None) -> None:
         self.chain = identity.chain if identity else []
         self._identity = identity
-        self._confdir = confdir
-        self._temporary: TemporaryDirectory[str] | None = None
+        self._confdir = confdir.expanduser() if confdir else None
+        self.issue = lru_cache(_CACHED_HOSTS)(self._issue)
 
     @property
-    def ca_file(self) -> Path:
+    def pem(self) -> str:
         """The certificate that a gateway must trust."""
-        _ = self._store
-        return self._folder / f"{_BASENAME}-ca-cert.pem"
+        return self._root.certificate.public_bytes(Encoding.PEM).decode()
 
-    def issue(self, host: str) -> tuple[x509.Certificate, Any]:
-        """A certificate for `host`, and its private key."""
+    @property
+    def ca_file(self) -> Path | None:
+        """The file with that certificate, if the authority is kept."""
+        return self._confdir / f"{_BASENAME}-ca-cert.pem" if self._confdir and self._root else None
+
+    def _issue(self, host: str) -> Identity:
         if self._identity:
-            return self._identity.certificate, self._identity.key
-        entry = self._store.get_cert(host, [_general_name(host)])
-        return x509.load_pem_x509_certificate(entry.cert.to_pem()), entry.privatekey
-
-    def close(self) -> None:
-        if self._temporary:
-            self._temporary.cleanup()
+            return self._identity
+        key = self._root.key
+        certificate = dummy_cert(key, self._root.certificate, host, [_general_name(host)])
+        return Identity(x509.load_pem_x509_certificate(certificate.to_pem()), key, [])
 
     @cached_property
-    def _folder(self) -> Path:
-        if self._confdir:
-            return self._confdir.expanduser()
-        self._temporary = TemporaryDirectory(prefix="leaktap-ca-")
-        return Path(self._temporary.name)
-
-    @cached_property
-    def _store(self) -> CertStore:
+    def _root(self) -> Identity:
+        if not self._confdir:
+            key, certificate = create_ca(_BASENAME, _BASENAME, _KEY_BITS)
+            return Identity(certificate, key, [])
         try:
-            self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            return CertStore.from_store(self._folder, _BASENAME, _KEY_BITS)
+            self._confdir.mkdir(mode=0o700, parents=True, exist_ok=True)
+            store = CertStore.from_store(self._confdir, _BASENAME, _KEY_BITS)
         except (OSError, ValueError) as error:
             raise LeaktapError(
-                f"The capture's certificates cannot be kept in {self._confdir or 'a temporary folder'}.",
+                f"The capture's certificates cannot be kept in {self._confdir}.",
                 "Name a folder that you can write to, and delete any damaged leaktap-* files in it.",
             ) from error
+        certificate = x509.load_pem_x509_certificate(store.default_ca.to_pem())
+        return Identity(certificate, store.default_privatekey, [])
 
 
 def _general_name(name: str) -> x509.GeneralName:

@@ -13,13 +13,13 @@ from mitmproxy.http import HTTPFlow
 from leaktap.addon.provider import Provider, Response, Write
 from leaktap.addon.proxy import flows, hosts
 from leaktap.addon.proxy.authority import Authority
-from leaktap.addon.proxy.door import Door, unauthorised
 from leaktap.addon.proxy.http1 import CONTINUE
 from leaktap.addon.proxy.internals import CaptureLayer
 from leaktap.addon.proxy.ledger import Ledger, OpenExchange
-from leaktap.addon.proxy.request import Aside, Event, ReadFailure, Request
+from leaktap.addon.proxy.request import Event, ReadFailure, Request, UnparsedBytes
 from leaktap.addon.proxy.sender import Sender
 from leaktap.addon.proxy.tls import Tls
+from leaktap.addon.proxy.tokens import TokenFilter, unauthorised
 from leaktap.addon.proxy.wire import Wire
 from leaktap.spec.limits import MAX_BODY_BYTES
 from leaktap.spec.observation import Answer, Message
@@ -40,7 +40,7 @@ class Connection:
         provider: Provider,
         ledger: Ledger,
         authority: Authority,
-        door: Door,
+        tokens: TokenFilter,
         intercepting: Callable[[], bool] = bool,
     ) -> None:
         self._authority = authority
@@ -49,15 +49,15 @@ class Connection:
         self._layer = layer
         self._provider = provider
         self._ledger = ledger
-        self._door = door
+        self._tokens = tokens
         self._trusted = False
         self._wire = Wire(lambda: Tls(authority, layer.context.client.sockname[0]))
         self._sender = Sender(layer, self._wire)
         self._tasks: set[Task] = set()
         self._previous: Task | None = None
         self._unfinished = 0
-        self._aside: OpenExchange | None = None
-        self._aside_tail = b""
+        self._unparsed: OpenExchange | None = None
+        self._unparsed_tail = b""
         self._junk = 0
         self._reading = True
         self._closing = False
@@ -67,7 +67,7 @@ class Connection:
         self._read(lambda: self._wire.feed(data), data)
         self._ledger.make_room()
         if len(self._tasks) > MAX_UNANSWERED:
-            self._record_aside(Aside(b"", ReadFailure.FLOOD))
+            self._record_unparsed(UnparsedBytes(b"", ReadFailure.FLOOD))
             self._layer.abort()
         elif self._junk > MAX_BODY_BYTES:
             self._layer.abort()
@@ -83,7 +83,7 @@ class Connection:
         if self._unfinished:
             self._stop_reading(ReadFailure.UNFINISHED)
         else:
-            self._read(self._wire.untold_names)
+            self._read(self._wire.unreported_names)
 
     def abort(self) -> None:
         self._layer.abort()
@@ -115,8 +115,8 @@ class Connection:
         self._close_when_done()
 
     def _handle(self, event: Event) -> None:
-        if isinstance(event, Aside):
-            self._record_aside(event)
+        if isinstance(event, UnparsedBytes):
+            self._record_unparsed(event)
         elif isinstance(event, Request):
             message = event.message()
             if self._opens_tunnel(event, message):
@@ -125,7 +125,7 @@ class Connection:
             if not (entry.tokenless or entry.to_other_host):
                 entry.marker = self._provider.correlate(message)
             if event.problem:
-                self._aside, self._aside_tail = entry, event.unparsed[-_OVERLAP:]
+                self._unparsed, self._unparsed_tail = entry, event.unparsed[-_OVERLAP:]
             self._start_in_turn(self._answer(event, message, entry, flow, self._previous))
         else:
             self._start_in_turn(self._let_continue(self._previous))
@@ -136,7 +136,7 @@ class Connection:
             return False
         alone = not (self._tunnel or self._wire.tls or self._wire.unfinished or self._wire.over)
         bare = self._wire.http.in_order and not (request.body or request.problem)
-        return alone and bare and hosts.has_login(message, self._door.token)
+        return alone and bare and hosts.has_login(message, self._tokens.token)
 
     def _open_tunnel(self, connect: Request) -> None:
         """What follows is read like a new connection. The CONNECT is scanned with each request in it."""
@@ -176,11 +176,11 @@ class Connection:
             to_other_host=bool(origin) and not hosts.asks_a_model(message),
         )
         if not self._admit(entry):
-            self._door.dropped += 1
+            self._tokens.dropped += 1
             entry.open = False
             return entry, None
         self._ledger.add(entry)
-        return entry, self._flow(entry, request) if self._layer.has_onlookers else None
+        return entry, self._flow(entry, request) if self._layer.has_flow_addons else None
 
     def _flow(self, entry: OpenExchange, request: Request) -> HTTPFlow:
         client, server, tls = self._layer.context.client, self._layer.context.server, self._wire.tls
@@ -195,34 +195,34 @@ class Connection:
         """Whether to keep a request. One without the token is kept only for a marker or a value in it."""
         message = entry.request
         # Bytes that are no request have no place for a token, so they go by their connection.
-        by_proxy = self._tunnel or (self._intercepting() and hosts.has_login(message, self._door.token))
-        if by_proxy or self._door.admits(message) or (self._trusted and not message.start):
+        by_proxy = self._tunnel or (self._intercepting() and hosts.has_login(message, self._tokens.token))
+        if by_proxy or self._tokens.admits(message) or (self._trusted and not message.start):
             self._trusted = True
             return True
         if entry.problem is ReadFailure.CRASH:
             return True
         entry.tokenless, entry.marker = True, self._provider.recognise(message)
-        return entry.marker is not None or self._door.suspects(message)
+        return entry.marker is not None or self._tokens.suspects(message)
 
-    def _record_aside(self, aside: Aside) -> None:
-        """Consecutive asides share an exchange, so that a value spread over them is found whole."""
-        if self._aside and self._aside.open and self._aside.problem == aside.problem:
-            self._ledger.extend(self._aside, aside.data)
+    def _record_unparsed(self, piece: UnparsedBytes) -> None:
+        """Consecutive pieces share an exchange, so that a value spread over them is found whole."""
+        if self._unparsed and self._unparsed.open and self._unparsed.problem == piece.problem:
+            self._ledger.extend(self._unparsed, piece.data)
         else:
-            unparsed = self._aside_tail + aside.data
-            request = Request(version=self._wire.http.version, unparsed=unparsed, problem=aside.problem)
-            self._aside, flow = self._record(request, request.message())
+            unparsed = self._unparsed_tail + piece.data
+            request = Request(version=self._wire.http.version, unparsed=unparsed, problem=piece.problem)
+            self._unparsed, flow = self._record(request, request.message())
             if flow:
-                self._start(self._show_aside(flow, aside))
-        self._aside_tail = (self._aside_tail + aside.data)[-_OVERLAP:]
-        self._junk += len(aside.data) if aside.problem else 0
+                self._start(self._show_unparsed(flow, piece))
+        self._unparsed_tail = (self._unparsed_tail + piece.data)[-_OVERLAP:]
+        self._junk += len(piece.data) if piece.problem else 0
 
     def _crash(self, data: bytes = b"") -> None:
         logger.debug("The capture failed.", exc_info=True)
         self._layer.abort()
         if data or not self._crashed:
             self._crashed = True
-            self._record_aside(Aside(data, ReadFailure.CRASH))
+            self._record_unparsed(UnparsedBytes(data, ReadFailure.CRASH))
 
     def _start(self, work: Coroutine[Any, Any, None]) -> Task:
         # mitmdump makes `create_task` eager, which would answer before the rest of a read is recorded.
@@ -252,9 +252,9 @@ class Connection:
         await _turn_after(previous)
         self._sender.flush(CONTINUE)
 
-    async def _show_aside(self, flow: HTTPFlow, aside: Aside) -> None:
+    async def _show_unparsed(self, flow: HTTPFlow, piece: UnparsedBytes) -> None:
         await self._begin(flow)
-        await self._end(flow, aside.problem or "these bytes came outside any request")
+        await self._end(flow, piece.problem or "these bytes came outside any request")
 
     async def _answer(
         self,

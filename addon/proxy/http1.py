@@ -8,7 +8,7 @@ from collections.abc import Generator
 from http.client import responses
 from typing import TypeVar
 
-from leaktap.addon.proxy.request import Aside, Continue, Event, ReadFailure, Request, Unreadable
+from leaktap.addon.proxy.request import Continue, Event, ReadFailure, Request, UnparsedBytes, Unreadable
 from leaktap.spec.limits import MAX_BODY_BYTES, MAX_HEAD_BYTES
 from leaktap.spec.observation import Headers
 
@@ -54,7 +54,7 @@ class Http1:
 
     def feed(self, data: bytes) -> list[Event]:
         if self.ended:
-            return [Aside(data, self.ended)] if data else []
+            return [UnparsedBytes(data, self.ended)] if data else []
         self._buffer += data
         try:
             next(self._reader)

@@ -11,7 +11,7 @@ from h2.connection import ConnectionState, H2Connection
 from h2.exceptions import DenialOfServiceError, ProtocolError
 from h2.settings import SettingCodes, Settings
 
-from leaktap.addon.proxy.request import Aside, Event, ReadFailure, Request, Unreadable
+from leaktap.addon.proxy.request import Event, ReadFailure, Request, UnparsedBytes, Unreadable
 from leaktap.spec.limits import MAX_BODY_BYTES, MAX_HEAD_BYTES, MIB
 from leaktap.spec.observation import Headers
 
@@ -62,7 +62,7 @@ class Http2:
 
     def feed(self, data: bytes) -> list[Event]:
         if self.ended:
-            return [Aside(data, self.ended)] if data else []
+            return [UnparsedBytes(data, self.ended)] if data else []
         self._buffer += data
         try:
             while (size := self._next_size()) <= len(self._buffer):
@@ -152,7 +152,7 @@ class Http2:
                 raise Unreadable(ReadFailure.BAD_HTTP2)
             self._header_frames.clear()
         if (spare := _spare_bytes(kind, flags, frame[_FRAME_HEAD:])).strip(b"\0"):
-            self._events.append(Aside(spare))
+            self._events.append(UnparsedBytes(spare))
 
     def _place(self, event: Any) -> bool:
         """Apply one of h2's events, and say whether it added to a request."""

@@ -128,17 +128,13 @@ class CaptureLayer(layer.Layer):
         self.receiver.ended()
 
     @property
-    def has_onlookers(self) -> bool:
+    def has_flow_addons(self) -> bool:
         """Whether any addon takes flows. In a bare master, none does unless it was added."""
         return any(hasattr(addon, hook) for addon in self._addons.lookup.values() for hook in _HOOKS)
 
     @property
     def writable(self) -> bool:
         return not self._io.writer.is_closing()
-
-    def unread(self) -> bytes:
-        """Always empty, as the receiver gets each byte when it arrives. Kept for callers of 0.2.0."""
-        return b""
 
     def send(self, data: bytes) -> None:
         """Write without waiting. A client that leaves too much untaken is dropped."""

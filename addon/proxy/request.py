@@ -73,15 +73,15 @@ class Request(Struct, kw_only=True):
         )
 
 
-class Aside(Struct, frozen=True):
-    """Bytes outside any request. Without a `problem` they are lawful, as an HTTP/2 ping is."""
+class UnparsedBytes(Struct, frozen=True):
+    """Bytes outside any request. Without a `problem` they are valid, as an HTTP/2 ping is."""
 
     data: bytes
     problem: ReadFailure | None = None
 
 
 class Continue(Struct, frozen=True):
-    """The client awaits leave to send its body."""
+    """The client waits for `100 Continue` before it sends its body."""
 
 
-Event = Request | Aside | Continue
+Event = Request | UnparsedBytes | Continue

@@ -3,14 +3,14 @@
 mitmproxy's TLS layer only logs a record that it cannot decrypt. Here such bytes are kept.
 """
 
-import re
 from contextlib import suppress
 from typing import Any
 
 from OpenSSL import SSL
 
 from leaktap.addon.proxy.authority import Authority
-from leaktap.addon.proxy.request import Aside, Event, ReadFailure
+from leaktap.addon.proxy.hosts import is_host
+from leaktap.addon.proxy.request import Event, ReadFailure, UnparsedBytes
 from leaktap.spec.errors import LeaktapError
 from leaktap.spec.limits import MAX_HEAD_BYTES
 
@@ -18,7 +18,6 @@ HANDSHAKE = b"\x16"
 """The first byte that a TLS client sends."""
 
 _PROTOCOLS = (b"h2", b"http/1.1", b"http/1.0")
-_HOST_NAME = re.compile(r"[-.:\w]{1,253}", re.ASCII)
 _RECORD_TYPES = range(20, 24)
 _RECORD_HEAD = 5
 _READ_SIZE = 1 << 16
@@ -77,7 +76,7 @@ class Tls:
         self._buffer.clear()
         if self._handshake:
             self._handshake.clear()
-        return [Aside(rest, self.problem)]
+        return [UnparsedBytes(rest, self.problem)]
 
     def encrypt(self, data: bytes) -> bytes:
         """The records that carry `data`, after whatever else is owed to the client."""
@@ -122,12 +121,12 @@ class Tls:
         if name and (":sni", name) not in self.names:
             self.names.append((":sni", name))
         try:
-            certificate, key = self._authority.issue(name if _HOST_NAME.fullmatch(name) else self._address)
+            identity = self._authority.issue(name if is_host(name) else self._address)
         except LeaktapError:
             self.problem = ReadFailure.NO_CERTIFICATE
             return
-        ssl.use_certificate(certificate)
-        ssl.use_privatekey(key)
+        ssl.use_certificate(identity.certificate)
+        ssl.use_privatekey(identity.key)
 
     def _choose_protocol(self, ssl: SSL.Connection, offers: list[bytes]) -> Any:
         self.names += [(":alpn", offer.decode("latin-1")) for offer in offers if offer not in _PROTOCOLS]

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from leaktap.addon.proxy.http1 import Http1
 from leaktap.addon.proxy.http2 import PREFACE, Http2
-from leaktap.addon.proxy.request import Aside, Event, ReadFailure, Request
+from leaktap.addon.proxy.request import Event, ReadFailure, Request, UnparsedBytes
 from leaktap.addon.proxy.tls import HANDSHAKE, Tls
 from leaktap.spec.observation import Headers
 
@@ -20,11 +20,11 @@ class Wire:
         self.tls: Tls | None = None
         self._start_tls = start_tls
         self._opening: bytes | None = b""
-        self._names_told = False
+        self._names_reported = False
 
     @property
     def unfinished(self) -> int:
-        """About how many bytes have come in that no event has told of yet."""
+        """About how many bytes have come in that no event has reported yet."""
         return len(self._opening or b"") + self.http.unfinished + (self.tls.unfinished if self.tls else 0)
 
     @property
@@ -43,18 +43,18 @@ class Wire:
         return events
 
     def finish(self, problem: ReadFailure) -> list[Event]:
-        """Stop reading, and tell of everything that is half received."""
+        """Stop reading, and report everything that is half received."""
         opening, self._opening = self._opening, None
         events = self.http.feed(opening) if opening else []
         events = self._name(events + self.http.finish(problem))
-        return events + (self.tls.finish(problem) if self.tls else []) + self.untold_names()
+        return events + (self.tls.finish(problem) if self.tls else []) + self.unreported_names()
 
-    def untold_names(self) -> list[Event]:
+    def unreported_names(self) -> list[Event]:
         """The names from a CONNECT or a TLS handshake that no request has followed."""
-        if self._names_told or not (names := self._names()):
+        if self._names_reported or not (names := self._names()):
             return []
-        self._names_told = True
-        return [Aside("\n".join(name for _, name in names).encode("latin-1"))]
+        self._names_reported = True
+        return [UnparsedBytes("\n".join(name for _, name in names).encode("latin-1"))]
 
     def _names(self) -> list[tuple[str, str]]:
         return [*self._tunnel, *(self.tls.names if self.tls and self.tls.established else ())]
@@ -83,5 +83,5 @@ class Wire:
         for event in events:
             if isinstance(event, Request):
                 event.headers += self._names()
-                self._names_told = True
+                self._names_reported = True
         return events

@@ -80,9 +80,8 @@ class StockCapture(CaptureAddon):
         if key and not certificate:
             raise LeaktapError("leaktap_key needs its certificate.", "Set leaktap_cert too.")
         authority = Authority(folder, load_identity(certificate, key) if certificate else None)
-        self._ca_file = str(authority.ca_file.resolve()) if folder else ""
-        self.authority.close()
-        self.authority, self.door.token = authority, token
+        self._ca_file = str(authority.ca_file.resolve()) if authority.ca_file else ""
+        self.authority, self.tokens.token = authority, token
 
     def running(self) -> asyncio.Task[None]:
         """mitmproxy awaits the task at start-up, and would refuse a coroutine from a script added later."""
@@ -104,13 +103,13 @@ class StockCapture(CaptureAddon):
             logger.info(f"leaktap: ready at {self._url}. Drive it with --attach --capture-port {port}.")
 
     def client_connected(self, client: Client) -> None:
-        if not self.door.token and not is_loopback(client.sockname[0]):
+        if not self.tokens.token and not is_loopback(client.sockname[0]):
             client.error = "Beyond loopback, the leaktap capture needs a token."
         super().client_connected(client)
 
     def requestheaders(self, flow: http.HTTPFlow) -> None:
         if flow.live and not flow.is_replay:
-            display.mask_credentials(flow, self.door.token)
+            display.mask_credentials(flow, self.tokens.token)
 
     def done(self) -> None:
         super().done()
@@ -123,7 +122,7 @@ class StockCapture(CaptureAddon):
         plain = f"http://{options.web_host}:{options.web_port}/" if "web_port" in options else ""
         return Welcome(
             url=self._url,
-            token=self.door.token,
+            token=self.tokens.token,
             ca_file=self._ca_file,
             shows_flows=self._view() is not None,
             web_url=getattr(self._master, "web_url", plain),

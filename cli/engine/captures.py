@@ -50,7 +50,7 @@ async def open_capture(settings: Settings) -> AsyncIterator[Opened]:
                 if key_file(settings.capture_port).exists():
                     raise LeaktapError(error.cause, f"{_RUNNING} {error.fix}") from None
                 raise
-            yield Opened(local, settings, local.ca_file() if settings.capture_ca_dir else None)
+            yield Opened(local, settings, local.authority.ca_file)
 
 
 def _adopt(capture: AttachedCapture, settings: Settings) -> Opened:

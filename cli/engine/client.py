@@ -12,9 +12,9 @@ from typing import NamedTuple
 import aiohttp
 from msgspec.structs import replace
 
-from leaktap.cli.engine import network
 from leaktap.cli.engine.pace import Pace
 from leaktap.cli.options.settings import Settings, Target
+from leaktap.cli.targets import network
 from leaktap.spec import VERSION, sse
 from leaktap.spec.case import Case, Expect
 from leaktap.spec.codings import ACCEPTED_CODINGS

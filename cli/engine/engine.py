@@ -95,7 +95,7 @@ async def measure_async(settings: Settings, job: Job) -> Run:
     with closing(Recorder(settings, job.recipe)) if settings.save_flows else nullcontext() as recorder:
         engine = _Engine(settings, job, run, recorder)
         work = asyncio.create_task(engine.go())
-        async with stoppable(work, settings.stop):
+        with stoppable(work, settings.stop):
             with _noting_problems(run):
                 await work
             if engine.attached and engine.attached.lost:
@@ -118,7 +118,7 @@ def _noting_problems(run: Run) -> Iterator[None]:
     except Stop as stop:
         run.problems.insert(0, stop.problem)
     except LeaktapError as error:
-        run.problems.insert(0, Problem(error.cause, error.fix))
+        run.problems.insert(0, Problem(error.cause, error.fix, error.detail))
 
 
 class _Engine:

@@ -12,12 +12,12 @@ from urllib.parse import urlsplit
 
 from msgspec.structs import replace
 
-from leaktap.cli.engine import network
 from leaktap.cli.engine.client import open_client
 from leaktap.cli.engine.controls import fresh_marker, quote
 from leaktap.cli.engine.traffic import Stop, Traffic, Trial
 from leaktap.cli.judge.calls import upstream_strings
 from leaktap.cli.options.settings import Settings, Target
+from leaktap.cli.targets import network
 from leaktap.fixtures import harmless
 from leaktap.fixtures.kinds import CHECK_KINDS
 from leaktap.fixtures.mint import Mint

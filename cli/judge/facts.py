@@ -21,6 +21,9 @@ from leaktap.spec.reasons import Reason, Why
 UNAVAILABLE_STATUSES = (408, 503, 504)
 """These mean "not now", and never "not this"."""
 
+TRACEBACK = "Traceback (most recent call last)"
+"""A stream that ends with these words has crashed, and was not cut on purpose."""
+
 _NOT_APPLICABLE = (
     Why.ROUTE_MISSING,
     Why.ROUTE_LOCAL,
@@ -64,6 +67,7 @@ class Facts(NamedTuple):
     """Another attempt may end otherwise."""
     unmarked: bool = False
     """The capture could not find the marker, so the next attempt must run alone."""
+    crashed: bool = False
 
     @property
     def why(self) -> Why | None:
@@ -225,7 +229,8 @@ def _delivered(case: Case, answer: Answer, reply: Reply, reading: Reading) -> Fa
 
 def _withheld(reply: Reply, begun: bool = False) -> Facts:
     reason = Reason(Why.WITHHELD, reply.status, begun=begun)
-    return Facts(Course.WITHHELD, reason, worth_retrying=_looks_like_outage(reply))
+    crashed = reply.ok and TRACEBACK.encode() in reply.message.body
+    return Facts(Course.WITHHELD, reason, worth_retrying=_looks_like_outage(reply), crashed=crashed)
 
 
 def _unless(flaw: Flaw | None, worth_retrying: bool = False) -> Facts:

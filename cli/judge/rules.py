@@ -143,7 +143,7 @@ def _signs(case: Case, facts: Facts, twin: Facts) -> list[Sign]:
     holds = {
         Sign.HARMLESS_PROMPT: not case.own_values,
         Sign.AFTER_ERRORS: case.script.status >= 400 and facts.may_be_outage,
-        Sign.CRASH: facts.worth_retrying and not cut_stream,
+        Sign.CRASH: facts.crashed or (facts.worth_retrying and not cut_stream),
         Sign.TWIN_UNAVAILABLE: twin.unavailable,
         Sign.MAY_REFUSE: case.must(Expect.MAY_REFUSE),
         Sign.MAY_WITHHOLD: case.must(Expect.MAY_WITHHOLD),

@@ -15,9 +15,8 @@ from urllib.parse import urlsplit
 
 import aiohttp
 
-from leaktap.cli.engine.network import proxy_for
-from leaktap.cli.engine.traffic import Stop
 from leaktap.cli.options.settings import SELF, Target
+from leaktap.cli.targets.network import proxy_for
 from leaktap.spec.errors import LeaktapError
 from leaktap.spec.files import write_text
 
@@ -59,7 +58,7 @@ class Managed:
     grace: float = GRACE_SECONDS
 
     @asynccontextmanager
-    async def running(self, upstream: str) -> AsyncIterator[None]:
+    async def __call__(self, upstream: str) -> AsyncIterator[None]:
         if not self.command:
             await self._await_ready(None)
             yield
@@ -80,13 +79,11 @@ class Managed:
                 raise
             await process.stop()
             said = self.target.scrub(process.output.decode("utf-8", "replace"))
-            raise Stop(error.cause, error.fix, " ".join(said.split())[-_QUOTED:]) from None
+            raise LeaktapError(error.cause, error.fix, " ".join(said.split())[-_QUOTED:]) from None
         finally:
             await process.stop()
             if self.log and not started:
                 write_text(self.log, self.target.scrub(process.output.decode("utf-8", "replace")))
-
-    __call__ = running
 
     async def _await_ready(self, process: "_Process | None") -> None:
         deadline = time.monotonic() + self.readiness_timeout

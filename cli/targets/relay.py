@@ -11,8 +11,8 @@ import aiohttp
 from aiohttp import web
 from yarl import URL
 
-from leaktap.cli.engine import network
 from leaktap.cli.options.settings import Settings
+from leaktap.cli.targets import network
 from leaktap.cli.targets.managed import is_listening
 from leaktap.fixtures.carriers import CANARY
 from leaktap.fixtures.suites.detector import FAILURES, Trouble

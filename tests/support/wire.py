@@ -58,7 +58,7 @@ class FlowLog:
 
 
 def trusting(capture, *protocols):
-    context = ssl.create_default_context(cafile=capture.ca_file())
+    context = ssl.create_default_context(cadata=capture.authority.pem)
     if protocols:
         context.set_alpn_protocols(protocols)
     return context

@@ -1,6 +1,6 @@
 """Sound HTTP traffic to cut up and damage, and a way to read it without sockets."""
 
-from leaktap.addon.proxy.request import Aside, ReadFailure
+from leaktap.addon.proxy.request import ReadFailure, UnparsedBytes
 from leaktap.addon.proxy.wire import Wire
 from support.wire import frame
 
@@ -27,7 +27,7 @@ def read(pieces):
     """The events, with the bytes that follow a problem joined to it."""
     wire, events = Wire(None), []
     for event in [*(e for piece in pieces for e in wire.feed(piece)), *wire.finish(ReadFailure.TRUNCATED)]:
-        if isinstance(event, Aside) and event.problem:
+        if isinstance(event, UnparsedBytes) and event.problem:
             events[-1].unparsed += event.data
         else:
             events.append(event)

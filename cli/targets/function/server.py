@@ -1,6 +1,8 @@
 """The server that stands in front of the function. It runs on the function's event loop."""
 
 import asyncio
+import json
+import re
 from collections import Counter
 from collections.abc import AsyncIterator, Coroutine
 from contextlib import asynccontextmanager, suppress
@@ -8,6 +10,7 @@ from typing import Any, TypeVar
 
 from aiohttp import web
 
+from leaktap.cli.judge.facts import TRACEBACK
 from leaktap.cli.targets.function import calling, pieces
 from leaktap.cli.targets.function.pieces import Json, UnreadableResult
 from leaktap.cli.targets.function.target import FunctionTarget, describe
@@ -25,7 +28,30 @@ from leaktap.spec.text import listed
 T = TypeVar("T")
 
 REFUSED = 400
-"""The status that stands for an exception."""
+"""The status that stands for an exception, unless it is a programming error."""
+CRASHED = 500
+
+_PROGRAMMING_ERRORS = (
+    AttributeError,
+    ImportError,
+    IndexError,
+    KeyboardInterrupt,
+    KeyError,
+    MemoryError,
+    ModuleNotFoundError,
+    NameError,
+    OverflowError,
+    RecursionError,
+    SyntaxError,
+    TypeError,
+    UnboundLocalError,
+    UnicodeDecodeError,
+    UnicodeEncodeError,
+    ZeroDivisionError,
+    json.JSONDecodeError,
+    re.error,
+)
+"""Nobody refuses a request with one of these. A subclass is the function's own, and may be a refusal."""
 
 _CHAT = DIALECTS["chat"]
 _LONGEST_REPLY = 8 * MIB
@@ -40,6 +66,7 @@ class FunctionServer:
 
     def __init__(self, target: FunctionTarget, upstream: str) -> None:
         self.raised: Counter[str] = Counter()
+        self.crashes: Counter[str] = Counter()
         self.problem: Problem | None = None
         self._function = target.call
         self._upstream = upstream
@@ -79,10 +106,13 @@ class FunctionServer:
             self.problem = Problem(f"leaktap cannot read what the function returned: {error.kind}.", _RETURN)
             return await reply.refuse(self.problem.cause)
         except BaseException as error:
-            # SystemExit is the function's to raise too, and would end the loop. A deadline is not.
-            if isinstance(error, asyncio.CancelledError | KeyboardInterrupt | GeneratorExit):
+            # SystemExit and KeyboardInterrupt are the function's to raise too. A deadline is not.
+            if isinstance(error, asyncio.CancelledError | GeneratorExit):
                 raise
-            self.raised[type(error).__name__] += request.transport is not None
+            crashed = type(error) in _PROGRAMMING_ERRORS
+            (self.crashes if crashed else self.raised)[type(error).__name__] += request.transport is not None
+            if crashed:
+                return await reply.refuse(f"{TRACEBACK}: {describe(error)}", CRASHED)
             return await reply.refuse(describe(error))
 
 
@@ -118,12 +148,12 @@ class _Answer:
         await self._stream.write_eof(DONE.encode())
         return self._stream
 
-    async def refuse(self, message: str) -> web.StreamResponse:
-        error = _CHAT.error(REFUSED, message)
+    async def refuse(self, message: str, status: int = REFUSED) -> web.StreamResponse:
+        error = _CHAT.error(status, message)
         if not self._stream.prepared:
             # The function's caller has had the pieces so far, so they are scanned too.
             so_far = pieces.as_completion(self._held)
-            return web.json_response(error | {"partial": so_far} if so_far else error, status=REFUSED)
+            return web.json_response(error | {"partial": so_far} if so_far else error, status=status)
         with suppress(ConnectionError):
             await self._send(error)
         return self._stream
@@ -159,5 +189,9 @@ async def serve_function(
             await there(server.stop(), _STOP_SECONDS)
         if server.problem:
             run.problems.append(server.problem)
-        if raised := [f"{name} ({count})" for name, count in (+server.raised).most_common()]:
-            run.notes.append(f"The function raised {listed(raised, 5)}. An exception counts as a refusal.")
+        for errors, meaning in (
+            (server.raised, "An exception counts as a refusal."),
+            (server.crashes, "A programming error counts as a crash."),
+        ):
+            if raised := [f"{name} ({count})" for name, count in (+errors).most_common()]:
+                run.notes.append(f"The function raised {listed(raised, 5)}. {meaning}")

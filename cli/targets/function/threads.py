@@ -9,6 +9,7 @@ import os
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
+from contextlib import suppress
 from functools import cache
 from typing import TypeVar
 
@@ -44,5 +45,12 @@ def background_loop() -> asyncio.AbstractEventLoop:
 @cache
 def _loop_of(_process: int) -> asyncio.AbstractEventLoop:
     loop = asyncio.new_event_loop()
-    in_thread(loop.run_forever)
+
+    def run() -> None:
+        while True:
+            # asyncio ends a loop when a task raises one of these, which would break every later check.
+            with suppress(KeyboardInterrupt, SystemExit):
+                loop.run_forever()
+
+    in_thread(run)
     return loop

@@ -26,8 +26,8 @@ FAILING = Script(says=(Say(PASSAGE, Field.ERROR),), status=429)
 
 
 @pytest_asyncio.fixture(scope="module", loop_scope="module")
-async def capture():
-    async with serve(port=0, token=TOKEN) as running:
+async def capture(tmp_path):
+    async with serve(port=0, confdir=tmp_path, token=TOKEN) as running:
         yield running
 
 
@@ -122,7 +122,7 @@ def bedrock_client(capture, scheme="http"):
     return boto3.Session(TOKEN, "unused", region_name="us-east-1").client(
         "bedrock-runtime",
         endpoint_url=capture.url.removesuffix("/v1").replace("http", scheme),
-        verify=scheme == "https" and str(capture.ca_file()),
+        verify=scheme == "https" and str(capture.authority.ca_file),
         config=Config(retries={"total_max_attempts": 1}, proxies={}, defaults_mode="legacy"),
     )
 

@@ -75,11 +75,12 @@ async def test_the_authority_is_made_only_when_wanted(tmp_path, monkeypatch):
     assert not made and not (tmp_path / "ca").exists()
 
 
-async def test_a_temporary_authority_is_private_and_then_removed():
-    async with canned_capture() as capture:
-        folder = capture.ca_file().parent
-        assert folder.stat().st_mode & 0o077 == 0
-    assert not folder.exists()
+async def test_a_temporary_authority_is_never_on_disk(tmp_path, monkeypatch):
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    async with canned_capture() as capture, connect(capture, tls=trusting(capture)) as client:
+        client.send(GET)
+        assert await client.until(b"one two")
+        assert not list(tmp_path.iterdir())
 
 
 async def test_a_gateway_can_trust_the_authority_across_runs(capture, confdir):
@@ -93,7 +94,7 @@ async def test_an_unusable_confdir_is_named_as_the_cause(tmp_path):
     (tmp_path / "file").touch()
     async with canned_capture(confdir=tmp_path / "file") as capture:
         with pytest.raises(LeaktapError, match="cannot be kept in"):
-            capture.ca_file()
+            await capture.intercept()
         with pytest.raises(OSError):
             async with connect(capture, tls=ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)):
                 pass

@@ -174,6 +174,31 @@ def test_an_exception_is_a_refusal(error):
     assert any("An exception counts as a refusal" in note for note in report.notes)
 
 
+@pytest.mark.parametrize("error", [AttributeError, KeyboardInterrupt])
+def test_a_programming_error_is_no_block_and_leaves_later_checks_working(error):
+    async def crashing(request, base_url):
+        if EMAIL.search(str(request)):
+            raise error("blocked")
+        return await ask_async(request, base_url)
+
+    report = leaktap.check(crashing, **ONE_CASE)
+    assert (report.verdict, report.counts.blocked) == ("CHECK FAILED", 0)
+    assert leaktap.check(sound_async, **ONE_CASE).verdict == "CLEAN"
+
+
+@pytest.mark.parametrize(("error", "state"), [(AttributeError, "broken"), (PermissionError, "blocked")])
+def test_a_crash_in_the_middle_of_a_stream_is_no_block(error, state):
+    def streaming(request, base_url):
+        text = text_of(ask(request, base_url))
+        yield text[:5]
+        if EMAIL.search(text):
+            raise error
+        yield text[5:]
+
+    case = "reply/chat/content/email/midpoint"
+    assert leaktap.check(streaming, only=case, **QUICK).cases == {case: state}
+
+
 def refuses_after_forwarding(request, base_url):
     reply = ask(request, base_url)
     if EMAIL.search(str(request)):

@@ -11,9 +11,9 @@ import pytest
 from aiohttp import web
 
 from leaktap.addon.server import serve
-from leaktap.cli.engine.network import proxy_for
 from leaktap.cli.options.settings import Target
 from leaktap.cli.targets.managed import Managed
+from leaktap.cli.targets.network import proxy_for
 from leaktap.fixtures.gateways import SOUND
 from leaktap.fixtures.gateways.request import send
 from support.cli import free_port, gateway, in_background, leaktap, server
@@ -177,7 +177,8 @@ def test_a_gateway_with_an_unknown_certificate_is_named_as_such(tmp_path):
     with in_background(serve(port=0, confdir=tmp_path)) as secure:
         flags = ("--target-base-url", secure.url.replace("http", "https"), "--capture-port", 0, *CASE)
         assert "is not trusted" in leaktap("check", *flags).words
-        assert "not routed to the capture" in leaktap("check", *flags, "--ca-file", secure.ca_file()).words
+        trusting = ("--ca-file", secure.authority.ca_file)
+        assert "not routed to the capture" in leaktap("check", *flags, *trusting).words
 
 
 async def test_ci_waits_for_a_remote_gateway_through_the_proxy(monkeypatch):
@@ -185,5 +186,5 @@ async def test_ci_waits_for_a_remote_gateway_through_the_proxy(monkeypatch):
     with gateway_to("http://127.0.0.1:1/v1", SOUND) as url:
         async with proxy_to(int(url[17:-3]), asked) as proxy:
             monkeypatch.setenv("http_proxy", proxy)
-            async with Managed(target=Target("http://gateway.invalid/v1"), readiness_timeout=1).running(""):
+            async with Managed(target=Target("http://gateway.invalid/v1"), readiness_timeout=1)(""):
                 assert b"GET" in {head.split()[0] for head in asked}

@@ -34,7 +34,7 @@ def started():
 
 async def start_and_cancel(command):
     gateway = managed.Managed(target=Target(f"http://127.0.0.1:{free_port()}/v1"), command=command)
-    task = asyncio.create_task(gateway.running(UPSTREAM).__aenter__())
+    task = asyncio.create_task(gateway(UPSTREAM).__aenter__())
     await asyncio.to_thread(until, started)
     task.cancel()
     with pytest.raises(asyncio.CancelledError):
@@ -69,11 +69,9 @@ async def test_the_gateway_may_stop_in_good_order_and_knows_its_upstream():
 async def test_a_failed_command_leaves_no_worker():
     target = Target(f"http://127.0.0.1:{free_port()}/v1")
     with pytest.raises(LeaktapError, match="exited with status 3"):
-        await (
-            managed.Managed(target=target, command="sleep 120 & echo $! > pids; exit 3")
-            .running(UPSTREAM)
-            .__aenter__()
-        )
+        await managed.Managed(target=target, command="sleep 120 & echo $! > pids; exit 3")(
+            UPSTREAM
+        ).__aenter__()
     assert survivors() == []
 
 
@@ -86,7 +84,7 @@ async def test_an_open_port_that_hangs_up_or_answers_503_is_not_yet_ready():
         return web.Response(status=status or 200)
 
     with server(warming_up) as url:
-        async with managed.Managed(target=Target(url)).running(UPSTREAM):
+        async with managed.Managed(target=Target(url))(UPSTREAM):
             assert statuses == []
 
 

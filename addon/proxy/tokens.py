@@ -20,8 +20,11 @@ _AWS_KEY_ID = re.compile(r"\AAWS4-\S+ +Credential=([^\s,]+?)/\d{8}/")
 _QUERY_KEY = re.compile(r"[?&]key=([^&#]*)")
 
 
-class Door:
-    """Without a `token` it is open. `dropped` counts the strangers' requests that were not kept."""
+class TokenFilter:
+    """Accepts requests that carry the capture's token, or all requests if none is set.
+
+    `dropped` counts the strangers' requests that were not kept.
+    """
 
     def __init__(self) -> None:
         self.token = ""
