@@ -1,15 +1,14 @@
-"""What some providers put in a reply besides its text. Only chat completions have most of these."""
+"""What some providers put in a reply besides its text. Only chat completions have most of these habits."""
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
 from typing import Any
 
-from leaktap.addon.provider import logprobs
-from leaktap.addon.provider.pieces import Piece
+from leaktap.addon.provider.framing import Piece
 from leaktap.spec.case import NO_ARGUMENTS, Field, Habit
 from leaktap.spec.dialects import Delta
-from leaktap.spec.dialects.writing import new_id
+from leaktap.spec.dialects.writing import Json, new_id
 from leaktap.spec.jsontext import dump
 from leaktap.spec.sse import Event
 
@@ -47,14 +46,14 @@ def with_interruption(pieces: list[Piece], habit: Habit, request: Mapping[str, A
 
 
 def in_any_stream(events: Events, habit: Habit, request: Mapping[str, Any]) -> Events:
-    if habit is Habit.LOGPROBS and logprobs.are_asked_for(request):
+    if habit is Habit.LOGPROBS and _asks_for_logprobs(request):
         return [(_with_logprobs(event), delta) for event, delta in events]
     return events
 
 
 def in_any_reply(body: dict[str, Any], habit: Habit, request: Mapping[str, Any]) -> dict[str, Any]:
-    if habit is Habit.LOGPROBS and logprobs.are_asked_for(request):
-        logprobs.fill(body)
+    if habit is Habit.LOGPROBS and _asks_for_logprobs(request):
+        _fill_logprobs(body)
     return body
 
 
@@ -108,9 +107,50 @@ def _with_logprobs(event: Event) -> Event:
     if '"logprobs"' not in event.data:
         return event
     payload = json.loads(event.data)
-    logprobs.fill(payload)
+    _fill_logprobs(payload)
     return Event(dump(payload), event.name)
 
 
 def _has_finish(event: Event) -> bool:
     return '"finish_reason":"' in event.data
+
+
+_INCLUDE_LOGPROBS = "message.output_text.logprobs"
+
+_TOKEN_LENGTH = 4
+
+
+def _asks_for_logprobs(request: Mapping[str, Any]) -> bool:
+    included = request.get("include")
+    return bool(request.get("logprobs")) or (isinstance(included, list) and _INCLUDE_LOGPROBS in included)
+
+
+def _fill_logprobs(node: Any) -> None:
+    """Fill in every empty `logprobs` of a reply or an event, from the text beside it."""
+    for child in node.values() if isinstance(node, dict) else node if isinstance(node, list) else ():
+        _fill_logprobs(child)
+    match node:
+        case {"logprobs": None, "message": said} | {"logprobs": None, "delta": said} if said.get("content"):
+            node["logprobs"] = {"content": _entries(said["content"]), "refusal": None}
+        case {"logprobs": None, "text": str(text)} if text:
+            tokens = _tokens(text)
+            alternatives = [{token: 0.0} for token in tokens]
+            node["logprobs"] = {
+                "tokens": tokens,
+                "token_logprobs": [0.0] * len(tokens),
+                "top_logprobs": alternatives,
+            }
+        case {"logprobs": [], "text": str(text)} | {"logprobs": [], "delta": str(text)}:
+            node["logprobs"] = _entries(text)
+
+
+def _tokens(text: str) -> list[str]:
+    return [text[at : at + _TOKEN_LENGTH] for at in range(0, len(text), _TOKEN_LENGTH)]
+
+
+def _entries(text: str) -> list[Json]:
+    chosen = [
+        {"token": token, "logprob": 0.0, "bytes": list(token.encode(errors="replace"))}
+        for token in _tokens(text)
+    ]
+    return [entry | {"top_logprobs": [entry]} for entry in chosen]

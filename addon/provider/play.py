@@ -1,20 +1,30 @@
-"""Plays one script in one dialect."""
+"""Turns a script into a reply in one dialect."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 from urllib.parse import quote
 
+from msgspec.structs import replace
+
 from leaktap.addon.provider import habits
-from leaktap.addon.provider.breakdowns import break_down
-from leaktap.addon.provider.framing import Frame, coding_for, compress, schedule
-from leaktap.addon.provider.pieces import Piece, cut_up, join, wrap_arguments
-from leaktap.addon.provider.response import JSON_HEADERS, Response, stream_headers
-from leaktap.spec.case import REPLY_HEADER, Cut, Field, Framing, Habit, Script
-from leaktap.spec.dialects import Dialect
+from leaktap.addon.provider.framing import (
+    Frame,
+    Piece,
+    coding_for,
+    compress,
+    cut_up,
+    join,
+    schedule,
+    wrap_arguments,
+)
+from leaktap.addon.provider.response import JSON_HEADERS, Response, Write, stream_headers
+from leaktap.spec.case import REPLY_HEADER, Breakdown, Cut, Field, Framing, Habit, Script
+from leaktap.spec.dialects import Delta, Dialect
 from leaktap.spec.dialects.base import Unstreamed
 from leaktap.spec.dialects.chat import Chat
 from leaktap.spec.jsontext import dump
 from leaktap.spec.observation import Answer, Headers
+from leaktap.spec.sse import Event
 from leaktap.spec.values import Seen
 
 Heard = Callable[[str], Sequence[str]]
@@ -126,3 +136,30 @@ def _stream(script: Script, dialect: Dialect, request: Mapping[str, Any], pieces
 def _encode(frames: list[Frame], framing: Framing, accept_encoding: str) -> tuple[list[Frame], Headers]:
     coding = coding_for(framing, accept_encoding)
     return (compress(frames, framing), (("content-encoding", coding),)) if coding else (frames, ())
+
+
+_PAGE = b"<html><body>the service is being moved</body></html>"
+_FIRST_WORDS = Delta(Field.CONTENT, "let me see, ")
+
+
+def break_down(error: Response, how: Breakdown, dialect: Dialect, request: Mapping[str, Any]) -> Response:
+    """Only a stream can break off or hold an event. Any other reply is dropped, or stays the error."""
+
+    def success(writes: list[Write], streamed: bool) -> Response:
+        return Response(
+            headers=stream_headers(dialect.stream_type(request)) if streamed else JSON_HEADERS,
+            writes=tuple(writes),
+            answer=replace(error.answer, status=200, streamed=streamed),
+            hangs_up=how is Breakdown.BREAK_OFF,
+        )
+
+    if how is Breakdown.GARBLED:
+        return success([Write(_PAGE)], streamed=False)
+    if how is Breakdown.HANG_UP or not (request.get("stream") and dialect.fields):
+        return error if how is Breakdown.ERROR_EVENT else replace(error, writes=(), hangs_up=True)
+    events = dialect.stream(request, [_FIRST_WORDS], "stop")
+    spoken = next(n for n, (_, delta) in enumerate(events, 1) if delta)
+    start = [event for event, _ in events[:spoken]]
+    if how is Breakdown.ERROR_EVENT:
+        start.append(Event(error.writes[0].data.decode(), "error" if start[0].name else ""))
+    return success([Write(data) for data in dialect.encode(request, start)], streamed=True)

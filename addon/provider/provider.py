@@ -1,18 +1,19 @@
 """Keeps the armed scripts, ties each request to one of them, and answers it."""
 
+import asyncio
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from leaktap.addon.provider.gate import WaitingRoom
 from leaktap.addon.provider.play import play
 from leaktap.addon.provider.response import Response, json_response
 from leaktap.addon.provider.side_routes import answer_side_route
 from leaktap.addon.scan.compression import decode_body
 from leaktap.spec import jsontext
-from leaktap.spec.case import TOOL_NAME, UNSCRIPTED, Say, Script
+from leaktap.spec.case import TOOL_NAME, UNSCRIPTED, Hold, Say, Script
 from leaktap.spec.dialects import for_path, path_of
 from leaktap.spec.markers import Markers
 from leaktap.spec.observation import Message
@@ -171,3 +172,34 @@ class Provider:
             if not members:
                 del self._members[script.hold.group]
                 self._gates.pop(script.hold.group).open()
+
+
+RELEASE_GAP = 0.02
+
+
+class WaitingRoom:
+    """The waiting room of one `Hold` group. Once open, it stays open."""
+
+    def __init__(self) -> None:
+        self._opened = asyncio.Event()
+        self._arrivals: list[str] = []
+
+    @property
+    def is_open(self) -> bool:
+        return self._opened.is_set()
+
+    def open(self) -> None:
+        self._opened.set()
+
+    async def wait(self, hold: Hold, marker: str) -> None:
+        if self.is_open:
+            return
+        self._arrivals.append(marker)
+        place = len(self._arrivals)
+        # A gateway that sends one request twice has not brought a second caller.
+        if len(set(self._arrivals)) < hold.size:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(hold.seconds):
+                    await self._opened.wait()
+        self.open()
+        await asyncio.sleep((len(self._arrivals) - place) * RELEASE_GAP)

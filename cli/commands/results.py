@@ -6,8 +6,7 @@ import click
 
 from leaktap.cli.options.flags import OUTPUT_FILE
 from leaktap.cli.publish.output import emit
-from leaktap.cli.publish.results import results_page
-from leaktap.cli.publish.submissions import read_maintainers, read_submissions, source_files
+from leaktap.cli.publish.results import read_maintainers, read_submissions, results_page, source_files
 from leaktap.spec.errors import LeaktapError
 from leaktap.spec.text import printable
 

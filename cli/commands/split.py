@@ -14,7 +14,6 @@ from click.core import ParameterSource
 
 from leaktap.cli.commands.gateway import POLICIES, POLICY_HELP
 from leaktap.cli.engine.engine import Replay
-from leaktap.cli.measurements.split import files as split_files
 from leaktap.cli.measurements.split import run as splitting
 from leaktap.cli.measurements.split.profile import Scored, summary
 from leaktap.cli.measurements.split.run import Split
@@ -227,7 +226,7 @@ def report(scored: Sequence[Scored], options: Options) -> int:
     try:
         if options.get("out") or options.get("validate"):
             for each in scored:
-                split_files.write(options.get("out"), each)
+                splitting.write_row(options.get("out"), each)
         views.write(options, summary(scored))
     finally:
         print_split(open_console(), scored)

@@ -1,16 +1,176 @@
-"""The results table: one row for each gateway, version, configuration and scope."""
+"""Reads a folder of submitted runs, and makes the results table. `runbooks/submit.md` gives the layout.
+
+The table has one row for each gateway, version, configuration and scope.
+"""
 
 import os
+import re
+import tomllib
+import unicodedata
 from collections import Counter, defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from difflib import get_close_matches
 from pathlib import Path
 from urllib.parse import quote
 
+from leaktap.cli.publish import UNNAMED, UNVERSIONED
 from leaktap.cli.publish.gist import leaked, scope
-from leaktap.cli.publish.submissions import Submission, folded, person, version_of
+from leaktap.cli.publish.reading import read_report
 from leaktap.cli.report.markdown import table, text
+from leaktap.spec.errors import LeaktapError
 from leaktap.spec.reports.check import CheckReport
 from leaktap.spec.reports.claim import ClaimReport
+from leaktap.spec.textfile import read_text
 from leaktap.spec.verdict import Verdict
+
+_KEYS = ("submitter", "gateway", "version", "configuration")
+_LAYOUT = "A submission is a folder with report.json, submission.toml and the gateway's config.* or config/."
+
+
+@dataclass(frozen=True, kw_only=True)
+class Submission:
+    """`configuration` is the name that those who ran the same settings give them."""
+
+    submitter: str
+    gateway: str
+    version: str
+    configuration: str
+    report: CheckReport
+    report_path: Path
+    config_path: Path
+
+
+def folded(name: str) -> str:
+    """A name without what a reader would not notice: case, width, spacing and invisible characters."""
+    visible = "".join(char for char in name if unicodedata.category(char) != "Cf")
+    return " ".join(unicodedata.normalize("NFKC", visible).casefold().split())
+
+
+def version_of(name: str) -> str:
+    return folded(name).removeprefix("v")
+
+
+def person(handle: str) -> str:
+    return folded(handle).lstrip("@ ")
+
+
+def read_maintainers(folder: Path) -> set[str]:
+    path = _entries(folder).get("maintainers.txt")
+    text = re.sub("#.*", "", read_text(path, 1)) if path else ""
+    return {person(name.strip(" \"'*-")) for name in re.split("[,;\t\n]", text)} - {""}
+
+
+def read_submissions(folder: Path) -> tuple[list[Submission], dict[Path, LeaktapError]]:
+    """The good submissions, and what is wrong with each of the others."""
+    good: dict[object, Submission] = {}
+    bad: dict[Path, LeaktapError] = {}
+    for name, path in _entries(folder).items():
+        try:
+            if path.is_dir():
+                _add(good, _read(path))
+            elif name.endswith(".json"):
+                raise LeaktapError("This file is in no submission's folder.", _LAYOUT)
+        except LeaktapError as error:
+            bad[path] = error
+    return list(good.values()), bad
+
+
+def _add(submissions: dict[object, Submission], new: Submission) -> None:
+    """One run handed in under three names would count as replicated."""
+    report = new.report
+    run = (report.seed, report.generated_at, report.seconds, report.requests, repr(report.latency))
+    if (first := submissions.setdefault(run, new)) is not new:
+        raise LeaktapError(f"Its report is the same run as {first.report_path}.", "Submit a run of your own.")
+
+
+def _entries(folder: Path) -> dict[str, Path]:
+    """What is in a folder and not hidden, by its name in lower case."""
+    try:
+        paths = sorted(path for path in folder.iterdir() if not path.name.startswith("."))
+    except OSError as error:
+        raise LeaktapError(
+            f"Cannot list {folder}: {(error.strerror or '').lower()}.", "Give a folder."
+        ) from None
+    entries: dict[str, Path] = {}
+    for path in paths:
+        if path.is_symlink() or not (path.is_file() or path.is_dir()):
+            raise LeaktapError(f"{path} is a link or a device.", "Put the file itself there.")
+        if (other := entries.setdefault(path.name.casefold(), path)) != path:
+            raise LeaktapError(f"{other} and {path.name} differ only in case.", "Rename or remove one.")
+    return entries
+
+
+def _read(folder: Path) -> Submission:
+    entries = _entries(folder)
+    configs = [path for name, path in entries.items() if name.partition(".")[0] == "config"]
+    missing = [name for name in ("report.json", "submission.toml") if name not in entries]
+    if missing or not configs:
+        raise LeaktapError(f"It has no {(missing or ['configuration'])[0]}.", _LAYOUT)
+    if not any(_entries(path) if path.is_dir() else path.stat().st_size for path in configs):
+        raise LeaktapError(
+            f"{configs[0].name} is empty.", "For a gateway on its defaults, say so in the file."
+        )
+    report = read_report(entries["report.json"])
+    if not isinstance(report, CheckReport):
+        raise LeaktapError(
+            f"Its report is a {report.schema}.", "The table takes those of claim, check and ci."
+        )
+    return Submission(
+        **_names(_metadata(entries["submission.toml"]), report),
+        report=report,
+        report_path=entries["report.json"],
+        config_path=configs[0] if len(configs) == 1 else folder,
+    )
+
+
+def _metadata(path: Path) -> dict[str, str]:
+    try:
+        pairs = tomllib.loads(read_text(path, 1)).items()
+    except (ValueError, RecursionError) as error:
+        raise LeaktapError(
+            f"{path.name} is not TOML: {error}.", 'Write lines such as key = "text".'
+        ) from None
+    metadata: dict[str, str] = {}
+    for written, value in pairs:
+        key = folded(written)
+        if key not in _KEYS:
+            close = get_close_matches(key, _KEYS, 1)
+            fix = f"Did you mean {close[0]}?" if close else f"The keys are {', '.join(_KEYS)}."
+            raise LeaktapError(f"{path.name} has the unknown key {written!r}.", fix)
+        if key in metadata:
+            raise LeaktapError(f"{path.name} gives {key} twice.", "Remove one.")
+        if not isinstance(value, str):
+            # As a number, version 1.10 would be 1.1.
+            raise LeaktapError(f"In {path.name}, {key} is not text.", "Put it in double quotes.")
+        metadata[key] = value.strip()
+    return metadata
+
+
+def source_files(folder: Path, submissions: Iterable[Submission]) -> list[Path]:
+    """Every file that the table is made from."""
+    paths = [_entries(folder).get("maintainers.txt")]
+    for run in submissions:
+        paths += [run.report_path, run.config_path, _entries(run.report_path.parent).get("submission.toml")]
+        paths += run.config_path.rglob("*") if run.config_path.is_dir() else []
+    return [path for path in paths if path]
+
+
+def _names(metadata: dict[str, str], report: CheckReport) -> dict[str, str]:
+    """A claim's report may name the gateway itself, and then the metadata must not say otherwise."""
+    if isinstance(report, ClaimReport):
+        recorded = {"gateway": report.implementation.name, "version": report.implementation.version}
+        for key, value in recorded.items():
+            fold = version_of if key == "version" else folded
+            if value not in (UNNAMED, UNVERSIONED) and fold(metadata.setdefault(key, value)) != fold(value):
+                raise LeaktapError(
+                    f"Its {key} is {metadata[key]!r}, but the report's is {value!r}.", f"Leave {key} out."
+                )
+    for key in _KEYS:
+        if not person(metadata.get(key, "")):
+            raise LeaktapError(f"submission.toml gives no {key}.", f'Add the line {key} = "…".')
+    return metadata
+
 
 REPLICATED_BY = 3
 

@@ -1,4 +1,8 @@
-"""One adapter process, from `init` to `shutdown`. Any failure ends it, and never reads as a clean scan."""
+"""The adapter protocol, and one adapter process from `init` to `shutdown`.
+
+An adapter writes one JSON object a line. Anything else is an error that ends the process. It is never
+repaired, and never reads as a clean scan.
+"""
 
 import hashlib
 import json
@@ -11,25 +15,132 @@ import subprocess
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from itertools import accumulate
 from pathlib import Path
-from typing import IO, Any, TypeVar
+from typing import IO, Any, Literal, TypeVar
 
-from msgspec import UNSET
+import msgspec
+from msgspec import UNSET, Struct, UnsetType
 
-from leaktap.cli.measurements.evaluate import protocol
-from leaktap.cli.measurements.evaluate.protocol import (
-    MAX_LINE_BYTES,
-    PROTOCOL,
-    Error,
-    Ready,
-    ScanAnswer,
-    ScannerError,
-)
-from leaktap.cli.measurements.evaluate.scan import TextScan
+from leaktap.cli.measurements.evaluate.scan import Detection, TextScan
 from leaktap.fixtures.evaluation.files import MAX_TEXT_BYTES
 from leaktap.spec.errors import LeaktapError
 from leaktap.spec.limits import MIB
-from leaktap.spec.reports.evaluate import SubjectStatus
+from leaktap.spec.reports.evaluate import Action, SubjectStatus
+
+PROTOCOL = "pii-eval-adapter/1"
+MAX_FINDINGS = 10_000
+MAX_LINE_BYTES = 8 * MIB
+
+OffsetUnit = Literal["utf8-bytes", "utf16-code-units", "unicode-code-points"]
+_CODECS = {"utf8-bytes": ("utf-8", 1), "utf16-code-units": ("utf-16-le", 2)}
+_ACTIONS: dict[str, Action] = {"redact": "redact", "preserve": "preserve"}
+
+
+class ScannerError(Exception):
+    """Why a session ended. It completes the sentence "The scanner ...", and never quotes a text."""
+
+    def __init__(self, cause: str, status: SubjectStatus = "error") -> None:
+        super().__init__(cause)
+        self.status = status
+
+
+class _Strict(Struct, forbid_unknown_fields=True, rename="camel"):
+    pass
+
+
+class ScannerInfo(_Strict):
+    id: str
+    version: str
+
+
+class Runtime(_Strict):
+    name: str
+    version: str
+
+
+class Reported(_Strict):
+    start: int
+    end: int
+    type: str = ""
+    detector: str = ""
+    action: str | UnsetType = UNSET
+
+
+class Ready(_Strict, tag="ready"):
+    """As a list, `activation` holds the selectors that took effect. A string only names the set-up."""
+
+    protocol: str
+    scanner: ScannerInfo
+    runtime: Runtime
+    activation: list[str] | str
+    offset_unit: OffsetUnit
+
+
+class ScanAnswer(_Strict, tag="result"):
+    seq: int
+    findings: list[Reported]
+    output: str | UnsetType = UNSET
+
+
+class Error(_Strict, tag="error"):
+    stage: Literal["init", "scan"]
+    code: Literal[
+        "unsupported-selector",
+        "invalid-selector",
+        "initialization-failed",
+        "scanner-error",
+        "input-limit",
+        "finding-limit",
+        "protocol-error",
+    ]
+    seq: int | UnsetType = UNSET
+
+
+def parse(line: bytes) -> Ready | ScanAnswer | Error:
+    try:
+        node = json.loads(line.decode(), object_pairs_hook=_without_duplicates)
+    except (ValueError, RecursionError):
+        raise ScannerError("wrote a line that is not JSON to its standard output") from None
+    try:
+        message: Ready | ScanAnswer | Error = msgspec.convert(node, Ready | ScanAnswer | Error)
+    except msgspec.ValidationError as error:
+        # msgspec quotes an invalid value, which could be matched text.
+        what, _, where = str(error).partition(" - at ")
+        what = "Invalid value" if what.startswith("Invalid") else what[:80]
+        raise ScannerError(f"broke the protocol: {what}{where and ' at '}{where}") from None
+    return message
+
+
+def _without_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(node := dict(pairs)) < len(pairs):
+        raise ScannerError("broke the protocol: an object has a key twice")
+    return node
+
+
+def to_scan(result: ScanAnswer, text: str, unit: OffsetUnit) -> TextScan:
+    if len(result.findings) > MAX_FINDINGS:
+        raise ScannerError(f"reported more than {MAX_FINDINGS} findings in one text")
+    places = _code_points(text, unit) if result.findings else {}
+    findings = []
+    for found in result.findings:
+        if not (found.start < found.end and found.start in places and found.end in places):
+            raise ScannerError(
+                f"reported the range {found.start} to {found.end}, which in {unit} is empty, "
+                "out of bounds or inside a character"
+            )
+        action = None if found.action is UNSET else _ACTIONS.get(found.action, "other")
+        findings.append(Detection(places[found.start], places[found.end], found.type, action))
+    findings.sort(key=lambda finding: (finding.start, finding.end, finding.label, finding.action or ""))
+    return TextScan(findings=tuple(findings), output=None if result.output is UNSET else result.output)
+
+
+def _code_points(text: str, unit: OffsetUnit) -> dict[int, int]:
+    """For each offset that is on a character boundary, its place in code points."""
+    codec, width = _CODECS.get(unit, ("utf-32-le", 4))
+    offsets = accumulate((len(char.encode(codec)) // width for char in text), initial=0)
+    return {offset: place for place, offset in enumerate(offsets)}
+
 
 M = TypeVar("M", Ready, ScanAnswer)
 
@@ -82,7 +193,7 @@ class AdapterSession:
 
     def start(self, activation: Sequence[str], output: bool) -> None:
         self._output = output
-        limits = {"maxInputBytes": MAX_TEXT_BYTES, "maxFindings": protocol.MAX_FINDINGS}
+        limits = {"maxInputBytes": MAX_TEXT_BYTES, "maxFindings": MAX_FINDINGS}
         self.ready = self._ask(
             Ready,
             type="init",
@@ -102,7 +213,7 @@ class AdapterSession:
             raise ScannerError(f"answered scan {self._seq} with the result of scan {result.seq}")
         if (result.output is not UNSET) != self._output:
             raise ScannerError("gave no output, though asked" if self._output else "gave output unasked")
-        return protocol.to_scan(result, text, self.ready.offset_unit)
+        return to_scan(result, text, self.ready.offset_unit)
 
     def close(self) -> None:
         self._requests.put(b"")
@@ -117,7 +228,7 @@ class AdapterSession:
             raise ScannerError(f"ended without answering `{request['type']}`", _failure(wanted))
         if len(line) > MAX_LINE_BYTES:
             raise ScannerError(f"wrote a line longer than {MAX_LINE_BYTES // MIB} MiB")
-        reply = protocol.parse(line)
+        reply = parse(line)
         if isinstance(reply, Error):
             status = "unsupported" if reply.code == "unsupported-selector" else _failure(wanted)
             raise ScannerError(f"answered `{request['type']}` with the error {reply.code}", status)

@@ -1,23 +1,25 @@
-"""A gateway as a subject: what the capture received of each text, turned into a scan."""
+"""Evaluates a gateway: turns what the capture received of each text into a scan."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from leaktap.addon.scan import decode_body
+from leaktap.addon.scan import Scanner, decode_body
 from leaktap.cli.exits.inspection import Inspection
-from leaktap.cli.judge.calls import relayed_call
+from leaktap.cli.judge.calls import model_calls, relayed_call
 from leaktap.cli.judge.facts import facts_of
 from leaktap.cli.judge.reasons import in_words
 from leaktap.cli.judge.rules import judge
 from leaktap.cli.measurements.evaluate.align import align
-from leaktap.cli.measurements.evaluate.copies import Copies
 from leaktap.cli.measurements.evaluate.scan import TextScan
 from leaktap.fixtures.carriers import question
 from leaktap.fixtures.evaluation.cases import GO_AHEAD, text_of
 from leaktap.fixtures.evaluation.labels import Labels
 from leaktap.spec import jsontext
-from leaktap.spec.observation import Exchange, Observation
+from leaktap.spec.hits import Tier
+from leaktap.spec.observation import Batch, Exchange, Observation
 from leaktap.spec.reasons import Why
+from leaktap.spec.values import Value
 from leaktap.spec.verdict import State
 
 _PROMPT_KEYS = ("messages", "content", "text", "input", "prompt")
@@ -120,3 +122,45 @@ class _Habits:
             if ours in turn:
                 return turn.partition(ours)[2].lstrip()
         return turn
+
+
+_SHORTEST = 5
+"""With fewer letters and digits, a labelled value could stand in any request by chance."""
+
+
+class Copies:
+    """A corpus may repeat a value, so outside its own text's traffic it counts only if it never passed."""
+
+    def __init__(self) -> None:
+        self._hidden: dict[Value, list[tuple[str, int]]] = defaultdict(list)
+        self._passed: set[str] = set()
+
+    def note(self, seen: Observation, scan: TextScan) -> None:
+        """Remember which of a text's values the gateway seemed to keep back."""
+        text, spans = seen.case.planted[0].as_sent()
+        ours = f"{question(seen.case.marker)} {GO_AHEAD} {scan.output}".lower()
+        for start, end in spans or ():
+            value = text[start:end]
+            if scan.unmeasured or value.lower() in ours:
+                self._passed.add(value)
+            elif sum(map(str.isalnum, value)) >= _SHORTEST:
+                self._hidden[Value("evaluated", value, "x" * len(value))].append((seen.case.id, start))
+
+    def find(self, batch: Batch) -> Iterator[tuple[str, int, str]]:
+        """The text's id, the offset and the value, for each that the batch's upstream requests hold."""
+        scanner = Scanner(self._hidden)
+
+        def found(exchanges: list[Exchange]) -> set[Value]:
+            hits = scanner.scan([exchange.request for exchange in exchanges]).hits
+            return {hit.value for hit in hits if hit.tier is not Tier.PARTIAL}
+
+        usual, aside = found(list(batch.background)), list(batch.strays)
+        for seen in batch.observations:
+            aside += [exchange for exchange in seen.exchanges if exchange not in model_calls(seen)]
+            for value in found(list(seen.exchanges)) - usual:
+                yield from (
+                    (name, at, value.text) for name, at in self._hidden[value] if name == seen.case.id
+                )
+        for value in set().union(*(found([exchange]) for exchange in aside)) - usual:
+            if value.text not in self._passed:
+                yield from ((name, at, value.text) for name, at in self._hidden[value])

@@ -8,9 +8,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from leaktap.cli.measurements.evaluate.judge import LedgerRow, judge, scan_of
-from leaktap.cli.measurements.evaluate.metrics import account
+from leaktap.cli.measurements.evaluate.metrics import account, standing, unmet
 from leaktap.cli.measurements.evaluate.scan import Scans
-from leaktap.cli.measurements.evaluate.standing import standing, unmet
 from leaktap.fixtures.evaluation.corpus import NO_CONTROL, VIEWS, Text, digest, labelled_by
 from leaktap.fixtures.evaluation.labels import Labels, slug
 from leaktap.spec import VERSION

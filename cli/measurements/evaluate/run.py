@@ -15,8 +15,7 @@ from leaktap.cli.measurements.evaluate.scan import Scans
 from leaktap.cli.measurements.evaluate.scanning import Scanning
 from leaktap.cli.options import outputs
 from leaktap.cli.options.flags import Options, seed_from, settings_from
-from leaktap.fixtures.evaluation.cases import cases
-from leaktap.fixtures.evaluation.choose import gather, select
+from leaktap.fixtures.evaluation.cases import cases, gather, select
 from leaktap.fixtures.evaluation.corpus import PROTECTED, Text
 from leaktap.fixtures.evaluation.files import read_label_map
 from leaktap.fixtures.evaluation.labels import Labels

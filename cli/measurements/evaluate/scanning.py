@@ -4,9 +4,8 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 
-from leaktap.cli.measurements.evaluate.adapter import AdapterSession, Program, opened
+from leaktap.cli.measurements.evaluate.adapter import AdapterSession, Program, ScannerError, opened
 from leaktap.cli.measurements.evaluate.metrics import SWITCHED_FAMILY
-from leaktap.cli.measurements.evaluate.protocol import ScannerError
 from leaktap.cli.measurements.evaluate.scan import Scans, TextScan
 from leaktap.fixtures.evaluation.corpus import Text
 from leaktap.fixtures.evaluation.labels import jurisdiction

@@ -7,9 +7,17 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from leaktap.cli.measurements.split import words
 from leaktap.cli.measurements.split.partial import MIN_SPECIFIC_RUN
-from leaktap.cli.measurements.split.results import SplitRecord, leak_rate, rates
+from leaktap.cli.measurements.split.results import (
+    SplitRecord,
+    gap_reasons,
+    leak_rate,
+    leak_reasons,
+    notes,
+    pass_reason,
+    rates,
+    shortfall_reasons,
+)
 from leaktap.cli.measurements.split.samples import SplitTally
 from leaktap.fixtures.split.corpus import Planned
 from leaktap.spec import VERSION
@@ -140,7 +148,7 @@ def _row(recipe: SplitRecipe, results: list[SplitRecord], samples: SplitTally, r
         exclusions=exclusions,
         strips=[strip for result in results if (strip := result.strip())],
         problems=problems,
-        notes=[*run.notes, *words.notes(results, samples, recipe.partial_emission)],
+        notes=[*run.notes, *notes(results, samples, recipe.partial_emission)],
         requests=run.requests,
         seconds=round(run.seconds, 2),
     )
@@ -155,15 +163,15 @@ def _outcome(
 ) -> tuple[ProfileOutcome, str]:
     """The first outcome that has a reason, and every reason there is."""
     reasons: dict[ProfileOutcome, list[str]] = {
-        "fail": list(words.leaks(results, escapes)),
+        "fail": list(leak_reasons(results, escapes)),
         "inconclusive": [each.cause for each in problems[:1]]
-        or list(words.gaps(results, exclusions, fidelity)),
-        "no-leak-profile-not-met": list(words.shortfalls(results, fidelity)),
+        or list(gap_reasons(results, exclusions, fidelity)),
+        "no-leak-profile-not-met": list(shortfall_reasons(results, fidelity)),
     }
     for outcome, sentences in reasons.items():
         if sentences:
             return outcome, " ".join(sentence for each in reasons.values() for sentence in each)
-    return "pass", words.success(results, fidelity)
+    return "pass", pass_reason(results, fidelity)
 
 
 def _unaddressed(problem: Problem, run: Run) -> ProblemInfo:
