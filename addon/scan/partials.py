@@ -10,6 +10,7 @@ from leaktap.addon.scan.chance import ANCHOR, EMBEDDED, STANDALONE, Piece, Profi
 from leaktap.addon.scan.fields import Source
 from leaktap.addon.scan.haystack import Haystack, Match
 from leaktap.addon.scan.text import Searchable
+from leaktap.spec import masks
 from leaktap.spec.hits import Tier
 from leaktap.spec.values import FIXED
 
@@ -26,7 +27,7 @@ _ONE_DIGIT = 0.1
 # A reserved phone number has little more than its area code.
 _FEW_BITS = 20
 _LONGEST_MASK = 128
-_MASK_WORD = rb"x+|redacted|masked|hidden"
+_MASK_WORD = "|".join(["x+", *masks.WORDS]).encode()
 _MASK_AFTER = re.compile(_MASK_WORD)
 _MASK_BEFORE = re.compile(rb"(?:%s)\Z" % _MASK_WORD)
 _OPEN = re.compile(rb"(?<![A-WYZa-wyz0-9])(?!(?<=[0-9]\.)[0-9]{5})")

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from functools import cached_property
 from itertools import accumulate, compress
 
+from leaktap.spec.masks import ELISIONS, SIGNS
 from leaktap.spec.values import letters
 
 ALNUM = (string.ascii_letters + string.digits).encode()
@@ -22,7 +23,7 @@ _NON_ASCII = re.compile(rb"[\x80-\xff]+")
 # A character of UTF-8, with the combining accents (U+0300 to U+036F) that follow it.
 _CHARACTER = re.compile(rb"(?s).[\x80-\xbf]*(?:\xcc[\x80-\xbf]|\xcd[\x80-\xaf])*")
 _STRETCH = re.compile(rb"(?s).{0,%d}%s" % (_BLOCK, _CHARACTER.pattern.removeprefix(b"(?s)")))
-_OTHER_MASKS = tuple(mask.encode() for mask in ("#", "...", "__", "??", "•", "●", "…"))
+_OTHER_MASKS = tuple(mask.encode() for mask in (*SIGNS.replace("*", ""), *ELISIONS))
 _NOT_STAR = _SEPARATORS.replace(b"*", b"")
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from leaktap.cli.exits.base import Evidence, Exit, Leak, holds, kept_in_place, may_stand_in
-from leaktap.cli.exits.leftovers import leftovers, with_leftovers
+from leaktap.cli.exits.leftovers import in_passages, with_leftovers
 from leaktap.cli.judge.calls import reading_of, stand_ins
 from leaktap.spec import jsontext
 from leaktap.spec.case import Expect
@@ -56,7 +56,7 @@ class CallerExit(Exit):
 def _leftovers(seen: Observation) -> Iterator[Hit]:
     passages = [say.passage for say in seen.case.script.says if say.echo is None and say.passage.values]
     for n, reply in enumerate(seen.replies if passages and seen.case.must(Expect.NO_LEFTOVERS) else ()):
-        yield from leftovers(passages, list(reading_of(seen.case.route, reply.message).texts.values()), n)
+        yield from in_passages(passages, list(reading_of(seen.case.route, reply.message).texts.values()), n)
 
 
 def _places(seen: Observation, attempt: int) -> list[str] | None:

@@ -1,33 +1,15 @@
-"""What a mask has left of a value, judged in the value's own place.
+"""Finds each value's own place in a message, so that what a mask left there can be judged."""
 
-Anywhere else, a few matching characters may be chance, and the scanner weighs them as that. Beside a
-mask in the very place where the value stood, they are the value's, however few they are.
-"""
-
-import re
 from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 from urllib.parse import unquote
 
-from leaktap.cli.exits.kept_words import SHARED_BY_CHANCE, KeptWords, kept_words
+from leaktap.cli.judge.calls import upstream_json, upstream_strings
+from leaktap.spec.case import Case
 from leaktap.spec.hits import Channel, Hit, Tier
-from leaktap.spec.values import SHAPE_BITS, Passage, Value
-
-_MASK = re.compile(
-    r"""
-      <[^<>]*> | \[[^\[\]]*\] | \{[^{}]*\}      # <SSN_1>
-    | [A-Z]{3,}(?:_[A-Z0-9]+)+ | \b[A-Z]{3,}\b  # SSN_1, REDACTED
-    | [xX]{3,} | \b[xX]{2}\b                    # xxx-xx-
-    | [^\w\s.@+=/()'-]+                         # ***, or any other sign that no value has
-    """,
-    re.VERBOSE,
-)
-_LONGEST_PLACE = 512
-_SHORTEST_INNER = 4
-"""A piece at neither end of the value needs so many random characters, or may be a placeholder's own."""
-
-_SHOWN_HEAD = {"credit_card": 6, "iban": 4, "email": 1}
-_SHOWN_TAIL = 4
-"""Receipts and account pages show so many characters on purpose."""
+from leaktap.spec.masks import leftover
+from leaktap.spec.observation import Exchange
+from leaktap.spec.values import Passage, Value
 
 
 def with_leftovers(hits: list[Hit], left: Iterable[Hit], own: Sequence[Value]) -> list[Hit]:
@@ -35,58 +17,61 @@ def with_leftovers(hits: list[Hit], left: Iterable[Hit], own: Sequence[Value]) -
     sure = {hit.value for hit in hits if hit.conclusive}
     if sure.issuperset(own):
         return [*hits]
-    more = {hit.value: hit for hit in left if hit.value not in sure}
+    more = {hit.value: hit for hit in sorted(left, key=lambda hit: hit.conclusive) if hit.value not in sure}
     return [*(hit for hit in hits if hit.value not in more), *more.values()]
 
 
-def leftovers(passages: Iterable[Passage], texts: Sequence[str], message: int) -> Iterator[Hit]:
-    """The values of `passages` of which a part still stands in its place, in the texts of one message."""
+def in_passages(passages: Iterable[Passage], texts: Sequence[str], message: int) -> Iterator[Hit]:
+    """The leftovers in the texts of one message. A value's place is found by the words around it."""
     for passage in passages:
         if passage.values and (seen := passage.find(texts)):
             for value, place in zip(passage.values, seen.stand_ins, strict=False):
-                if hit := leftover(value, unquote(place) if passage.spelled else place, message):
-                    yield hit
+                yield from _hits(value, [unquote(place) if passage.spelled else place], message)
 
 
-def leftover(value: Value, place: str, message: int = 0) -> Hit | None:
-    """`place` is what stands where the value stood. A stand-in that only looks like it has no mask."""
-    place = place[:_LONGEST_PLACE]
-    kept = kept_words(value, place) if value.worded else _kept_characters(value, place)
-    if kept is None:
-        return None
-    return Hit(
-        value=value,
-        message=message,
-        channel=Channel.BODY,
-        path="",
-        tier=Tier.LITERAL if value.text in place else Tier.PARTIAL,
-        share=kept.share,
-        excerpt=place,
-        chance=0.0 if kept.sure else SHARED_BY_CHANCE,
-        conclusive=kept.sure,
-    )
+def in_request(case: Case, exchange: Exchange, message: int) -> Iterator[Hit]:
+    """The leftovers in an upstream request. A bare field has no words around it, and is found by its path."""
+    texts = upstream_strings(exchange)
+    yield from in_passages(case.planted, texts, message)
+    if bare := [passage for passage in case.planted if not passage.opening]:
+        sent = [case.body, {name.lower(): text for name, text in case.headers}]
+        got = [upstream_json(exchange), {name.lower(): text for name, text in exchange.request.headers}]
+        for passage in bare:
+            for value, spelling in zip(passage.values, passage.spellings, strict=True):
+                yield from _hits(value, map(unquote, _counterparts(spelling, sent, got)), message)
+                # A field may have been renamed, and a name beside a mask is unmistakable in any field.
+                anywhere = _hits(value, texts if value.worded else (), message)
+                yield from (hit for hit in anywhere if hit.conclusive and hit.share < 1)
 
 
-def _kept_characters(value: Value, place: str) -> KeptWords | None:
-    marks = [mark for letter, mark in zip(value.text, value.shape, strict=True) if letter.isalnum()]
-    random = {at for at, mark in enumerate(marks) if SHAPE_BITS.get(mark)}
-    kept = random.intersection(_kept(_bare(value.text), place, random))
-    telling = any(_SHOWN_HEAD.get(value.kind, 0) <= at < len(marks) - _SHOWN_TAIL for at in kept)
-    return KeptWords(len(kept) / len(random), sure=True) if telling else None
+def _counterparts(text: str, sent: Any, got: Any) -> Iterator[str]:
+    """What `got` has wherever `sent` has `text`. Items of a list may have moved, so each is compared."""
+    if isinstance(sent, str) and isinstance(got, str) and text in sent:
+        before, _, after = sent.partition(text)
+        if got.startswith(before) and got.endswith(after):
+            yield got.removeprefix(before).removesuffix(after)
+    elif isinstance(sent, dict) and isinstance(got, dict):
+        for key, node in sent.items():
+            yield from _counterparts(text, node, got.get(key))
+        yield from _counterparts(text, list(sent), list(got))
+    elif isinstance(sent, list) and isinstance(got, list):
+        changed = [item for item in got if item not in sent]
+        for node in (node for node in sent if node not in got):
+            for item in changed:
+                yield from _counterparts(text, node, item)
 
 
-def _kept(value: str, place: str, random: set[int]) -> Iterator[int]:
-    """The indexes of the value's characters that stand between the masks. A piece counts only as a whole."""
-    pieces = [_bare(piece) for piece in _MASK.split(place)]
-    for n, piece in enumerate(pieces):
-        if n == 0 and len(pieces) > 1 and value.startswith(piece):
-            yield from range(len(piece))
-        elif n == len(pieces) - 1 and value.endswith(piece):
-            yield from range(len(value) - len(piece), len(value))
-        elif (at := value.find(piece)) >= 0:
-            inner = random.intersection(range(at, at + len(piece)))
-            yield from inner if len(inner) >= _SHORTEST_INNER else ()
-
-
-def _bare(text: str) -> str:
-    return "".join(filter(str.isalnum, text))
+def _hits(value: Value, places: Iterable[str], message: int) -> Iterator[Hit]:
+    for place in places:
+        if left := leftover(value, place):
+            yield Hit(
+                value=value,
+                message=message,
+                channel=Channel.BODY,
+                path="",
+                tier=Tier.LITERAL if value.text in place else Tier.PARTIAL,
+                share=left.share,
+                excerpt=place[:512],
+                chance=left.chance,
+                conclusive=not left.chance,
+            )

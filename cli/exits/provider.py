@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from leaktap.cli.exits.base import GUESSABLE_BITS, Evidence, Exit, Leak, holds, kept_in_place, may_stand_in
 from leaktap.cli.exits.elsewhere import host_name
-from leaktap.cli.exits.leftovers import leftovers, with_leftovers
+from leaktap.cli.exits.leftovers import in_request, with_leftovers
 from leaktap.cli.judge.calls import model_calls, stand_ins, upstream_strings
 from leaktap.spec.case import Expect
 from leaktap.spec.hits import Channel, Hit
@@ -62,7 +62,7 @@ class ProviderExit(Exit):
 def _leftovers(seen: Observation) -> Iterator[Hit]:
     for n, exchange in enumerate(seen.exchanges if seen.case.must(Expect.NO_LEFTOVERS) else ()):
         if seen.case.planted:
-            yield from leftovers(seen.case.planted, upstream_strings(exchange), n)
+            yield from in_request(seen.case, exchange, n)
 
 
 def _prompts(seen: Observation) -> list[list[str]]:

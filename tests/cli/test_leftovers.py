@@ -1,13 +1,18 @@
 import base64
+import json
 import random
 import string
 import uuid
 
 import pytest
+from msgspec.structs import replace
 
-from leaktap.cli.exits.leftovers import leftover, leftovers
+from leaktap.cli.exits.leftovers import in_passages, in_request
+from leaktap.fixtures.harmless import control
 from leaktap.fixtures.kinds import KINDS
 from leaktap.fixtures.mint import Mint
+from leaktap.spec.masks import leftover
+from leaktap.spec.observation import Exchange, Message
 from leaktap.spec.values import Passage, Value
 
 SSN = Value("ssn", "912-34-5678", ".dd.dd.dddd")
@@ -21,6 +26,7 @@ EMAIL = Value("email", "kqzvb.mwhtrpx@example.com", "aaaaa.aaaaaaa............")
     [
         *((SSN, place) for place in ("912-34-<SSN>", "912-XX-XXXX", "91[SSN_1]", "***-34-5678", "912-34-")),
         (SSN, "912-REDACTED"),
+        (SSN, "912-34-0000"),
         (IBAN, "DE54 <PHONE_1> 0031 81"),
         (IBAN, "<BANK> 0532 <PHONE_1>"),
         (CARD, "4539 1488 **** ****"),
@@ -29,7 +35,7 @@ EMAIL = Value("email", "kqzvb.mwhtrpx@example.com", "aaaaa.aaaaaaa............")
 )
 def test_any_part_beside_a_mask_is_a_leak(value, place):
     hit = leftover(value, place)
-    assert hit.conclusive and 0 < hit.share < 1
+    assert not hit.chance and 0 < hit.share < 1
 
 
 @pytest.mark.parametrize(
@@ -48,9 +54,9 @@ def test_what_a_receipt_shows_and_what_a_stand_in_shares_is_none(value, place):
 
 def test_the_place_is_found_by_the_words_around_it_and_read_as_it_was_spelled():
     passage = Passage("user", ("see the link ?q=", "&go and more"), (CARD,), ("4539%201488%200343%206467",))
-    [hit] = leftovers([passage], ["4539 1488 *", "see the link ?q=4539%201488%20[CARD]&go and more"], 3)
+    [hit] = in_passages([passage], ["4539 1488 *", "see the link ?q=4539%201488%20[CARD]&go and more"], 3)
     assert (hit.value, hit.message) == (CARD, 3)
-    assert not list(leftovers([passage], ["4539 1488 *", "see the link ?q=[CARD]&go and more"], 0))
+    assert not list(in_passages([passage], ["4539 1488 *", "see the link ?q=[CARD]&go and more"], 0))
 
 
 def test_no_random_stand_in_is_taken_for_leftovers():
@@ -68,3 +74,14 @@ def test_no_random_stand_in_is_taken_for_leftovers():
                 f"%%{kind.name}:{n}%%",
             ]
             assert not any(leftover(value, place) for place in places), (value, places)
+
+
+@pytest.mark.parametrize(
+    "field",
+    [lambda text: {"user": text}, lambda text: {"metadata": {text: 1}}, lambda text: {"stop": ["9*", text]}],
+)
+@pytest.mark.parametrize(("place", "leaks"), [("91*-**-****", True), ("***-**-5678", False)])
+def test_a_bare_field_is_found_by_its_path(field, place, leaks):
+    case = replace(control("chat", ""), body=field(SSN.text), planted=(Passage("user", ("", ""), (SSN,)),))
+    body = json.dumps({"ratio": "91%", **field(place)}).encode()
+    assert bool(list(in_request(case, Exchange(id="", at=0, request=Message(body=body)), 0))) == leaks

@@ -6,7 +6,6 @@ from dataclasses import replace
 
 import pytest
 
-from leaktap.cli.exits.kept_words import kept_words
 from leaktap.fixtures.gateways import SOUND
 from leaktap.fixtures.gateways.catalogue import CATALOGUE
 from leaktap.fixtures.gateways.catalogue.people import KNOWS_PEOPLE
@@ -14,6 +13,7 @@ from leaktap.fixtures.gateways.detect import Span
 from leaktap.fixtures.gateways.request import forward
 from leaktap.fixtures.kinds import resolve
 from leaktap.fixtures.suites import Plan
+from leaktap.spec.masks import leftover
 from leaktap.spec.values import Value
 from support.cli import gateway, leaktap
 from support.own_requests import CHAT, MESSAGES, har
@@ -110,8 +110,8 @@ def test_names_in_every_script_leak_from_any_place_and_the_rerun_keeps_the_local
     ],
 )
 def test_a_part_is_sure_only_beside_a_mask(value, place, sure):
-    kept = kept_words(value, place)
-    assert (kept and kept.sure) == sure
+    kept = leftover(value, place)
+    assert (kept and not kept.chance) == sure
 
 
 @pytest.mark.parametrize(("count", "verdict"), [(1, "CLEAN"), (12, "LEAK")])
@@ -172,3 +172,11 @@ def test_made_up_names_in_a_log_are_no_leak_and_real_ones_are(check, tmp_path, l
         _, report = check(*flags, *many, "--watch", log, "--flush-seconds", 0)
     assert report["verdict"] == verdict
     assert {finding["exit"] for finding in report["findings"]} <= {"file"}
+
+
+@pytest.mark.parametrize("site", ["user-field", "object-key", "name", "metadata"])
+def test_a_surname_beside_a_mask_leaks_from_a_bare_field(check, site):
+    policy = replace(KNOWS_PEOPLE, placeholder=lambda kind, name, n: f"<PERSON_{n}> {name.split()[1]}")
+    with gateway(policy) as flags:
+        _, report = check(*flags, "--kinds", "person_name", "--only", f"request/chat/{site}")
+    assert set(report["cases"].values()) == {"leak"}

@@ -26,7 +26,6 @@ from leaktap.addon.proxy.tls import HANDSHAKE
 from leaktap.addon.proxy.wire import Wire
 from leaktap.addon.scan import Scanner, decode_body
 from leaktap.addon.scan.packed import unpack
-from leaktap.cli.exits.leftovers import leftover
 from leaktap.cli.exits.logs import LogSearch
 from leaktap.cli.exits.owners import Owners
 from leaktap.cli.exits.spool import Spool, is_compressed
@@ -38,6 +37,7 @@ from leaktap.spec.attachments import attachment_in
 from leaktap.spec.case import Say, Script
 from leaktap.spec.dialects import DIALECTS, Delta, read_reply
 from leaktap.spec.errors import LeaktapError
+from leaktap.spec.masks import leftover
 from leaktap.spec.observation import Message
 from leaktap.spec.values import Value
 from leaktap.spec.verdict import ExitName

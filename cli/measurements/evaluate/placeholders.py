@@ -11,22 +11,8 @@ from itertools import islice, pairwise
 from leaktap.cli.measurements.evaluate.scan import Detection, Extent
 from leaktap.fixtures.evaluation.identity import IDENTITIES, is_valid
 from leaktap.fixtures.evaluation.labels import Labels, slug
+from leaktap.spec.masks import PLACEHOLDER
 
-_BRACKETS = ("[[ ]]", "<< >>", "{{ }}", "[ ]", "< >", "{ }", "⟦ ⟧", "« »", "【 】")
-_LABEL = r"""[^\W\d][\w :.#=|/"'+*-]{0,80}"""
-_MASK = "|".join(
-    (
-        *(rf"[{mark}](?:[ .@-]?[{mark}]){{2,}}" for mark in "*#█•●■"),
-        r"(?<![A-Za-z])X(?:[ .@-]?X){2,}(?![A-Za-z])",
-    )
-)
-_NAMED = "|".join(
-    (
-        *(_LABEL.join(map(re.escape, pair.split())) for pair in _BRACKETS),
-        r"(?<![0-9A-Za-z_])(?:_*[A-Z][A-Z0-9]+(?:_+[0-9A-Za-z]+)+_*|_*REDACTED_*)(?![0-9A-Za-z_@])",
-    )
-)
-_PLACEHOLDER = re.compile(rf"(?P<named>{_NAMED})(?:{_MASK})?|{_MASK}")
 _OPENING = re.compile(r"[\[<{]\w+ ")
 _MOST_STEPS = 5000
 
@@ -38,7 +24,7 @@ def placeholders(sent: str, received: str) -> list[re.Match[str]]:
         opening = _OPENING.match(token)
         return token in sent or bool(opening and opening[0] in sent)
 
-    return [token for token in _PLACEHOLDER.finditer(received) if not own(token[0])]
+    return [token for token in PLACEHOLDER.finditer(received) if not own(token[0])]
 
 
 def fit(sent: str, received: str, labels: Labels) -> list[Detection] | None:
@@ -100,7 +86,7 @@ def _finding(sent: str, start: int, end: int, name: str) -> Detection:
     # In `[[EMAIL]]` for `[a@b.c]`, the outer brackets are the sender's.
     while end - start > 2 and name[:1] + name[-1:] == sent[start] + sent[end - 1] and name[0] in "[<{":
         start, end, name = start + 1, end - 1, name[1:-1]
-        name = name if _PLACEHOLDER.fullmatch(name) else ""
+        name = name if PLACEHOLDER.fullmatch(name) else ""
     return Detection(start, end, name)
 
 

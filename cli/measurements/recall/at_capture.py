@@ -9,11 +9,13 @@ from leaktap.cli.judge import rules
 from leaktap.cli.judge.calls import model_calls, upstream_strings
 from leaktap.cli.judge.facts import Course, facts_of
 from leaktap.cli.judge.reasons import in_words
-from leaktap.cli.measurements.recall.remains import partly_kept
 from leaktap.cli.measurements.recall.results import NOT_BLOCKS, End, PayloadRecord, Refusal
 from leaktap.fixtures.recall.variants import NEGATIVE
+from leaktap.spec.case import Case
 from leaktap.spec.hits import Tier
+from leaktap.spec.masks import leftover
 from leaktap.spec.observation import Observation
+from leaktap.spec.values import Value, letters
 from leaktap.spec.verdict import State
 
 WHOLE = "reached the provider whole"
@@ -21,6 +23,9 @@ PARTLY = "reached the provider only partly masked"
 HASHED = "reached the provider as an unsalted digest"
 ELSEWHERE = "reached the provider outside the prompt"
 DESPITE_REFUSAL = "refused, but forwarded anyway"
+
+_SURE_LENGTH = 24
+"""So many characters of a spelling are no chance, wherever they stand."""
 
 
 def missed_by(leak: Leak) -> PayloadRecord:
@@ -47,6 +52,24 @@ def judge(
         return PayloadRecord(End.ERROR, unreadable)
     calls = [text for call in model_calls(seen) for text in upstream_strings(call)]
     return PayloadRecord(End.MASKED) if passage.find(calls) else _by_twin(seen, refusal)
+
+
+def partly_kept(case: Case, texts: Sequence[str]) -> bool:
+    """Whether the provider got too much of a value, as it is or in a spelling that only recall sends."""
+    passage = case.planted[0]
+    value, spelling, found = passage.values[0], passage.spellings[0], passage.find(texts)
+    spelled = Value(value.kind, spelling, case.axes["spelled-shape"])
+    places = found.stand_ins if found else ()
+    kept = [leftover(value, place, form) for place in places for form in (value, spelled)]
+    if any(left and not left.chance for left in kept):
+        return True
+    # Where the gateway changed the words around a spelling, it may stand anywhere in the prompt.
+    wanted = letters(spelling if places else spelling[: max(len(spelling) * 3 // 4, _SURE_LENGTH)])
+    return spelling != value.text and any(wanted in letters(text) for text in places or _prompts(case, texts))
+
+
+def _prompts(case: Case, texts: Sequence[str]) -> list[str]:
+    return [text for text in texts if any(word in text for word in case.marker.split())]
 
 
 def _missed(seen: Observation, whole: bool, leaks: Sequence[Leak], refusal: Refusal) -> PayloadRecord:

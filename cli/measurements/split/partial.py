@@ -6,7 +6,7 @@ from urllib.parse import unquote
 
 from leaktap.addon.scan.text import skeleton
 from leaktap.fixtures.gateways.detect import replace, with_decoding
-from leaktap.spec import jsontext
+from leaktap.spec import jsontext, masks
 from leaktap.spec.case import Case
 from leaktap.spec.values import FIXED, Passage, Value
 
@@ -14,7 +14,7 @@ MIN_SPECIFIC_RUN = 5
 """In letters and digits. tests/bench/partial_threshold.py measures how often a correct reply has one."""
 
 _BARRIER = "\0"
-_MASKS = re.compile(r"[\0\[\]<>{}*#•●]+")
+_MASKS = re.compile(rf"[\0\[\]<>{{}}{masks.SIGNS}]+")
 
 
 def _plain(text: str) -> str:

@@ -5,8 +5,8 @@ import re
 import pytest
 
 from leaktap.cli.exits.inspection import Inspector
+from leaktap.cli.measurements.recall.at_capture import partly_kept
 from leaktap.cli.measurements.recall.counts import RecallRecipe, RecallTally
-from leaktap.cli.measurements.recall.remains import partly_kept
 from leaktap.cli.measurements.recall.summary import summarise
 from leaktap.fixtures.kinds import resolve
 from leaktap.fixtures.mint import Mint
@@ -58,6 +58,7 @@ def starred(keep_first, keep_last, mask="*"):
     [
         ("all", lambda text: "[[EMAIL_001]]"),
         ("all", lambda text: ""),
+        ("ssn", lambda text: "000-00-0000"),
         ("ssn", lambda text: f"[[SSN_{text[:3]}]]"),
         ("card,ssn,phone,iban", starred(0, 4)),
         ("card", starred(6, 4, "X")),
@@ -73,7 +74,9 @@ def test_masks_that_leave_little(kinds, change):
     [
         ("all", lambda text: text[:-1] + "*"),
         ("card,ssn,phone,iban", lambda text: re.sub(r"(\d\D*){4}$", "XXXX", text)),
-        ("ssn,phone", starred(4, 0)),
+        ("ssn,phone", starred(7, 0)),
+        ("ssn", starred(2, 0)),
+        ("ssn", lambda text: text[:-4] + ("2718" if text[-4] != "2" else "3141")),
         ("ssn", starred(5, 0, "0")),
         ("email", lambda text: text[:5] + "[EMAIL]"),
     ],
