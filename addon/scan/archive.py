@@ -5,17 +5,16 @@ from collections.abc import Callable, Iterable, Iterator
 
 from ahocorasick_rs import BytesAhoCorasick, Implementation
 
-from leaktap.addon.scan.index import Index, skeleton_of
+from leaktap.addon.scan.index import Index, key_of, skeleton_of
 from leaktap.addon.scan.text import Searchable
 from leaktap.addon.scan.words import Sighting, WordIndex
-from leaktap.spec.values import FIXED, Value, letters
+from leaktap.spec.values import Value, letters
 
-_KEY_LENGTH = 12
 _NO_KEY = b"-"
 """No skeleton holds this."""
 
-_SHELF = 20_000
-"""Only the last shelf is built again when values are added, so adding takes a bounded time."""
+_BATCH = 20_000
+"""Only the last batch's finder is built again when values are added, which bounds the time."""
 
 
 class Archive(Index):
@@ -28,7 +27,7 @@ class Archive(Index):
         super().__init__(())
         self.lengths: Counter[int] = Counter()
         self._recall = recall
-        self._shelves: list[BytesAhoCorasick] = []
+        self._finders: list[BytesAhoCorasick] = []
         self._last: list[bytes] = []
         self._count = 0
         self._worded: dict[bytes, int] = {}
@@ -36,31 +35,31 @@ class Archive(Index):
 
     def add(self, values: Iterable[Value]) -> None:
         if self._last:
-            self._shelves.pop()
+            self._finders.pop()
         for value in values:
             if value.worded:
                 # Names recur, so only the latest value with these letters is kept.
                 self._worded[letters(value.text).encode()] = self._count
             self._count += 1
-            self._last.append(_NO_KEY if value.worded else _key(value) or _NO_KEY)
+            self._last.append(_NO_KEY if value.worded else key_of(value) or _NO_KEY)
             self.longest = max(self.longest, len(value.text))
             if (digits := skeleton_of(value.text)).isdigit():
                 self.lengths[len(digits)] += 1
-            if len(self._last) == _SHELF:
-                self._shelve()
+            if len(self._last) == _BATCH:
+                self._index_last_batch()
                 self._last = []
         if self._last:
-            self._shelve()
+            self._index_last_batch()
         self._worded_finder = BytesAhoCorasick(list(self._worded))
 
-    def _shelve(self) -> None:
-        self._shelves.append(BytesAhoCorasick(self._last, implementation=Implementation.ContiguousNFA))
+    def _index_last_batch(self) -> None:
+        self._finders.append(BytesAhoCorasick(self._last, implementation=Implementation.ContiguousNFA))
 
     def find(self, haystack: bytes) -> list[tuple[tuple[Value, bytes], int]]:
         return [
-            ((self._recall(number * _SHELF + n), haystack[start:end]), start)
-            for number, shelf in enumerate(self._shelves)
-            for n, start, end in shelf.find_matches_as_indexes(haystack, overlapping=True)
+            ((self._recall(number * _BATCH + n), haystack[start:end]), start)
+            for number, finder in enumerate(self._finders)
+            for n, start, end in finder.find_matches_as_indexes(haystack, overlapping=True)
         ]
 
     def find_words(self, texts: Iterable[Searchable]) -> Iterator[tuple[Searchable, Sighting]]:
@@ -69,8 +68,3 @@ class Archive(Index):
             keys = {text.letters[start:end] for _, start, end in found}
             if keys:
                 yield from WordIndex([self._recall(self._worded[key]) for key in sorted(keys)]).find([text])
-
-
-def _key(value: Value) -> bytes:
-    """The letters and digits that end a value's random part."""
-    return skeleton_of(value.text[: max(len(value.shape.rstrip(FIXED)), _KEY_LENGTH)])[-_KEY_LENGTH:]

@@ -1,7 +1,12 @@
-"""How likely a part of a value is to turn up in traffic that never held it. Derived in spec/scanner.md."""
+"""Where a part of a value may stand, and how likely it is to turn up in traffic that never held it.
+
+The chances are derived in spec/scanner.md.
+"""
 
 from collections.abc import Sequence
 from functools import cached_property, lru_cache
+
+from ahocorasick_rs import BytesAhoCorasick, Implementation
 
 from leaktap.addon.scan.index import skeleton_of
 from leaktap.spec.values import FIXED, SHAPE_BITS, Value
@@ -83,3 +88,26 @@ profile = lru_cache(maxsize=4096)(Profile)
 def digits_pattern(length: int) -> bytes:
     """Numbers of `length` digits that are tokens, however they are grouped."""
     return _OPENS + rb"(?=([0-9](?: *+[0-9]){%d})%s)" % (length - 1, _CLOSES)
+
+
+# Below this many bytes times anchors, one search for each is quicker than building an automaton.
+_LITTLE_WORK = 200_000
+
+
+def has_anchor(haystack: bytes, each: Profile) -> bool:
+    return max(map(haystack.find, each.anchors.values()), default=-1) >= 0
+
+
+def find_anchors(haystack: bytes, profiles: Sequence[Profile]) -> list[tuple[tuple[Profile, int], int]]:
+    """Each anchor, as a profile and an offset in its skeleton, with where it stands in `haystack`."""
+    anchors = [(each, at) for each in profiles for at in each.anchors]
+    grams = [gram for each in profiles for gram in each.anchors.values()]
+    if len(grams) * len(haystack) > _LITTLE_WORK:
+        finder = BytesAhoCorasick(grams, implementation=Implementation.DFA)
+        return [(anchors[n], at) for n, at, _ in finder.find_matches_as_indexes(haystack, overlapping=True)]
+    found = []
+    for n, gram in enumerate(grams):
+        at = -1
+        while (at := haystack.find(gram, at + 1)) >= 0:
+            found.append((at, n))
+    return [(anchors[n], at) for at, n in sorted(found)]

@@ -6,10 +6,9 @@ from functools import lru_cache
 
 from leaktap.addon.scan.chance import profile
 from leaktap.addon.scan.compression import codings
-from leaktap.addon.scan.fields import Leaf
+from leaktap.addon.scan.fields import ITEM, Leaf, Place
 from leaktap.addon.scan.haystack import Match
 from leaktap.addon.scan.messages import LABELS, UNPARSED
-from leaktap.addon.scan.places import ITEM, Place
 from leaktap.addon.scan.text import skeleton
 from leaktap.spec.hits import Channel, Hit, Tier
 from leaktap.spec.observation import Message

@@ -1,11 +1,65 @@
-"""The fields of a scan's messages, and the joins in which a value may have been cut up."""
+"""The fields of a scan's messages, where each stands, and the joins in which a value may have been cut up.
+
+Places form a tree of paths for each channel, which one scan after another shares.
+"""
 
 from collections.abc import Sequence
 
 from msgspec import Struct
 
-from leaktap.addon.scan.places import Place, Roots
 from leaktap.spec.hits import Channel, Tier
+
+# Names of what surrounds content. Such fields are scanned like any other, but one join leaves them out.
+_ENVELOPE = """
+id object created created_at model role type index system_fingerprint service_tier finish_reason
+stop_reason stop_sequence status usage logprobs obfuscation item_id output_index content_index
+summary_index sequence_number tool_call_id tool_use_id call_id stream stream_options temperature top_p
+n seed max_tokens max_completion_tokens max_output_tokens encoding_format api-version
+host accept accept-encoding authorization cache-control connection content-encoding content-length
+content-type date server transfer-encoding user-agent x-api-key anthropic-version x-request-id
+modelversion responseid finishreason usagemetadata contentblockindex stopreason tooluseid metrics
+jsonrpc progresstoken api-key x-goog-api-key x-amz-date mcp-protocol-version mcp-method mcp-session-id
+"""
+ENVELOPE = frozenset(_ENVELOPE.split())
+
+Step = str | int | None
+"""A key or header name, an array's items (`ITEM`), or a grouping that paths do not show (None)."""
+
+ITEM = 0
+
+
+class Place(Struct, eq=False):
+    """One path in a channel, shared by every message, event and array item that has it.
+
+    `name` is the key or header name as it was sent.
+    """
+
+    channel: Channel
+    parent: "Place | None" = None
+    step: Step = None
+    envelope: bool = False
+    name: bytes = b""
+    children: dict[object, "Place"] = {}
+
+    def child(self, key: object, step: Step = None, envelope: bool = False, name: bytes = b"") -> "Place":
+        """The place below this one that `key` tells from its siblings."""
+        place = self.children.get(key)
+        if place is None:
+            place = self.children[key] = Place(self.channel, self, step, envelope or self.envelope, name)
+        return place
+
+    def named(self, name: str, sent: bytes | None = None) -> "Place":
+        """The place of a key or header. `sent` gives its bytes, if they may not be UTF-8."""
+        if sent is None or sent.isascii():
+            return self.child(name, name, name.lower() in ENVELOPE, name.encode(errors="replace"))
+        return self.child(sent, name, name=sent)
+
+
+Roots = dict[Channel, Place]
+
+
+def new_roots() -> Roots:
+    return {channel: Place(channel) for channel in Channel}
 
 
 class Leaf(Struct, gc=False):
@@ -39,7 +93,8 @@ class Source(Struct, eq=False, gc=False):
 class Fields:
     """Collects the fields of a scan's messages. `message` is the index of the one being read.
 
-    Only `values` take part in joins. `names` has each key and header name, with its first message.
+    Only `values` take part in joins. `unjoined` fields are decoded and searched singly, and `undecoded` ones
+    are searched as they stand. `names` has each key and header name, with its first message.
     """
 
     def __init__(self, roots: Roots) -> None:
@@ -47,7 +102,7 @@ class Fields:
         self.message = 0
         self.values: list[Leaf] = []
         self.names: dict[Place, int] = {}
-        self.asides: list[Leaf] = []
+        self.unjoined: list[Leaf] = []
         self.undecoded: list[Leaf] = []
 
     def named(self, parent: Place, name: str, sent: bytes | None = None) -> Place:
@@ -58,20 +113,20 @@ class Fields:
     def add(self, place: Place, data: bytes, items: tuple[int, ...] = ()) -> None:
         self.values.append(Leaf(data, place, self.message, items))
 
-    def aside(self, place: Place, data: bytes) -> None:
-        self.asides.append(Leaf(data, place, self.message))
+    def add_unjoined(self, place: Place, data: bytes) -> None:
+        self.unjoined.append(Leaf(data, place, self.message))
 
     def contents(self) -> list[bytes]:
-        """What the values, names and asides say."""
+        """The text of every field and name."""
         contents = [field.data for field in self.values]
         contents += [place.name for place in self.names]
-        return contents + [field.data for field in self.asides]
+        return contents + [field.data for field in self.unjoined]
 
     def holding(self, contents: set[bytes]) -> list[Leaf]:
-        """The values, names and asides that say one of `contents`."""
+        """The fields and names whose text is one of `contents`."""
         fields = [field for field in self.values if field.data in contents]
         fields += [Leaf(place.name, place, n) for place, n in self.names.items() if place.name in contents]
-        return fields + [field for field in self.asides if field.data in contents]
+        return fields + [field for field in self.unjoined if field.data in contents]
 
     def joins(self) -> list[Source]:
         """The values end to end, the most direct ways first."""

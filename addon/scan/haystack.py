@@ -1,17 +1,21 @@
-"""Every text of one scan, laid end to end so that one pass searches them all."""
+"""Decodes each field into every text that it holds, and lays those end to end to be searched in one pass."""
 
 import re
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import accumulate, repeat
+from typing import NamedTuple
 
 from msgspec import Struct
 
-from leaktap.addon.scan.budget import Budget
-from leaktap.addon.scan.fields import Fields, Source
-from leaktap.addon.scan.layers import SHORTEST_FIELD, Peeler, unpeeled
-from leaktap.addon.scan.text import ALNUM, Searchable, skeleton
+from leaktap.addon.scan import binary
+from leaktap.addon.scan.budget import MAX_DEPTH, MAX_FIELDS, TOO_DEEP, Budget
+from leaktap.addon.scan.decoders import SIGNS, Token, rewrite, tokens
+from leaktap.addon.scan.fields import Fields, Roots, Source
+from leaktap.addon.scan.index import Digest, Index
+from leaktap.addon.scan.json_fields import read_json
+from leaktap.addon.scan.text import ALNUM, Chain, Searchable, skeleton
 from leaktap.spec.hits import Channel, Tier
 from leaktap.spec.values import Value
 
@@ -38,19 +42,121 @@ class Match(Struct, kw_only=True):
     last_four: bool = False
 
 
+SHORTEST_FIELD = 4
+_INERT = bytes(set(range(32, 127)) - set(SIGNS)) + b"\t\r\n"
+
+
+class Layers(Struct, gc=False):
+    """`texts` starts with the field itself, and shorter chains come first. A tiny field has none."""
+
+    texts: list[Searchable]
+    digests: list[tuple[Chain, Digest]]
+
+
+def undecoded_layers(data: bytes) -> Layers:
+    return Layers([Searchable(data, data)] if len(data) >= SHORTEST_FIELD else [], [])
+
+
+class _Decoded(NamedTuple):
+    """What a token holds, each with the steps that uncover it."""
+
+    contents: list[binary.Find]
+    digests: list[tuple[Chain, Digest]]
+
+
+class LayerDecoder:
+    """Headers, keys and ids recur in message after message, so each field and token is decoded once.
+
+    What was decoded while the budget had a problem may be incomplete, and is not remembered.
+    """
+
+    def __init__(self, indexes: Sequence[Index], roots: Roots) -> None:
+        self.known: dict[bytes, Layers] = {}
+        self._tokens: dict[Token, _Decoded] = {}
+        self._digests = [index.digests for index in indexes]
+        self._plain = indexes[0].texts
+        self._roots = roots
+
+    def layers_of(self, data: bytes, budget: Budget) -> Layers:
+        layers, seen = undecoded_layers(data), {data}
+        for text in layers.texts:
+            if len(text.data) < binary.SHORTEST or budget.left < 0:
+                continue
+            for steps, content in self._open(text, layers, budget):
+                if len(content) < SHORTEST_FIELD or content in seen or not budget.spend(len(content)):
+                    continue
+                # A run of one character can decode to a shorter run of the same, again and again.
+                if not content.strip(content[:1]):
+                    continue
+                if len(text.chain) + len(steps) > MAX_DEPTH:
+                    budget.report(TOO_DEEP)
+                else:
+                    seen.add(content)
+                    layers.texts.append(Searchable(content, data, text.chain + steps))
+        if not budget.problems:
+            self.known[data] = layers
+        return layers
+
+    def _open(self, text: Searchable, layers: Layers, budget: Budget) -> Iterator[binary.Find]:
+        """What lies one layer below `text`. Digests go straight to `layers`."""
+        data = text.data
+        if unusual := data.translate(None, _INERT):
+            readable = binary.is_utf8(data)
+            if not readable or binary.has_controls(unusual):
+                yield from binary.sift(data, True, budget)
+                yield from binary.quoted_streams(data, budget)
+            if not readable:
+                return
+            if rewritten := rewrite(data, unusual):
+                yield rewritten
+        if data[0] in b"{[":
+            yield from self._json_joins(data, budget)
+        for token in tokens(data, self._plain):
+            contents, digests = self._tokens.get(token) or self._decode(token, budget)
+            if digests:
+                layers.digests += [(text.chain + steps, digest) for steps, digest in digests]
+            yield from contents
+
+    def _decode(self, token: Token, budget: Budget) -> _Decoded:
+        (decode, run), found = token, _Decoded([], [])
+        for blob in decode(run) if budget.left >= 0 else ():
+            data, step = blob.data, blob.step
+            if not budget.spend(len(data)):
+                break
+            for table in self._digests if blob.stride else ():
+                for digest in table.find(data, blob.stride):
+                    found.digests.append(((step,), digest))
+            if not binary.has_controls(data) and binary.is_utf8(data):
+                found.contents.append(((step,), data))
+            else:
+                for steps, content in binary.sift(data, blob.exact, budget):
+                    found.contents.append(((step, *steps), content))
+        if not budget.problems:
+            self._tokens[token] = found
+        return found
+
+    def _json_joins(self, data: bytes, budget: Budget) -> list[binary.Find]:
+        """A value may be cut across the fields of JSON that is itself a string."""
+        if data.count(b",") + data.count(b"\n") > MAX_FIELDS:
+            return []
+        fields = Fields(self._roots)
+        read_json(fields, self._roots[Channel.BODY], data.decode(), budget)
+        return [(("json-join",), join.data) for join in fields.joins() if not join.fallback]
+
+
 class Haystack:
     """Holds each distinct text once. Which fields it came from is worked out only for a text with a find.
 
     No spelling of any value is longer than `longest`. `weight` is roughly the bytes read.
     """
 
-    def __init__(self, fields: Fields, peeler: Peeler, budget: Budget, longest: int) -> None:
+    def __init__(self, fields: Fields, decoder: LayerDecoder, budget: Budget, longest: int) -> None:
         self._fields = fields
         self._joins = fields.joins()
         self._joins += [Source(field.data, (field,), fallback=True) for field in fields.undecoded]
         self._counts: dict[bytes, int] = {}
-        known, contents = peeler.known, dict.fromkeys(fields.contents())
-        layers = [known.get(data) or peeler.peel(data, budget) for data in contents]
+        known, contents = decoder.known, dict.fromkeys(fields.contents())
+        layers = [known.get(data) or decoder.layers_of(data, budget) for data in contents]
         # Each piece is the skeleton of the text with its number, from its shift on.
         self._texts = [text for each in layers for text in each.texts]
         self._pieces = [text.skeleton for text in self._texts]
@@ -59,7 +165,9 @@ class Haystack:
             if (data := join.data) not in contents and len(data) >= SHORTEST_FIELD:
                 contents[data] = None
                 layers.append(
-                    unpeeled(data) if join.fallback else known.get(data) or peeler.peel(data, budget)
+                    undecoded_layers(data)
+                    if join.fallback
+                    else known.get(data) or decoder.layers_of(data, budget)
                 )
                 self._add_join(join, layers[-1].texts, longest + _MARGIN)
         self.skeleton = b"|".join(self._pieces)

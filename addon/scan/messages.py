@@ -5,9 +5,8 @@ import re
 
 from leaktap.addon.scan.budget import MAX_FIELDS, TOO_MANY_FIELDS, Budget
 from leaktap.addon.scan.compression import TooLargeError, decode_body
-from leaktap.addon.scan.documents import read_json, read_stream
-from leaktap.addon.scan.fields import Fields, Leaf
-from leaktap.addon.scan.places import Place
+from leaktap.addon.scan.fields import Fields, Leaf, Place
+from leaktap.addon.scan.json_fields import read_json, read_stream
 from leaktap.spec import eventstream, sse
 from leaktap.spec.hits import Channel
 from leaktap.spec.limits import MAX_BODY_BYTES
@@ -54,7 +53,7 @@ def wire_bytes(text: str) -> bytes:
 def _read_start_line(fields: Fields, message: Message) -> None:
     url, target = fields.roots[Channel.URL], wire_bytes(message.target)
     path, _, query = target.partition(b"?")
-    fields.aside(url, wire_bytes(message.start))
+    fields.add_unjoined(url, wire_bytes(message.start))
     fields.add(url.child(("path",), envelope=True), path)
     if query:
         _read_form(fields, url, query, b"&")
@@ -76,7 +75,7 @@ def _read_form(fields: Fields, place: Place, data: bytes, separator: bytes) -> N
             fields.add(fields.named(place, name.decode("latin-1").strip(), name), value.strip(b'"'))
         elif name:
             fields.add(place, name)
-    fields.aside(place, data)
+    fields.add_unjoined(place, data)
 
 
 def _decoded_body(fields: Fields, message: Message, budget: Budget) -> bytes:
@@ -107,7 +106,7 @@ def _read_content(fields: Fields, place: Place, data: bytes, budget: Budget, dep
         read_json(fields, place, _as_text(fields, place, data).lstrip(), budget)
     elif depth < _MAX_MULTIPART_DEPTH and (boundary := _boundary(data)):
         _read_multipart(fields, place, data.split(boundary), budget, depth)
-        fields.aside(place, boundary)
+        fields.add_unjoined(place, boundary)
     elif data.startswith(b"data:") or b"\ndata:" in data or b"\rdata:" in data:
         _read_events(fields, place, data, budget)
     elif _FORM.match(data):
@@ -126,7 +125,7 @@ def _as_text(fields: Fields, place: Place, data: bytes) -> str:
     try:
         return data.decode()
     except UnicodeDecodeError:
-        fields.aside(place, data)
+        fields.add_unjoined(place, data)
         return data.decode(errors="replace")
 
 
@@ -157,7 +156,7 @@ def _read_frames(fields: Fields, place: Place, data: bytes, budget: Budget) -> N
 def _read_multipart(fields: Fields, place: Place, parts: list[bytes], budget: Budget, depth: int) -> None:
     for part in parts:
         head, *content = _BLANK_LINE.split(part, maxsplit=1)
-        fields.aside(place, head)
+        fields.add_unjoined(place, head)
         if content:
             name = _PART_NAME.search(head)
             child = fields.named(place, name[1].decode("latin-1"), name[1]) if name else place

@@ -12,10 +12,9 @@ from urllib.parse import quote
 
 from ahocorasick_rs import BytesAhoCorasick, Implementation
 
-from leaktap.addon.scan.digests import digests_of
-from leaktap.addon.scan.index import keys_of, spellings
+from leaktap.addon.scan.index import digests_of, head_of, keys_of, spellings
 from leaktap.addon.scan.text import Searchable, skeleton
-from leaktap.spec.values import FIXED, Value
+from leaktap.spec.values import Value
 
 _SHORTEST, _NEEDLE = 6, 16
 _MARGIN = 512
@@ -75,7 +74,7 @@ def _in_utf8(value: Value) -> set[bytes]:
 
 def _in_skeleton(value: Value) -> set[bytes]:
     """Needles for the value respelt, escaped, in hex, in base64 at each alignment, and hashed."""
-    head = value.text[: max(len(value.shape.rstrip(FIXED)), _NEEDLE)]
+    head = head_of(value, _NEEDLE)
     raw, escaped = head.encode(errors="replace"), quote(head, safe="", errors="replace")
     forms = [escaped, escaped.replace("%20", "+"), json.dumps(head), repr(raw)[1:], raw.hex()]
     for form in ("%{:02x}", "\\u{:04x}", "&#{};", "&#x{:x};"):

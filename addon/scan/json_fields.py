@@ -7,8 +7,7 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from leaktap.addon.scan.budget import MAX_NESTING, TOO_NESTED, Budget
-from leaktap.addon.scan.fields import Fields, Leaf
-from leaktap.addon.scan.places import ITEM, Place
+from leaktap.addon.scan.fields import ITEM, Fields, Leaf, Place
 
 # Objects become tuples of pairs, and numbers stay as they were written, in bytes.
 _DECODER = json.JSONDecoder(
@@ -16,7 +15,9 @@ _DECODER = json.JSONDecoder(
 )
 
 # Keys that say which of several interleaved texts an object continues.
-_STRANDS = frozenset({"index", "output_index", "content_index", "summary_index", "contentBlockIndex"})
+_STREAM_INDEX_KEYS = frozenset(
+    {"index", "output_index", "content_index", "summary_index", "contentBlockIndex"}
+)
 
 _NEXT = re.compile(r"[\s,\x1e]*")
 _PAIR = re.compile(r'"([\w-]{1,64})"\s*:\s*"((?:[^"\\]++|\\.)*+)')
@@ -28,7 +29,7 @@ def read_json(fields: Fields, place: Place, text: str, budget: Budget) -> None:
     if not rest:
         return
     if "\n" in rest and "{" in rest:
-        fields.aside(place, rest.encode(errors="replace"))
+        fields.add_unjoined(place, rest.encode(errors="replace"))
         for line in rest.split("\n"):
             _salvage(fields, place, _read_documents(fields, place, line.lstrip(), budget))
     else:
@@ -37,18 +38,18 @@ def read_json(fields: Fields, place: Place, text: str, budget: Budget) -> None:
 
 def read_stream(fields: Fields, place: Place, texts: Iterable[str], budget: Budget) -> None:
     """Reads events. Most differ from the one before in their one string of content, and only that is read."""
-    form: _Form | None = None
+    template: _EventTemplate | None = None
     for text in texts:
-        if form and (string := form.fill(text)) is not None:
-            fields.add(form.field.place, string.encode("utf-8", "replace"), form.field.items)
+        if template and (string := template.fill(text)) is not None:
+            fields.add(template.field.place, string.encode("utf-8", "replace"), template.field.items)
             continue
         first = len(fields.values)
         read_json(fields, place, text, budget)
         content = [field for field in fields.values[first:] if not field.place.envelope]
-        form = _Form.around(content[0], text) if len(content) == 1 else None
+        template = _EventTemplate.around(content[0], text) if len(content) == 1 else None
 
 
-class _Form(NamedTuple):
+class _EventTemplate(NamedTuple):
     """An event's text before and after the string of one field."""
 
     head: str
@@ -56,7 +57,7 @@ class _Form(NamedTuple):
     field: Leaf
 
     @classmethod
-    def around(cls, field: Leaf, text: str) -> "_Form | None":
+    def around(cls, field: Leaf, text: str) -> "_EventTemplate | None":
         key = f'"{field.place.step}":'
         head, _, rest = text.partition(key)
         if key in rest or not rest.startswith(('"', ' "')):
@@ -102,7 +103,7 @@ def _salvage(fields: Fields, place: Place, rest: str, whole: str = "") -> None:
     for key, string in pairs:
         fields.add(fields.named(place, key), string.encode(errors="replace"))
     if pairs:
-        fields.aside(place, rest.encode(errors="replace"))
+        fields.add_unjoined(place, rest.encode(errors="replace"))
     elif rest:
         done = rest == "[DONE]"
         fields.add(place.child(("text", done), envelope=done), (whole or rest).encode(errors="replace"))
@@ -130,7 +131,7 @@ def _walk(fields: Fields, place: Place, node: Any, items: tuple[int, ...], depth
 
 def _walk_object(fields: Fields, place: Place, pairs: Any, items: tuple[int, ...], depth: int) -> None:
     for pair in pairs:
-        if pair[0] in _STRANDS and type(pair[1]) in (bytes, str):
+        if pair[0] in _STREAM_INDEX_KEYS and type(pair[1]) in (bytes, str):
             place = place.child(pair)
     # Most of a scan's time is spent in this loop, so it adds strings and numbers itself.
     children, names, values, message = place.children, fields.names, fields.values, fields.message
