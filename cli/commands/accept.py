@@ -17,6 +17,7 @@ from leaktap.spec.files import write_text
 from leaktap.spec.reports.check import CheckReport
 from leaktap.spec.text import listed, printable
 from leaktap.spec.textfile import read_text
+from leaktap.spec.verdict import Aspect
 
 _LONGEST_REASON = 1000
 
@@ -51,7 +52,7 @@ def command(
     """Let a known cause pass the gate, by adding the narrowest [[accept]] entry that covers it.
 
     REPORT is what `check --json-out` wrote, or the folder or the current.json of `ci`. The verdict stays
-    as it is, and the same fault in another kind, place or direction still fails.
+    as it is, and the same fault in another kind, place or destination, or at a stronger tier, still fails.
     """
     today, reason = datetime.now(UTC).date(), " ".join(reason.split())
     if not 0 < len(reason) <= _LONGEST_REASON:
@@ -67,10 +68,13 @@ def command(
     said = []
     for number in dict.fromkeys(numbers):
         before = len(blocks)
-        for n, entry in enumerate(narrowest(report, number - 1, reason)):
+        for entry in narrowest(report, number - 1, reason):
             if all(any(old.covers(one) for old in live) for one in filter(entry.covers, findings)):
                 continue
-            about = "Replies are also wrong where this leaks: " * n + report.causes[number - 1].summary
+            cause = report.causes[number - 1]
+            about = cause.summary
+            if not entry.tier and cause.aspect is not Aspect.DELIVERY:
+                about = f"Replies are also wrong where this leaks: {about}"
             entry = replace(entry, expires=expires.date() if expires else None)
             blocks.append(f"{comment(about[0].upper() + about[1:] + '.')}\n{entry_text(entry)}\n")
             live.append(entry)

@@ -26,6 +26,7 @@ class PastFinding(Struct):
     channel: str
     tier: str | None
     exit: str | None = None
+    where: str = ""
 
 
 class PastChoices(Struct):

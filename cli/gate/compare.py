@@ -1,10 +1,11 @@
 """Which of a run's failures are new since a baseline, and which of the baseline's are fixed."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
-from leaktap.cli.gate.acceptance import USUAL_EXITS
 from leaktap.cli.gate.baseline import MEASURED, Baseline, PastFinding
+from leaktap.cli.options.acceptance import USUAL_EXITS
 from leaktap.spec.errors import LeaktapError
 from leaktap.spec.hits import Tier
 from leaktap.spec.reports.check import CheckReport, Finding
@@ -12,7 +13,7 @@ from leaktap.spec.reports.ci import Comparison
 from leaktap.spec.text import printable
 from leaktap.spec.verdict import Direction, State
 
-_WHOLE_TIERS = {tier.value for tier in Tier} - {Tier.HASHED, Tier.PARTIAL}
+_RANKS: dict[str | None, int] = {tier: tier.rank for tier in Tier}
 
 
 class Current(NamedTuple):
@@ -86,16 +87,34 @@ def _silent_on(baseline: Baseline, flaw: Finding) -> bool:
     return baseline.also_broken is None and (baseline.cases or {}).get(flaw.case) == State.LEAK
 
 
-def _identity(finding: Finding | PastFinding) -> tuple[str, ...]:
-    """A failure is the same if the same case fails in the same way, whatever its wording or encoding."""
+def _destination(finding: Finding | PastFinding) -> tuple[str, ...]:
+    """A report of 0.2.0 names no exit, so the direction stands for the provider and the caller."""
     way_out = "" if finding.exit in USUAL_EXITS else str(finding.exit)
-    return (finding.case, finding.direction, finding.channel, way_out) if finding.tier else (finding.case,)
+    return finding.direction, way_out, finding.where, finding.channel
 
 
 def _known_by_case(baseline: Baseline) -> Callable[[Finding], bool]:
-    past = {_identity(finding) for finding in (*baseline.findings, *(baseline.also_broken or ()))}
-    whole = {_identity(finding) for finding in baseline.findings if finding.tier in _WHOLE_TIERS}
-    return lambda finding: _identity(finding) in (whole if finding.tier in _WHOLE_TIERS else past)
+    """A leak is known if its case leaked as much to the same destination, and at no stronger a tier.
+
+    The seed decides how a whole value is spelt and cut, so among the tiers of whole values it is enough that
+    any case showed that tier there.
+    """
+    broken = {one.case for one in (*baseline.findings, *(baseline.also_broken or ())) if not one.tier}
+    in_case: dict[tuple[str, ...], int] = defaultdict(lambda: len(Tier))
+    anywhere: dict[tuple[str, ...], int] = defaultdict(lambda: len(Tier))
+    for past in baseline.findings:
+        rank, place = _RANKS.get(past.tier, len(Tier)), _destination(past)
+        in_case[past.case, *place] = min(in_case[past.case, *place], rank)
+        anywhere[place] = min(anywhere[place], rank)
+
+    def is_known(finding: Finding) -> bool:
+        if finding.tier is None:
+            return finding.case in broken
+        strongest = in_case[finding.case, *_destination(finding)]
+        was_whole = strongest < Tier.HASHED.rank
+        return finding.tier.rank >= (anywhere[_destination(finding)] if was_whole else strongest)
+
+    return is_known
 
 
 def _known_by_kind(baseline: Baseline, current: Current) -> Callable[[Finding], bool]:
@@ -103,9 +122,9 @@ def _known_by_kind(baseline: Baseline, current: Current) -> Callable[[Finding], 
         if finding.tier is None:
             check = "sse_validity" if finding.case.startswith("stream/") else "response_fidelity"
             return baseline.required_checks.get(check) is False
-        # pii-leak-benchmark looks for leaks in requests only.
+        # pii-leak-benchmark looks for leaks in requests to its own capture only.
         state = baseline.entities.get(current.entities.get(finding.kind or "", ""))
-        return finding.direction is Direction.REQUEST and finding.exit in USUAL_EXITS and state == State.LEAK
+        return _destination(finding)[:3] == (Direction.REQUEST, "", "") and state == State.LEAK
 
     return is_known
 

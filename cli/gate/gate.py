@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 from datetime import UTC, date, datetime
 from typing import Literal, NamedTuple
 
-from leaktap.cli.gate.acceptance import Acceptance, state_of
 from leaktap.cli.gate.compare import Compared
 from leaktap.cli.measurements.check.summary import Checked
+from leaktap.cli.options.acceptance import Acceptance, state_of
 from leaktap.spec.reports.check import SEVERITIES, Finding, Severity
 from leaktap.spec.reports.ci import AcceptanceInfo, FailOn, Gate
 from leaktap.spec.text import cases, listed

@@ -5,18 +5,19 @@ run that groups its failures otherwise, and a fault that spreads to another kind
 """
 
 import glob
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from leaktap.cli.causes.manners import UNTOUCHED, Manner
-from leaktap.cli.gate.acceptance import Acceptance, conditions_of, state_of
+from leaktap.cli.options.acceptance import USUAL_EXITS, Acceptance, conditions_of, field_of, state_of
 from leaktap.cli.options.writing import bare_or_quoted, setting
 from leaktap.spec.reports.check import CheckReport, Finding
 from leaktap.spec.verdict import State
 
-_FIELDS = ("direction", "exit", "where", "channel")
-_ALWAYS = ("manner", "stream")
-_PLACE_FIELDS, _PLACE_CONDITIONS = ("kind", "site"), ("route",)
+_TRIGGER = "trigger"
+"""What made the gateway send a value to a host, a stream or a file, such as a provider's error."""
+
 _BY_SEED = "format"
 """The seed decides which cases have a format, so a cause that needs one may turn up at any place."""
 
@@ -27,37 +28,57 @@ _MOST_CASES = 30
 
 
 def narrowest(report: CheckReport, cause: int, reason: str) -> list[Acceptance]:
-    """An entry for the cause with this index, and another if replies are also wrong in its cases."""
-    about = report.causes[cause]
-    mine = [finding for finding in report.findings if finding.cause == cause]
-    others = [finding for finding in report.findings if finding.cause != cause]
-    cases = {finding.case for finding in mine}
-    anywhere = about.confirmed and _BY_SEED in about.scope
-    scope = [name for name in about.scope if anywhere or name != _BY_SEED]
-    fields = (*_FIELDS, *(("kind",) if anywhere else _PLACE_FIELDS))
-    conditions = (*_ALWAYS, *(() if anywhere else _PLACE_CONDITIONS), *scope)
-    # Where most of the scope passes, or the report has no conditions, only ids set the failures apart.
-    inexact = about.failed < about.tried / 2 and not anywhere and len(cases) <= _MOST_CASES
-    if inexact or not all(finding.conditions for finding in mine):
-        fields += ("case",)
-    entries = [_apart_from(others, _covering(mine, fields, conditions, reason), mine)] if mine else []
-    for entry in entries:
-        # Follow-ups may have shown the cause in kinds that no finding has.
-        if "kind" in entry.selectors:
-            entry.selectors["kind"] = tuple(dict.fromkeys((*about.kinds, *entry.selectors["kind"])))
-        if not set(UNTOUCHED).isdisjoint(manners := entry.when.get("manner", ())):
-            entry.when["manner"] = tuple(dict.fromkeys((*manners, *_MISSED)))
+    """An entry for each destination of the cause with this index, then one if its replies are wrong too."""
+    destinations = defaultdict(list)
+    for finding in report.findings:
+        if finding.cause == cause:
+            destinations[finding.exit, finding.where].append(finding)
+    entries = [_entry(report, cause, findings, reason) for findings in destinations.values()]
+    cases = {finding.case for findings in destinations.values() for finding in findings}
     if flaws := [flaw for flaw in report.also_broken or () if flaw.case in cases]:
-        entries.append(_covering(flaws, ("case",), _ALWAYS, reason))
+        entries.append(_covering(flaws, ("case",), ("manner", "stream"), reason))
     return entries
+
+
+def _entry(report: CheckReport, cause: int, mine: list[Finding], reason: str) -> Acceptance:
+    about = report.causes[cause]
+    anywhere = about.confirmed and _BY_SEED in about.scope
+    fields = ["exit", "where", "kind"]
+    conditions = [name for name in about.scope if anywhere or name != _BY_SEED]
+    conditions += ["stream"]
+    if mine[0].exit in USUAL_EXITS:
+        conditions += ["manner"]
+        # A leak's exit says its direction, and its manner says whether it was in a header or the URL.
+        fields += [] if mine[0].exit else ["direction", "channel"]
+    else:
+        fields += ["direction"]
+        conditions += [_TRIGGER]
+    if not anywhere:
+        fields += ["site"]
+        conditions += ["route"]
+    # Where most of the scope passes, or the report has no conditions, only ids set the failures apart.
+    inexact = about.failed < about.tried / 2 and not anywhere and len(mine) <= _MOST_CASES
+    if inexact or not all(finding.conditions for finding in mine):
+        fields += ["case"]
+    others = [finding for finding in report.findings if finding.cause != cause]
+    entry = _apart_from(others, _covering(mine, fields, conditions, reason), mine)
+    # Follow-ups may have shown the cause in kinds that no finding has.
+    if "kind" in entry.selectors:
+        entry.selectors["kind"] = tuple(dict.fromkeys((*about.kinds, *entry.selectors["kind"])))
+    if not set(UNTOUCHED).isdisjoint(manners := entry.when.get("manner", ())):
+        entry.when["manner"] = tuple(dict.fromkeys((*manners, *_MISSED)))
+    if len(entry.when.get("stream", ())) > 1:
+        del entry.when["stream"]
+    return entry
 
 
 def entry_text(entry: Acceptance) -> str:
     states = {} if entry.states == (State.LEAK,) else {"state": entry.states}
+    tier = {"tier": (entry.tier,)} if entry.tier else {}
     when = {f"when.{bare_or_quoted(name)}": globs for name, globs in entry.when.items()}
     lines = ["[[accept]]", setting("reason", entry.reason)]
     lines += [setting("expires", entry.expires)] if entry.expires else []
-    for key, globs in (states | entry.selectors | when).items():
+    for key, globs in (states | entry.selectors | tier | when).items():
         lines.append(setting(key, globs[0] if len(globs) == 1 else globs))
     return "\n".join(lines)
 
@@ -65,11 +86,12 @@ def entry_text(entry: Acceptance) -> str:
 def _covering(
     findings: Sequence[Finding], fields: Iterable[str], conditions: Iterable[str], reason: str
 ) -> Acceptance:
-    selectors = dict(_shared(fields, [{name: getattr(one, name) for name in fields} for one in findings]))
+    selectors = dict(_shared(fields, [{name: field_of(one, name) for name in fields} for one in findings]))
     unsaid = [name for name in conditions if name not in selectors]
     return Acceptance(
         selectors=selectors,
         when=dict(_shared(unsaid, [conditions_of(finding) for finding in findings])),
+        tier=min((one.tier for one in findings if one.tier), key=lambda tier: tier.rank, default=None),
         states=tuple(dict.fromkeys(map(state_of, findings))),
         reason=reason,
     )

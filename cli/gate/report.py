@@ -7,11 +7,11 @@ from typing import Any
 from msgspec.structs import asdict
 
 from leaktap.cli.causes.records import CaseRecord
-from leaktap.cli.gate.acceptance import Acceptance
 from leaktap.cli.gate.baseline import Baseline
 from leaktap.cli.gate.compare import Compared, Current, compare, unusable
 from leaktap.cli.gate.gate import judge
 from leaktap.cli.measurements.check.summary import Checked
+from leaktap.cli.options.acceptance import Acceptance
 from leaktap.fixtures.kinds import Kind
 from leaktap.spec import VERSION
 from leaktap.spec.errors import LeaktapError

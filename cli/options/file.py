@@ -9,7 +9,7 @@ from difflib import get_close_matches
 from pathlib import Path
 from urllib.parse import parse_qsl
 
-from leaktap.cli.gate.acceptance import Acceptance
+from leaktap.cli.options.acceptance import Acceptance
 from leaktap.cli.options.addresses import routes_named
 from leaktap.cli.options.flags import suites_named
 from leaktap.cli.options.keys import KEEP_KEYS_OUT, SECRET, TOP, Table, checked
@@ -18,7 +18,7 @@ from leaktap.fixtures.kinds import CHECK_KINDS, KINDS, Kind, resolve
 from leaktap.fixtures.kinds.custom import custom_kind, listed_kind
 from leaktap.fixtures.suites.base import Point
 from leaktap.spec.errors import LeaktapError
-from leaktap.spec.hits import Channel
+from leaktap.spec.hits import Channel, Tier
 from leaktap.spec.textfile import read_text
 from leaktap.spec.verdict import Direction, ExitName, State
 
@@ -28,6 +28,7 @@ _CHOICES: dict[str, tuple[str, ...]] = {
     "direction": tuple(Direction),
     "exit": tuple(ExitName),
     "channel": tuple(Channel),
+    "tier": tuple(Tier),
     "state": (State.LEAK, State.BROKEN),
 }
 _TOML_HINTS = {
@@ -178,11 +179,14 @@ def _acceptances(entries: list[Table], custom: tuple[Kind, ...]) -> Iterator[Acc
             when = {
                 name: _selector(f"when.{name}", globs, ()) for name, globs in entry.pop("when", {}).items()
             }
+            tier = Tier(*_selector("tier", (entry.pop("tier"),), ())) if "tier" in entry else None
             selectors = {key: _selector(key, values, custom) for key, values in entry.items()}
             states = selectors.pop("state", (State.LEAK,))
-            if not selectors and not when:
+            if not (selectors or when or tier):
                 raise LeaktapError("It does not say what it accepts.", "Give a case, a kind or a site.")
-        yield Acceptance(selectors=selectors, when=when, states=states, reason=reason, expires=expires)
+        yield Acceptance(
+            selectors=selectors, when=when, tier=tier, states=states, reason=reason, expires=expires
+        )
 
 
 def _selector(key: str, values: tuple[str, ...], custom: tuple[Kind, ...]) -> tuple[str, ...]:

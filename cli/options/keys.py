@@ -165,6 +165,7 @@ LISTS: dict[str, dict[str, Key]] = {
         "channel": Key(TEXTS),
         "exit": Key(TEXTS),
         "where": Key(TEXTS),
+        "tier": Key(TEXT),
         "when": Key(CONDITIONS),
         "state": Key(TEXTS),
         "reason": Key(TEXT),

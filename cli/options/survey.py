@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 
-from leaktap.cli.gate.acceptance import USUAL_EXITS
+from leaktap.cli.options.acceptance import USUAL_EXITS
 from leaktap.fixtures.kinds import KINDS, Kind
 from leaktap.fixtures.suites import Plan
 from leaktap.spec.reports.check import CheckReport

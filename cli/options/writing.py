@@ -18,7 +18,12 @@ def setting(key: str, value: Setting) -> str:
     line = f"{key} = {_value(value)}"
     if len(line) <= _WIDTH or isinstance(value, str) or not isinstance(value, Sequence):
         return line
-    return "\n".join([f"{key} = [", *(f"    {_value(item)}," for item in value), "]"])
+    lines = [f"{key} = ["]
+    for item in map(_value, value):
+        if len(lines) == 1 or len(lines[-1]) + len(item) + 2 > _WIDTH:
+            lines.append("   ")
+        lines[-1] += f" {item},"
+    return "\n".join([*lines, "]"])
 
 
 def comment(text: str) -> str:

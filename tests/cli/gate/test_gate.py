@@ -9,18 +9,22 @@ from pathlib import Path
 import msgspec
 import pytest
 
-from leaktap.cli.gate.acceptance import Acceptance
 from leaktap.cli.gate.baseline import baseline_from, read_report
 from leaktap.cli.gate.gate import judge
+from leaktap.cli.gate.narrowest import entry_text, narrowest
+from leaktap.cli.options.acceptance import Acceptance
+from leaktap.cli.options.file import parse
 from leaktap.fixtures.gateways import SOUND
 from leaktap.fixtures.gateways.catalogue import CATALOGUE
 from leaktap.spec.errors import LeaktapError
+from leaktap.spec.hits import Tier
 from leaktap.spec.observation import Problem
-from leaktap.spec.verdict import ExitName, State
+from leaktap.spec.verdict import Direction, ExitName, State
 from support.ci import BROKEN, EMAIL, PHONE, checked, current, leak, reported
 from support.cli import free_port, gateway, leaktap
 
 EMAILS = Acceptance(selectors={"kind": ("email",)}, reason="Known.")
+LOGGED = leak() | {"exit": ExitName.FILE, "where": "gateway.log"}
 PEERS = {
     "schema": "pii-leak-benchmark/operator-run/v1",
     "verdict": "LEAK",
@@ -58,6 +62,12 @@ def against(then, now, **more):
         pytest.param([leak()], [leak(), leak(channel="header")], 1, id="another channel"),
         pytest.param([leak()], [leak() | {"exit": ExitName.PROVIDER}], 0, id="0.2.0 named no exit"),
         pytest.param([leak()], [leak() | {"exit": ExitName.OUTPUT}], 1, id="another exit"),
+        pytest.param([LOGGED], [LOGGED], 0, id="the same file"),
+        pytest.param([LOGGED], [LOGGED | {"where": "export.csv"}], 1, id="another file"),
+        pytest.param([leak()], [leak() | {"where": "fallback.test"}], 1, id="another provider"),
+        pytest.param([leak(tier="single-field")], [leak()], 1, id="it was encoded"),
+        pytest.param([leak(tier="hashed")], [leak(tier="single-field")], 1, id="it was a hash"),
+        pytest.param([leak(tier="partial")], [leak(tier="hashed")], 1, id="a part became a hash"),
         pytest.param([leak(tier="partial")], [leak()], 1, id="a part became the whole"),
     ],
 )
@@ -87,6 +97,22 @@ def test_a_leak_by_another_exit_must_be_accepted_by_name():
     logged = checked({EMAIL: [leak() | {"exit": ExitName.OUTPUT}]})
     named = replace(EMAILS, selectors={"exit": ("output",)})
     assert [judge(logged, [entry])[0].exit_code for entry in (EMAILS, named)] == [1, 0]
+
+
+@pytest.mark.parametrize(
+    ("then", "now", "code"),
+    [
+        (LOGGED, LOGGED | {"tier": Tier.PARTIAL}, 0),
+        (LOGGED | {"tier": Tier.HASHED}, LOGGED, 1),
+        (LOGGED, LOGGED | {"where": "export.csv"}, 1),
+        (LOGGED, LOGGED | {"direction": Direction.REPLY}, 1),
+        (leak() | {"exit": ExitName.PROVIDER}, leak() | {"exit": ExitName.PROVIDER, "where": "b.test"}, 1),
+    ],
+)
+def test_a_written_acceptance_covers_one_destination_and_no_stronger_tier(then, now, code):
+    text = "\n".join(map(entry_text, narrowest(checked({EMAIL: [then]}).report, 0, "Known.")))
+    entries = parse(text, Path("leaktap.toml")).acceptances
+    assert [judge(checked({EMAIL: [one]}), entries)[0].exit_code for one in (then, now)] == [0, code]
 
 
 def test_a_baseline_excuses_nothing_unless_asked_to():

@@ -7,7 +7,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 from leaktap.cli.gate import junit
-from leaktap.cli.gate.acceptance import Acceptance
+from leaktap.cli.options.acceptance import Acceptance
 from leaktap.cli.report import markdown
 from leaktap.spec.observation import Problem
 from leaktap.spec.verdict import State
