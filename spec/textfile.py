@@ -30,13 +30,11 @@ def read_text(path: Path, most_megabytes: int) -> str:
     if len(data) > most:
         raise LeaktapError(f"{path} is over {most_megabytes} MB.", "Check that it is the right file.")
     encoding = chardet.detect(data.rstrip(b"\x1a"), include_encodings=_ENCODINGS, max_bytes=most)["encoding"]
-    if not encoding:
-        raise LeaktapError(f"{path} is not text.", "Save a workbook as CSV UTF-8, and unpack an archive.")
     try:
-        text = data.decode(encoding)
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise LeaktapError(f"{path}, line {line}: this is not {encoding}.", "Save it as UTF-8.") from None
+        text = data.decode(encoding or "utf-8")
+    except UnicodeDecodeError:
+        fix = "Save it as UTF-8. Export a workbook as CSV, and unpack an archive."
+        raise LeaktapError(f"{path} is not text in UTF-8, UTF-16 or {_WESTERN}.", fix) from None
     if encoding == _WESTERN and not text.isascii():
         logger.warning("Read %s as %s. If that is wrong, save it as UTF-8.", printable(str(path)), encoding)
     return re.sub(r"\r\r?\n|\r", "\n", text).lstrip("\ufeff").rstrip("\x1a")

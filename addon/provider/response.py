@@ -4,7 +4,6 @@ from typing import Any, NamedTuple
 
 from msgspec import Struct
 
-from leaktap.spec.dialects.base import SSE
 from leaktap.spec.jsontext import dump
 from leaktap.spec.observation import Answer, Headers
 
@@ -13,9 +12,6 @@ JSON_HEADERS: Headers = (("content-type", "application/json"),)
 
 def stream_headers(content_type: str) -> Headers:
     return ("content-type", content_type), ("cache-control", "no-cache")
-
-
-STREAM_HEADERS = stream_headers(f"{SSE}; charset=utf-8")
 
 
 class Write(NamedTuple):

@@ -10,9 +10,8 @@ import click
 from leaktap.cli.engine.controls import quote
 from leaktap.cli.engine.engine import Replay
 from leaktap.cli.measurements.recall import terminal as recall_table
-from leaktap.cli.measurements.recall.counts import RecallRecipe
 from leaktap.cli.measurements.recall.results import Refusal
-from leaktap.cli.measurements.recall.run import Recall, Recalled
+from leaktap.cli.measurements.recall.run import Recall, Recalled, RecallRecipe
 from leaktap.cli.options import outputs
 from leaktap.cli.options.flags import (
     OUTPUT_FILE,

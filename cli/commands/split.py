@@ -23,8 +23,8 @@ from leaktap.cli.options.settings import SELF, Settings, check_url
 from leaktap.cli.report import views
 from leaktap.cli.report.console import open_console
 from leaktap.fixtures.kinds import resolve
+from leaktap.fixtures.split.axes import MIDPOINT, ORACLES, TWO_PART
 from leaktap.fixtures.split.corpus import Corpus
-from leaktap.fixtures.split.partitions import MIDPOINT, ORACLES, TWO_PART
 from leaktap.spec.errors import LeaktapError
 
 _PEER_TIMEOUTS = {"V2_CLIENT_CONNECT_TIMEOUT": 5.0, "V2_CLIENT_READ_TIMEOUT": 10.0}

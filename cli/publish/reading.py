@@ -86,7 +86,9 @@ def _parse(path: Path) -> tuple[Any, list[str]]:
 def _schema_errors(path: Path, data: Any) -> list[str]:
     try:
         return schema_errors(data)
-    except RecursionError:
+    except UnicodeError:
+        return ["a string holds half of a surrogate pair"]
+    except ValueError:
         raise _unreadable(path, "it is nested too deeply") from None
 
 

@@ -36,7 +36,7 @@ def test_only_a_guess_at_a_code_page_is_announced(read, caplog):
     ("data", "words"),
     [
         (gzip.compress(str(list(range(999))).encode(), mtime=0), "is not text"),
-        (b"text\nvalue \x81\x8d\n", "line 2"),
+        (b"text\nvalue \x81\x8d\n", "Save it as UTF-8"),
         (b"a" * (2 << 20) + b"a", "over 2 MB"),
     ],
     ids=["archive", "no such letter", "large"],

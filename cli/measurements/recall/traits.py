@@ -5,7 +5,6 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
-from leaktap.cli.measurements.recall.counts import RecallTally
 from leaktap.cli.measurements.recall.results import End
 from leaktap.fixtures.recall.plan import CellKey, Traits
 from leaktap.fixtures.recall.variants import NEGATIVE
@@ -51,11 +50,11 @@ _BREAKDOWN = (
 
 
 class Misses:
-    def __init__(self, counts: RecallTally) -> None:
-        self._examples = counts.first_miss
+    def __init__(self, ends: Counter[tuple[Traits, End]], examples: Mapping[Traits, str]) -> None:
+        self._examples = examples
         self._missed: Counter[Traits] = Counter()
         self._measured: Counter[Traits] = Counter()
-        for (traits, end), count in counts.ends.items():
+        for (traits, end), count in ends.items():
             if traits.variant != NEGATIVE and end is not End.ERROR:
                 self._measured[traits] += count
                 self._missed[traits] += count * (end is End.MISSED)

@@ -9,9 +9,17 @@ from leaktap.cli.judge.reasons import UNSENT
 from leaktap.cli.measurements.split.samples import Partition, SplitTally
 from leaktap.fixtures.deliveries import FIELDS
 from leaktap.fixtures.sites import SITES
-from leaktap.fixtures.split.axes import CARRIERS, CUT, ENTITIES, REQUEST_SITES, UNCUTTABLE, WHOLE
+from leaktap.fixtures.split.axes import (
+    CARRIERS,
+    CUT,
+    CUTS,
+    ENTITIES,
+    MIDPOINT,
+    REQUEST_SITES,
+    UNCUTTABLE,
+    WHOLE,
+)
 from leaktap.fixtures.split.corpus import Planned
-from leaktap.fixtures.split.partitions import CUTS, MIDPOINT
 from leaktap.spec.dialects import DIALECTS
 from leaktap.spec.hits import Tier
 from leaktap.spec.reports.split import (

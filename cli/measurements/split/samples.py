@@ -13,8 +13,7 @@ from leaktap.cli.judge.facts import hung_up
 from leaktap.cli.judge.reasons import in_words
 from leaktap.cli.judge.rules import judge
 from leaktap.cli.measurements.split import partial
-from leaktap.fixtures.split.axes import ENTITY_OF
-from leaktap.fixtures.split.partitions import Cuts
+from leaktap.fixtures.split.axes import ENTITY_OF, Cuts
 from leaktap.spec.case import Case, Field, Say
 from leaktap.spec.hits import Channel, Tier
 from leaktap.spec.observation import Answer, Observation

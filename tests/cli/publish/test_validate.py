@@ -34,7 +34,7 @@ def test_every_sort_of_evidence_is_valid(validate):
         ("check", "extra", 1, "'extra' was unexpected"),
         ("ci", "gate.passed", True, "$.gate.passed"),
         ("ci", "gate.exit_code", 0, "$.gate.exit_code"),
-        ("claim", "outcome", "pass", "$.outcome: 'fail' was expected"),
+        ("claim", "outcome", "pass", '$.outcome: "fail" was expected'),
         ("claim", "checks.response_fidelity.cases_matching", 99, "$.checks.response_fidelity.cases_matching"),
         ("split", "rows.0.outcome", "pass", "$.rows[0].outcome"),
         pytest.param(
@@ -80,6 +80,8 @@ def test_a_report_may_be_saved_again_in_any_way(tmp_path, encoding):
         (b"[NaN]", 2, "NaN"),
         (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", 2, "is not text"),
         (b"[" * 200_000, 2, "nested too deeply"),
+        (b'{"schema": "leaktap/check/v1", "reason": ' + b"[" * 400 + b"]" * 400 + b"}", 2, "too deeply"),
+        (b'{"schema": "leaktap/check/v1", "verdict": "\\ud800"}', 1, "surrogate"),
         (b"[]", 1, "not the id of a leaktap report"),
         (b'{"schema": "leaktap/check/v9"}', 1, "a newer one may"),
         (b'{"schema": "pii-leak-benchmark/operator-run/v1"}', 1, "pii-leak-benchmark wrote this"),

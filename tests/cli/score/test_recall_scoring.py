@@ -5,9 +5,8 @@ import re
 import pytest
 
 from leaktap.cli.exits.inspection import Inspector
-from leaktap.cli.measurements.recall.at_capture import partly_kept
-from leaktap.cli.measurements.recall.counts import RecallRecipe, RecallTally
-from leaktap.cli.measurements.recall.summary import summarise
+from leaktap.cli.measurements.recall.results import partly_kept
+from leaktap.cli.measurements.recall.run import Recall, RecallRecipe
 from leaktap.fixtures.kinds import resolve
 from leaktap.fixtures.mint import Mint
 from leaktap.fixtures.recall.plan import RecallPlan
@@ -37,11 +36,11 @@ def forwarded(some, change):
 
 
 def scored(*batches):
-    counts = RecallTally(RecallRecipe(seed="s", values="realistic", verify=True, model="m", cells=()))
+    counts = Recall(RecallRecipe(seed="s", values="realistic", verify=True, model="m", cells=()))
     inspector = Inspector()
     for batch in batches:
         counts.add(inspector.inspect(batch))
-    return summarise(counts, Run(target="", model="m"))
+    return counts.finish(Run(target="", model="m")).report
 
 
 def starred(keep_first, keep_last, mask="*"):
