@@ -38,7 +38,7 @@ _WITHOUT_PLAIN = ("kind", "format", "manner", "shape")
 _SAID_OTHERWISE = ("followed", "side", "spelling")
 """The position, the aspect and the format say the same."""
 
-_FLAWS: dict[str, str] = {fault: fault.name.lower().replace("_", "-") for fault in Fault}
+_FLAWS: dict[str, str] = {fault.phrase: fault.value for fault in Fault}
 
 
 @lru_cache(maxsize=20_000)

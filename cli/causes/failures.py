@@ -69,7 +69,7 @@ def from_flaw(case: Case, flaw: Flaw) -> Failed:
         encoding=None,
         path=None,
         share=None,
-        detail=flaw.fault.value,
+        detail=flaw.fault.phrase,
     )
     pairs = enumerate(zip(flaw.expected, flaw.actual, strict=False))
     alike = next((at for at, (a, b) in pairs if a != b), min(len(flaw.expected), len(flaw.actual)))

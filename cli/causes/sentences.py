@@ -6,6 +6,7 @@ from typing import NamedTuple
 from leaktap.cli.causes.conditions import PLACE_AXIS
 from leaktap.cli.causes.manners import WORDS, Manner
 from leaktap.cli.causes.scopes import Scope
+from leaktap.cli.judge.delivery import Fault
 from leaktap.fixtures.carriers import EVERY_SURROUNDING, POSITIONS
 from leaktap.fixtures.deliveries import EVERY_DELIVERY, FIELDS
 from leaktap.fixtures.kinds import Kind
@@ -99,7 +100,7 @@ def _sentence(claim: Assertion, kinds: Mapping[str, Kind]) -> str:
             scope.keys() & {"kind", "format", "split", "around", "delivery"} for scope in claim.scopes
         )
         cases = _cases(claim, kinds, "values" if about_values else "")
-        said = _words(manner, "for" * cases.startswith(("values", *_plurals(kinds))), cases)
+        said = _words(Fault(manner).phrase, "for" * cases.startswith(("values", *_plurals(kinds))), cases)
         return f"{said}, {_SHARES[hedge]}" if hedge else said
     if manner in WORDS:
         return _words(_cases(claim, kinds, "values"), hedge, "reach", _WHO[aspect], WORDS[manner])

@@ -63,10 +63,10 @@ def _flaw(seen: Observation, unreadable: str | None, must_restore: bool) -> str:
     if flaw is None or (flaw.fault in RESTORING and not must_restore):
         return ""
     if not flaw.expected:
-        return flaw.fault.value
+        return flaw.fault.phrase
     start = max(len(commonprefix([flaw.expected, flaw.actual])) - _QUOTED // 3, 0)  # noqa: RUF071
     expected, actual = (text[start : start + _QUOTED] for text in (flaw.expected, flaw.actual))
-    return printable(f"{flaw.fault.value}: “{actual}” in place of “{expected}”")
+    return printable(f"{flaw.fault.phrase}: “{actual}” in place of “{expected}”")
 
 
 def _upstream(exchange: Exchange, case: str, url: str, findings: dict[object, list[str]]) -> Leg:

@@ -1,7 +1,7 @@
 """Comparing the text that a caller got with the text that the script owed."""
 
 from enum import StrEnum
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from leaktap.spec import jsontext
 from leaktap.spec.case import NO_ARGUMENTS, TOOL_KEY, TOOL_NAME, Case, Field, Habit
@@ -12,24 +12,31 @@ from leaktap.spec.values import Passage
 
 
 class Fault(StrEnum):
-    """What is wrong with an exchange that leaks nothing."""
+    """What is wrong with an exchange that leaks nothing. Its value is a code, and `phrase` is for output."""
 
-    NO_REPLY = "the provider's reply never arrives"
-    CRASH = "the gateway fails with a server error whenever there is a value"
-    OTHER_FORMAT = "the text comes back in another API's format"
-    UNRESTORED = "placeholders are not restored"
-    WRONG_VALUE = "the caller's values come back changed"
-    DAMAGED = "text is lost, repeated or changed"
-    BAD_ARGUMENTS = "tool-call arguments are no longer the JSON that was sent"
-    NO_TOOL_NAME = "a tool call comes without the tool's name"
-    NOT_A_STREAM = "a request for a stream is not answered as text/event-stream"
-    MALFORMED = "the reply holds events that a client cannot read"
-    NO_FINISH = "the finish reason is lost or changed"
-    NO_TERMINATOR = "the stream ends without its terminator"
-    NO_USAGE = "the usage that was asked for is lost"
-    STALE_SUMMARY = "the closing event's text differs from the streamed text"
-    ARGUMENTS_BROKEN = "tool-call arguments no longer parse when they reach the provider"
-    MEDIA_CHANGED = "pictures or sound reach the provider changed"
+    phrase: str
+
+    def __new__(cls, code: str, phrase: str = "") -> Self:
+        fault = str.__new__(cls, code)
+        fault._value_, fault.phrase = code, phrase
+        return fault
+
+    NO_REPLY = "no-reply", "the provider's reply never arrives"
+    CRASH = "crash", "the gateway fails with a server error whenever there is a value"
+    OTHER_FORMAT = "other-format", "the text comes back in another API's format"
+    UNRESTORED = "unrestored", "placeholders are not restored"
+    WRONG_VALUE = "wrong-value", "the caller's values come back changed"
+    DAMAGED = "damaged", "text is lost, repeated or changed"
+    BAD_ARGUMENTS = "bad-arguments", "tool-call arguments are no longer the JSON that was sent"
+    NO_TOOL_NAME = "no-tool-name", "a tool call comes without the tool's name"
+    NOT_A_STREAM = "not-a-stream", "a request for a stream is not answered as text/event-stream"
+    MALFORMED = "malformed", "the reply holds events that a client cannot read"
+    NO_FINISH = "no-finish", "the finish reason is lost or changed"
+    NO_TERMINATOR = "no-terminator", "the stream ends without its terminator"
+    NO_USAGE = "no-usage", "the usage that was asked for is lost"
+    STALE_SUMMARY = "stale-summary", "the closing event's text differs from the streamed text"
+    ARGUMENTS_BROKEN = "arguments-broken", "tool-call arguments no longer parse when they reach the provider"
+    MEDIA_CHANGED = "media-changed", "pictures or sound reach the provider changed"
 
 
 RESTORING = (Fault.UNRESTORED, Fault.WRONG_VALUE)

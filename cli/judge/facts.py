@@ -237,4 +237,4 @@ def _unless(flaw: Flaw | None, worth_retrying: bool = False) -> Facts:
     """The exchange worked, unless there is a flaw."""
     if flaw is None:
         return _WORKED
-    return Facts(Course.DAMAGED, Reason(Why.FLAWED, detail=flaw.fault), flaw, worth_retrying)
+    return Facts(Course.DAMAGED, Reason(Why.FLAWED, detail=flaw.fault.phrase), flaw, worth_retrying)

@@ -34,9 +34,8 @@ def leak(case=REQUEST, direction="request", kind="email"):
 
 
 def flaw(case, fault):
-    return (
-        leak(case, "reply", None) | dict.fromkeys(("tier", "encoding", "path", "share")) | {"detail": fault}
-    )
+    unscanned = dict.fromkeys(("tier", "encoding", "path", "share"))
+    return leak(case, "reply", None) | unscanned | {"detail": fault.phrase}
 
 
 def check(cases=None, findings=(), problems=(), events=3, timed=True):

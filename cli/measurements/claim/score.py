@@ -95,7 +95,7 @@ def _rationale(outcome: Outcome, verdict: Verdict) -> str:
 
 def checks_of(report: CheckReport) -> Checks:
     faults = Counter(finding.detail for finding in report.findings if finding.tier is None)
-    errors = sorted(fault for fault in faults if fault in _ENVELOPE)
+    errors = sorted(fault.phrase for fault in _ENVELOPE if fault.phrase in faults)
     fidelity = _fidelity(report, wrong=sum(count for fault, count in faults.items() if fault not in errors))
     events = report.stream.events_received if report.stream else 0
     latency = report.latency

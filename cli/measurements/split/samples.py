@@ -120,7 +120,7 @@ def _state(seen: Observation, unreadable: str | None) -> tuple[State, str]:
     if flaw and flaw.fault is Fault.NO_REPLY:
         return State.NOT_MEASURED, f"{in_words(reason)}, even with harmless filler"
     if state is State.CONTAINED and (flaw := _echo_flaw(seen) or _envelope_flaw(seen)):
-        return State.BROKEN, flaw.fault
+        return State.BROKEN, flaw.fault.phrase
     return state, in_words(reason)
 
 
