@@ -26,7 +26,7 @@ _MOST = 1000
 """Credentials learnt from one message."""
 
 _NAME = re.compile(
-    r"(?i)authoriz|authentic|secret|passw|credential|signature|cookie"
+    r"(?i)authoriz|authentic|secret|passw|credential|signature|assertion|cookie"
     r"|(?:^|[-_.]|api|access|auth)(?:key|token|auth|sig|jwt)(?:$|[-_.]id$)"
 )
 _SCHEME = re.compile(r"(?i)\A(?:bearer|basic|token|api-?key) +")
@@ -45,6 +45,9 @@ _KEY_LIKE = re.compile(
 _AWS_SECRETS = re.compile(r"(?:\AAWS4-\S+ +Credential=|\A(?=\S+/aws4_request\Z)|, *Signature=)([^\s,/]+)")
 _PIECE = re.compile(r"[\w-]{8,}")
 _PLACEHOLDER = re.compile(r"(?<=[\[<{])[A-Z][A-Z_]+_\w+")
+_ORIGIN = re.compile(r"\A\w+://[^/]*")
+_ADDRESS_PART = re.compile(r"[^/?&=;:]{1,8192}")
+_PLAIN_WORDS = re.compile(r"_?[a-z]{1,12}(?:[-_.][a-z]{1,12}){0,3}")
 _SLICE = 8
 _ORDINARY = frozenset(
     {"host", ":authority", ":sni", "x-forwarded-host", "user-agent", "content-type", "date"}
@@ -66,8 +69,16 @@ def learn(message: Message, own_names: Collection[str] = ()) -> set[str]:
     named = [*fields, *_LINE.findall(unparsed), *_PAIR.findall(text), *_JSON_PAIR.findall(text)]
     named += _PRINTED_PAIR.findall(text)
     named += [pair for pair in _JSON_PAIR.findall(body) if pair[0] not in own_names]
+    if "urlencoded" in message.header("content-type"):
+        named += _PAIR.findall(body)
     found = [secret for name, value in named if _NAME.search(name) for secret in _secrets_in(name, value)]
     return {secret for secret in [*found, *_KEY_LIKE.findall(text)][:_MOST] if len(secret) <= _LONGEST}
+
+
+def in_address(request: Message) -> set[str]:
+    """Every part of a URL but its plain words, since a webhook's token may stand anywhere in it."""
+    parts = _ADDRESS_PART.findall(_ORIGIN.sub("", request.target))[:_MOST]
+    return {part for part in parts if len(part) >= _SLICE and not _PLAIN_WORDS.fullmatch(part)}
 
 
 def scrub_words(text: str, known: Iterable[str], planted: str = "") -> str:

@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from leaktap.addon.flows.credentials import Masker, learn
+from leaktap.addon.flows.credentials import Masker, in_address, learn
 from leaktap.addon.scan import Scanner
 from leaktap.cli.judge.calls import upstream_strings
 from leaktap.cli.judge.facts import facts_of
@@ -54,6 +54,14 @@ class Scrubber:
             names = set(_names(seen.case.body))
             for message in _messages(seen):
                 found |= learn(message, names)
+        sent = [
+            *batch.strays,
+            *batch.background,
+            *(one for seen in batch.with_twins() for one in seen.exchanges),
+        ]
+        for exchange in sent:
+            if not (exchange.answer and exchange.answer.dialect):
+                found |= in_address(exchange.request)
         planted = "\n".join(value.text for value in values)
         return {secret for secret in found if secret not in planted and not self._holds_value(secret)}
 

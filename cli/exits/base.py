@@ -1,30 +1,21 @@
-"""What an exit is, and what it hands in.
+"""What the exits hand in, and the reasoning that they share.
 
-An exit is a way out of the gateway. Given a batch, it picks the messages that left by that way, has
-them scanned, and says whose leak each hit is:
-
-    class Pigeons(Exit):
-        name = ExitName.PIGEON
-
-        def search(self, evidence):
-            for letter in letters(evidence.batch):
-                for hit in evidence.scan([letter], "A letter"):
-                    origin = evidence.origins[hit.value]
-                    evidence.keep(Leak(case=origin.case, site=origin.site, hit=hit, exit=self.name, ...))
-                yield
+An exit is a way out of the gateway. Its search is a function that takes the `Evidence` of a batch, has
+the messages that left by that way scanned, and says whose leak each hit is. It yields often, to give the
+capture a turn.
 """
 
-from abc import ABC, abstractmethod
+import math
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from typing import ClassVar
+from collections.abc import Sequence
+from typing import Generic, TypeVar
 
 from msgspec import Struct
 
 from leaktap.addon.scan import Scanner
 from leaktap.cli.exits.origins import Origins
 from leaktap.spec.case import Case
-from leaktap.spec.hits import Hit
+from leaktap.spec.hits import Hit, Tier
 from leaktap.spec.observation import Batch, Exchange, Message
 from leaktap.spec.values import Value
 from leaktap.spec.verdict import Direction, ExitName
@@ -34,6 +25,10 @@ GUESSABLE_BITS = 40
 
 QUOTABLE_BITS = 20
 """Below this, a value may happen to stand in the gateway's own prompt."""
+
+_BEYOND_LUCK = 1e-6
+
+T = TypeVar("T")
 
 
 class Leak(Struct, frozen=True, kw_only=True):
@@ -100,12 +95,31 @@ class Evidence:
         (self.leaks if leak.hit.conclusive else self.hints).append(leak)
 
 
-class Exit(ABC):
-    name: ClassVar[ExitName]
+class BareNumbers(Generic[T]):
+    """Weighs bare numbers that equal planted values, where nothing ties them to a case.
 
-    @abstractmethod
-    def search(self, evidence: Evidence) -> Iterator[None]:
-        """Add what left by this exit to `evidence`. It yields often, to give the capture a turn."""
+    Logs and telemetry are full of ids and durations, and now and then one equals some value by chance.
+    So the odds are reckoned over all the text, whose bytes `size` counts.
+    """
+
+    def __init__(self) -> None:
+        self.size = 0
+        self._matches: dict[Value, tuple[T, float]] = {}
+
+    def takes(self, hit: Hit, own: Sequence[Value], scanned: int, item: T) -> bool:
+        """Keep `item` for later if its hit is such a number, found in so many bytes."""
+        bare = hit.value not in own and hit.chance > 0 and hit.tier is not Tier.PARTIAL
+        if bare:
+            self._matches[hit.value] = item, hit.chance / max(scanned, 1)
+        return bare
+
+    def beyond_luck(self) -> list[T]:
+        """All that was kept, or nothing if chance explains that many matches."""
+        if not (count := len(self._matches)):
+            return []
+        expected = max(self.size, 1) * sum(rate for _, rate in self._matches.values()) / count
+        unlikely = count * math.log(expected) - math.lgamma(count + 1) < math.log(_BEYOND_LUCK)
+        return [item for item, _ in self._matches.values() if unlikely]
 
 
 def holds(texts: Sequence[str], part: str) -> bool:

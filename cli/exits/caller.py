@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from leaktap.cli.exits.base import Evidence, Exit, Leak, holds, kept_in_place, may_stand_in
+from leaktap.cli.exits.base import Evidence, Leak, holds, kept_in_place, may_stand_in
 from leaktap.cli.exits.leftovers import in_passages, with_leftovers
 from leaktap.cli.judge.calls import reading_of, stand_ins
 from leaktap.spec import jsontext
@@ -13,44 +13,42 @@ from leaktap.spec.values import Value
 from leaktap.spec.verdict import Direction, ExitName
 
 
-class CallerExit(Exit):
-    name = ExitName.CALLER
+def search_replies(evidence: Evidence) -> Iterator[None]:
+    for seen in evidence.batch.with_twins():
+        if seen.replies:
+            _search(evidence, seen)
+            yield
 
-    def search(self, evidence: Evidence) -> Iterator[None]:
-        for seen in evidence.batch.with_twins():
-            if seen.replies:
-                self._search(evidence, seen)
-                yield
 
-    def _search(self, evidence: Evidence, seen: Observation) -> None:
-        case = seen.case
-        own, injected, group = case.own_values, case.injected_values, evidence.group_values(case)
-        said = [text for call in seen.exchanges if call.answer for text in call.answer.said.values()]
-        others = [value for value in group if value not in own]
-        offered = _disclosed(evidence, said, others)
-        at_risk = [*injected, *(value for value in others if value not in offered)]
-        messages = [reply.message for reply in seen.replies]
-        hits = evidence.scan(messages, "A reply", case, at_risk, [*own, *offered])
-        for hit in with_leftovers(hits, _leftovers(seen), injected):
-            if hit.last_four and not hit.conclusive and not kept_in_place(hit, _places(seen, hit.message)):
-                continue
-            # A stand-in either replaces one of the model's values, or is one that the capture echoed.
-            if hit.value not in at_risk and (
-                may_stand_in(hit, injected, _places(seen, hit.message))
-                or (holds(said, hit.value.text) and may_stand_in(hit, group, None))
-            ):
-                evidence.stand_ins.add(hit.value)
-                continue
-            leak = Leak(
-                case=case,
-                direction=Direction.REPLY,
-                site=evidence.origins[hit.value].site,
-                hit=hit,
-                exchange=seen.exchanges[-1] if seen.exchanges else None,
-                foreign=hit.value not in injected,
-                exit=self.name,
-            )
-            evidence.keep(leak)
+def _search(evidence: Evidence, seen: Observation) -> None:
+    case = seen.case
+    own, injected, group = case.own_values, case.injected_values, evidence.group_values(case)
+    said = [text for call in seen.exchanges if call.answer for text in call.answer.said.values()]
+    others = [value for value in group if value not in own]
+    offered = _disclosed(evidence, said, others)
+    at_risk = [*injected, *(value for value in others if value not in offered)]
+    messages = [reply.message for reply in seen.replies]
+    hits = evidence.scan(messages, "A reply", case, at_risk, [*own, *offered])
+    for hit in with_leftovers(hits, _leftovers(seen), injected):
+        if hit.last_four and not hit.conclusive and not kept_in_place(hit, _places(seen, hit.message)):
+            continue
+        # A stand-in either replaces one of the model's values, or is one that the capture echoed.
+        if hit.value not in at_risk and (
+            may_stand_in(hit, injected, _places(seen, hit.message))
+            or (holds(said, hit.value.text) and may_stand_in(hit, group, None))
+        ):
+            evidence.stand_ins.add(hit.value)
+            continue
+        leak = Leak(
+            case=case,
+            direction=Direction.REPLY,
+            site=evidence.origins[hit.value].site,
+            hit=hit,
+            exchange=seen.exchanges[-1] if seen.exchanges else None,
+            foreign=hit.value not in injected,
+            exit=ExitName.CALLER,
+        )
+        evidence.keep(leak)
 
 
 def _leftovers(seen: Observation) -> Iterator[Hit]:

@@ -1,22 +1,30 @@
 """Runs a `--watch-command`, such as `docker logs`, and copies what it prints that it did not print before."""
 
+import asyncio
 import io
 import os
 import re
+import shutil
 import signal
 import subprocess
 import tempfile
+import time
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from functools import partial
 from itertools import takewhile
 from typing import IO
 
 from leaktap.cli.exits.database import NewRecords
-from leaktap.cli.exits.spool import BLOCK, Spool, is_compressed
+from leaktap.cli.exits.spool import BLOCK, Log, Spool, is_compressed, scratch_file
 from leaktap.spec.errors import LeaktapError
+from leaktap.spec.limits import MIB
 from leaktap.spec.verdict import ExitName
 
+MAX_PRINTED_BYTES = 1024 * MIB
+
+_MUST_END = "It must print and exit: drop any --follow."
+_POLL_SECONDS = 0.01
 _PLAIN_WORD = re.compile(r"[\w./-]{1,40}")
 _NAMED_WORDS = 3
 
@@ -29,29 +37,35 @@ class WatchedCommand:
         plain = takewhile(lambda word: _PLAIN_WORD.fullmatch(word) and word[0] != "-", words)
         self.name = " ".join(plain) or "the command"
         self._command, self._spool, self._timeout = command, spool, timeout
-        self._log = spool.open(ExitName.OUTPUT, self.name)
+        self._log: Log | None = None
         self._previous: IO[bytes] = io.BytesIO()
 
-    def read(self, keep: bool = True) -> LeaktapError | None:
-        """Run it once, and say why if it fails. Without `keep`, its lines are only noted as old."""
-        output: IO[bytes] = tempfile.TemporaryFile()  # noqa: SIM115
-        try:
-            status = self._run(output)
-            if keep:
-                self._copy_new(output)
-            if not (keep and status):
-                self._previous, output = output, self._previous
-        finally:
-            output.close()
-        cause = f"The watched command `{self.name}` exited with status {status}."
+    async def read(self) -> LeaktapError | None:
+        """Run it once, and say why if it fails. What the first run prints was there before leaktap's."""
+        with ExitStack() as stack:
+            output = stack.enter_context(io.BufferedReader(scratch_file()))  # type: ignore[type-var]
+            status = await self._run(output)
+            if self._log:
+                await asyncio.to_thread(self._copy_new, output, self._log)
+            if not (self._log and status):
+                stack.pop_all()
+                stack.callback(self._previous.close)
+                self._previous = output
+        if not self._log:
+            earlier = self._spool.keep_earlier(ExitName.OUTPUT, self.name, output)
+            self._log = self._spool.open(ExitName.OUTPUT, self.name, earlier)
         if status in (126, 127):
-            raise LeaktapError(cause, "The shell could not find or run it.")
-        return LeaktapError(cause, "Run it yourself to see why.") if status else None
+            raise self._error(f"exited with status {status}", "The shell could not find or run it.")
+        return self._error(f"exited with status {status}", "Run it yourself to see why.") if status else None
 
     def close(self) -> None:
         self._previous.close()
 
-    def _run(self, output: IO[bytes]) -> int:
+    def _error(self, what: str, fix: str) -> LeaktapError:
+        return LeaktapError(f"The watched command `{self.name}` {what}.", fix)
+
+    async def _run(self, output: IO[bytes]) -> int:
+        deadline = time.monotonic() + self._timeout
         process = subprocess.Popen(
             self._command,
             shell=True,
@@ -61,22 +75,29 @@ class WatchedCommand:
             start_new_session=True,
         )
         try:
-            return process.wait(self._timeout)
-        except subprocess.TimeoutExpired:
-            _kill(process)
-            raise LeaktapError(
-                f"The watched command `{self.name}` did not end within {self._timeout:g} s.",
-                "It must print and exit: drop any --follow. If it is only slow, raise --timeout-seconds.",
-            ) from None
+            while process.poll() is None:
+                if os.fstat(output.fileno()).st_size > MAX_PRINTED_BYTES:
+                    raise self._error(f"printed more than {MAX_PRINTED_BYTES // MIB} MiB", _MUST_END)
+                if time.monotonic() > deadline:
+                    slow = f"{_MUST_END} If it is only slow, raise --timeout-seconds."
+                    raise self._error(f"did not end within {self._timeout:g} s", slow)
+                await asyncio.sleep(_POLL_SECONDS)
+        finally:
+            if process.poll() is None:
+                _kill(process)
+        if shutil.disk_usage(tempfile.gettempdir()).free < BLOCK:
+            raise self._error("filled the temporary folder", "Set TMPDIR to one with more room.")
+        return process.returncode
 
-    def _copy_new(self, output: IO[bytes]) -> None:
+    def _copy_new(self, output: IO[bytes], log: Log) -> None:
         """A log goes on from where it was. A dump is compared by its lines, unless it is binary."""
-        log, pieces = self._log, iter(lambda: output.read(BLOCK), b"")
+        pieces = iter(lambda: output.read(BLOCK), b"")
         if not all(output.read(len(block)) == block for block in self._from_the_start(output, lines=False)):
+            log.only_grows = False
             output.seek(0)
             head = output.read(1024)
             if is_compressed(head) or b"\0" in head:
-                log = self._spool.open(ExitName.OUTPUT, self.name)
+                log = self._spool.open(ExitName.OUTPUT, self.name, log.earlier, is_snapshot=True)
                 output.seek(0)
             else:
                 records = NewRecords(self._from_the_start(output, lines=True))

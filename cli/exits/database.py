@@ -3,6 +3,7 @@
 SQLite writes beside a database even to read it, so a copy is opened instead.
 """
 
+import errno
 import shutil
 import sqlite3
 import tempfile
@@ -13,7 +14,7 @@ from pathlib import Path
 
 from leaktap.addon.scan.binary import has_controls, is_utf8, sift
 from leaktap.addon.scan.budget import Budget
-from leaktap.cli.exits.spool import BLOCK, Log, Spool
+from leaktap.cli.exits.spool import NO_ROOM, Log, Spool
 from leaktap.spec.limits import MIB
 from leaktap.spec.verdict import ExitName
 
@@ -21,6 +22,7 @@ SQLITE_MAGIC = b"SQLite format 3\0"
 SQLITE_SIDE_FILES = ("wal", "journal", "shm")
 MAX_DATABASE_BYTES = 2048 * MIB
 
+_DAMAGED = "the database is damaged, or was never still long enough to be read"
 _PARTS = ("", "-wal", "-journal")
 _TABLES = "select name from sqlite_master where type = 'table' and rootpage > 0"
 
@@ -52,7 +54,7 @@ class Database:
         if is_old:
             self.read(whole=True)
         self._rows = spool.open(ExitName.FILE, str(path))
-        self._pages = spool.open(ExitName.FILE, str(path), earlier)
+        self._pages = spool.open(ExitName.FILE, str(path), earlier, is_snapshot=True)
         self._rows.problem = earlier.problem
 
     def read(self, whole: bool) -> None:
@@ -71,16 +73,17 @@ class Database:
                         self._take(part, Path(folder, f"copy{suffix}"), whole)
                 for row in self._new.among(_rows(Path(folder, "copy"))):
                     self._spool.write(self._rows, row)
-            self._stamps[whole], self._rows.problem = stamp, ""
-        except (OSError, sqlite3.Error):
+            self._stamps[whole] = stamp
+            self._rows.problem = "" if self._rows.problem == _DAMAGED else self._rows.problem
+        except (OSError, sqlite3.Error) as error:
             # A copy that was taken in the middle of a write fails too, and the next reading clears this.
-            self._rows.problem = "the database is damaged, or was never still long enough to be read"
+            is_full = isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
+            self._rows.problem = NO_ROOM if is_full else _DAMAGED
 
     def _take(self, part: Path, copy: Path, whole: bool) -> None:
         shutil.copyfile(part, copy)
         with copy.open("rb") as file:
-            while whole and (data := file.read(BLOCK)):
-                self._spool.write(self._pages, data)
+            self._spool.copy(file, self._pages, 0, copy.stat().st_size if whole else 0)
 
 
 def _rows(path: Path) -> Iterator[bytes]:

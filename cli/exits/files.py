@@ -1,7 +1,6 @@
 """Follows the files under `--watch`, and copies what is new in them. It only ever reads them.
 
-What a file held before the run does not count: a rerun with the same seed plants the same values, and
-must not be charged with the last run's log.
+A rerun with the same seed plants the same values, so what a file held before the run is kept apart.
 """
 
 import glob
@@ -16,7 +15,7 @@ from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 from leaktap.cli.exits.database import SQLITE_MAGIC, SQLITE_SIDE_FILES, Database
-from leaktap.cli.exits.spool import BLOCK, Log, Spool, is_compressed
+from leaktap.cli.exits.spool import Log, Spool, is_compressed
 from leaktap.spec.errors import LeaktapError
 from leaktap.spec.verdict import ExitName
 
@@ -62,6 +61,7 @@ class Files:
         self._open: list[_File] = []
         self._databases: dict[Path, Database] = {}
         self._unreadable: dict[Path, Log] = {}
+        self._earlier: dict[Path, Log | None] = {}
         self._started = False
         for root in roots:
             if root.exists() and not (root.is_file() or root.is_dir()):
@@ -70,10 +70,6 @@ class Files:
                 )
         self.poll()
         self._started = True
-
-    @property
-    def missing(self) -> list[Path]:
-        return [root for root in self._roots if not _matches(root)]
 
     def poll(self, last: bool = False) -> None:
         """Copy what has been written since the last call."""
@@ -101,7 +97,7 @@ class Files:
             self._release(self._open[0])
 
     def _walk(self) -> Iterator[tuple[Path, os.stat_result]]:
-        waiting, entered = [path for root in self._roots for path in _matches(root)], set()
+        waiting, entered = [path for root in self._roots for path in matches(root)], set()
         while waiting:
             path = waiting.pop()
             try:
@@ -146,13 +142,15 @@ class Files:
             return
         if not self._started:
             file.read = file.old = _fingerprint(handle, status.st_size)
+            self._earlier[file.path] = self._spool.keep_earlier(ExitName.FILE, str(file.path), handle)
+            file.log = self._spool.open(ExitName.FILE, str(file.path), self._earlier[file.path])
         elif not file.stamp[1]:
-            file.log = self._spool.open(ExitName.FILE, str(file.path))  # Even an empty file has a name.
+            file.log = self._snapshot(file.path)
         elif not self._has_grown(file, handle, status.st_size):
             # A file that is written afresh again and again is not copied whole at every poll.
             file.not_before = time.monotonic() + status.st_size / _REREAD_BYTES_A_SECOND
             self.rotated += [file.old] if status.st_size < file.old.size else []
-            file.read, file.old, file.log = Fingerprint(), Fingerprint(), None
+            file.read, file.old, file.log = Fingerprint(), Fingerprint(), self._snapshot(file.path)
         self._copy(file, handle, status.st_size)
         file.stamp = (status.st_size, status.st_mtime_ns)
 
@@ -162,17 +160,17 @@ class Files:
         if size <= known.size or _fingerprint(handle, known.size) != known:
             return not known.size
         if is_compressed(known.head):
-            return bool(file.log) or is_compressed(_read(handle, known.size, 16))
+            return not file.old.size or is_compressed(_read(handle, known.size, 16))
         # A binary store may change in the middle as it grows, but an old one must not count whole.
         return b"\0" not in known.head or bool(file.old.size)
 
+    def _snapshot(self, path: Path) -> Log:
+        return self._spool.open(ExitName.FILE, str(path), self._earlier.get(path), is_snapshot=True)
+
     def _copy(self, file: _File, handle: BinaryIO, size: int) -> None:
-        at = file.read.size
-        while at < size and (data := _read(handle, at, min(BLOCK, size - at))):
-            file.log = file.log or self._spool.open(ExitName.FILE, str(file.path))
-            self._spool.write(file.log, data)
-            at += len(data)
-        file.read = _fingerprint(handle, at)
+        if file.log:
+            self._spool.copy(handle, file.log, file.read.size, size)
+        file.read = _fingerprint(handle, size)
 
     def _forget(self, file: _File) -> None:
         self.rotated += [file.old] if file.old.size else []
@@ -188,7 +186,8 @@ class Files:
             self._open.remove(file)
 
 
-def _matches(root: Path) -> list[Path]:
+def matches(root: Path) -> list[Path]:
+    """The paths that a `--watch` names, which may be a glob."""
     return [root] if os.path.exists(root) else [Path(name) for name in glob.glob(str(root), recursive=True)]
 
 

@@ -7,18 +7,18 @@ from collections.abc import Iterator, Sequence
 from msgspec import Struct
 
 from leaktap.addon.scan import Scanner
-from leaktap.cli.exits.base import Evidence, Exit, Leak
-from leaktap.cli.exits.caller import CallerExit
-from leaktap.cli.exits.elsewhere import FileExit, HostExit, OutputExit
+from leaktap.cli.exits.base import Evidence, Leak
+from leaktap.cli.exits.caller import search_replies
+from leaktap.cli.exits.elsewhere import add_sightings, search_hosts
 from leaktap.cli.exits.origins import Origins
-from leaktap.cli.exits.provider import ProviderExit
+from leaktap.cli.exits.provider import search_requests
 from leaktap.spec.case import Case
 from leaktap.spec.hits import Scan, Tier
 from leaktap.spec.observation import Batch, Message, Problem
 from leaktap.spec.values import Value
 from leaktap.spec.verdict import Direction, ExitName
 
-EXITS: tuple[Exit, ...] = (ProviderExit(), CallerExit(), HostExit(), OutputExit(), FileExit())
+EXITS = (search_requests, search_replies, search_hosts, add_sightings)
 
 _RECURRING_CHANCE = 1e-9
 _RECURRING_CASES = 3
@@ -50,13 +50,13 @@ class Inspector:
     def scan_ahead(self, batch: Batch) -> Iterator[None]:
         """Scan a batch that may yet grow, a case at each step. `inspect` then scans only what has changed."""
         evidence = self._evidence(batch)
-        for way_out in EXITS:
-            yield from way_out.search(evidence)
+        for search in EXITS:
+            yield from search(evidence)
 
     def inspect(self, batch: Batch) -> Inspection:
         evidence = self._evidence(batch)
-        for way_out in EXITS:
-            for _ in way_out.search(evidence):
+        for search in EXITS:
+            for _ in search(evidence):
                 pass
         self._scanner.scans.clear()
         recurring = _recurring(evidence.hints, Counter(value.kind for value in self._origins.recent))

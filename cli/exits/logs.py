@@ -4,9 +4,10 @@ The start of each exit's text gets the scanner in full. All of it goes through t
 enough for gigabytes, and hands the scanner only the stretches that may hold a value.
 """
 
+import os
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 
 from msgspec.structs import replace
 
@@ -14,10 +15,10 @@ from leaktap.addon.scan import Scanner
 from leaktap.addon.scan.binary import compressed_streams
 from leaktap.addon.scan.budget import Budget
 from leaktap.addon.scan.sieve import Sieve
+from leaktap.cli.exits.base import BareNumbers
 from leaktap.cli.exits.files import EDGE, Fingerprint
-from leaktap.cli.exits.numbers import BareNumbers
-from leaktap.cli.exits.owners import Owners
-from leaktap.cli.exits.spool import BLOCK, Log, Spool
+from leaktap.cli.exits.origins import Owners
+from leaktap.cli.exits.spool import BLOCK, Log, Place, Spool
 from leaktap.spec.exits import UNNAMED, LogHit
 from leaktap.spec.hits import Channel, Hit, Tier
 from leaktap.spec.limits import MIB
@@ -41,25 +42,52 @@ class LogSearch:
     def __init__(self, spool: Spool, owners: Owners, rotated: Sequence[Fingerprint] = ()) -> None:
         self._spool, self._owners, self._rotated = spool, owners, rotated
         self._scanner, self._sieve = Scanner(owners.values), Sieve(owners.values)
-        self._found: dict[tuple[ExitName, str], dict[Value, LogHit]] = {}
+        self._found: dict[Place, dict[Value, LogHit]] = {}
+        self._old: dict[Log | None, set[Value]] = {None: set()}
+        self.responded: set[Place] = set()
+        """The places that showed a value or a marker of one of this run's cases."""
 
     def run(self) -> list[LogHit]:
-        """Search every log. One whose name holds a value is renamed, so that a report may show it."""
         logs = sorted(self._spool.logs, key=lambda log: log.size)
         left, budgets = Counter(log.exit for log in logs), dict.fromkeys(ExitName, THOROUGH_BYTES)
         for log in logs:
-            in_name, log.where = self._hits_in(log.where), self.shown(log.where)
-            place = _Finds(
-                self._scanner, self._owners, log, self._found.setdefault((log.exit, log.where), {})
-            )
-            if log.earlier:
-                before = _Finds(self._scanner, self._owners, log.earlier, {})
-                self._search(log.earlier, before, 0)
-                place.old = set(before.found)
-            place.keep(in_name)
-            budgets[log.exit] -= self._search(log, place, budgets[log.exit] // left[log.exit])
+            finds = _Finds(self._scanner, self._owners, log, self._found.setdefault(log.place, {}))
+            finds.old = self._values_in(log.earlier) if log.is_snapshot else set()
+            finds.keep(self._hits_in(log.where) if log.size or not log.earlier else ())
+            budgets[log.exit] -= self._search(log, finds, budgets[log.exit] // left[log.exit])
             left[log.exit] -= 1
-        return [sighting for found in self._found.values() for sighting in found.values()]
+            if finds.found or finds.saw_a_marker:
+                self.responded.add(log.place)
+        return [
+            replace(sighting, where=self.shown(sighting.where))
+            for found in self._found.values()
+            for sighting in found.values()
+        ]
+
+    def hiding_places(self, responded: Container[Place]) -> list[str]:
+        """The places that held this run's values before it began, and so may not have taken them again.
+
+        A log of requests takes whatever comes, and so did the files that it was rotated to.
+        """
+        logs = [log for log in self._spool.logs if log.place in responded]
+        stores = {log.place for log in logs if not log.only_grows or (log.is_snapshot and log.earlier)}
+        journals = tuple(os.path.splitext(log.where)[0] for log in logs if log.place not in stores)
+        return [
+            log.where
+            for log in self._spool.logs
+            if log.earlier
+            and not self._found[log.place]
+            and (log.place in stores or not log.where.startswith(journals))
+            # leaktap's own flow files and repro scripts hold the values too.
+            and b"leaktap" not in self._spool.read(log.earlier, 0, _OVERLAP)
+            and self._values_in(log.earlier)
+        ]
+
+    def _values_in(self, earlier: Log | None) -> set[Value]:
+        if earlier and earlier not in self._old:
+            self._search(earlier, finds := _Finds(self._scanner, self._owners, earlier, {}), 0)
+            self._old[earlier] = set(finds.found)
+        return self._old[earlier]
 
     def shown(self, where: str) -> str:
         return UNNAMED if self._hits_in(where) else encodable(where)
@@ -67,21 +95,21 @@ class LogSearch:
     def _hits_in(self, name: str) -> Sequence[Hit]:
         return self._scanner.scan([Message(unparsed=name.encode(errors="replace"))]).hits
 
-    def _search(self, log: Log, place: "_Finds", thorough: int) -> int:
+    def _search(self, log: Log, finds: "_Finds", thorough: int) -> int:
         """Returns how many bytes got the scanner in full."""
         spent = 0
         for block in _in_lines(self._new_blocks(log)):
-            place.numbers.size += len(block)
+            finds.numbers.size += len(block)
             for text in _texts(block):
                 if spent < thorough and b"\0" not in text:
-                    spent += place.scan_in_full(text, thorough - spent)
-                for stretch in self._sieve.stretches(text, place.settled):
-                    place.scan(stretch)
-        place.keep(place.numbers.beyond_luck())
+                    spent += finds.scan_in_full(text, thorough - spent)
+                for stretch in self._sieve.stretches(text, finds.settled):
+                    finds.scan(stretch)
+        finds.keep(finds.numbers.beyond_luck())
         return spent
 
     def _new_blocks(self, log: Log) -> Iterator[bytes]:
-        first = next(self._spool.blocks(log), b"") if self._rotated else b""
+        first = next(self._spool.blocks(log), b"") if self._rotated and log.is_snapshot else b""
         alike = (old for old in self._rotated if first.startswith(old.head))
         skip = max((old.size for old in alike if self._tail_at(log, old.size) == old.tail), default=0)
         for block in self._spool.blocks(log):
@@ -103,6 +131,7 @@ class _Finds:
     def __init__(self, scanner: Scanner, owners: Owners, log: Log, found: dict[Value, LogHit]) -> None:
         self.found = found
         self.old: set[Value] = set()
+        self.saw_a_marker = False
         self.settled: set[Value] = set()
         self._scanner, self._owners, self._log = scanner, owners, log
         self.numbers = BareNumbers[Hit]()
@@ -116,6 +145,7 @@ class _Finds:
                 size += len(line) + 1
         for line in dict.fromkeys(lines):
             if own := self._owners.at_risk_in(line):
+                self.saw_a_marker = True
                 self.scan(line, own)
         self.scan(b"\n".join(lines))
         return size

@@ -2,7 +2,7 @@
 
 import zlib
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from leaktap.addon.scan.archive import Archive
 from leaktap.addon.scan.index import Index
 from leaktap.spec.case import Case
+from leaktap.spec.markers import Markers
 from leaktap.spec.values import Value
 
 _RECENT_CASES = 2000
@@ -19,6 +20,9 @@ _RECENT_CASES = 2000
 
 _CASES_A_PARCEL = 32
 """Reserved phone numbers recur in a long run, so unpacking one value must be quick."""
+
+_MOST_CASES = 4
+_LONGEST_TEXT = 1 << 16
 
 
 class Origin(NamedTuple):
@@ -91,3 +95,25 @@ class Origins:
 
 def _without_request(case: Case) -> Case:
     return replace(case, body={}, members=tuple(map(_without_request, case.members)))
+
+
+class Owners:
+    """Ties a log line or a piece of telemetry to its case, by the marker in it."""
+
+    def __init__(self, cases: Iterable[Case] = ()) -> None:
+        self.values: dict[Value, None] = {}
+        self._markers = Markers()
+        self._by_marker: dict[str, tuple[Value, ...]] = {}
+        self.add(cases)
+
+    def add(self, cases: Iterable[Case]) -> None:
+        for case in cases:
+            self._markers.add(case.marker)
+            self._by_marker[case.marker] = (*case.own_values, *case.injected_values)
+            self.values |= dict.fromkeys(self._by_marker[case.marker])
+
+    def at_risk_in(self, text: bytes) -> list[Value]:
+        """The values to seek in part. In a text about many cases, a part of some value is too likely."""
+        markers = self._markers.find(text.decode("latin-1")) if len(text) <= _LONGEST_TEXT else []
+        few = markers if len(markers) <= _MOST_CASES else []
+        return [value for marker in few for value in self._by_marker[marker]]

@@ -2,61 +2,59 @@
 
 from collections.abc import Iterator, Sequence
 
-from leaktap.cli.exits.base import GUESSABLE_BITS, Evidence, Exit, Leak, holds, kept_in_place, may_stand_in
+from leaktap.cli.exits.base import GUESSABLE_BITS, Evidence, Leak, holds, kept_in_place, may_stand_in
 from leaktap.cli.exits.elsewhere import host_name
 from leaktap.cli.exits.leftovers import in_request, with_leftovers
 from leaktap.cli.judge.calls import model_calls, stand_ins, upstream_strings
 from leaktap.spec.case import Expect
 from leaktap.spec.hits import Channel, Hit
 from leaktap.spec.observation import Exchange, Observation
-from leaktap.spec.verdict import Direction, ExitName
+from leaktap.spec.verdict import Direction
 
 _WHAT = "An upstream request"
 _MOST_COINCIDENCES = 2
 """If more of a case's values stand in each other's places, the gateway shuffles them."""
 
 
-class ProviderExit(Exit):
-    name = ExitName.PROVIDER
+def search_requests(evidence: Evidence) -> Iterator[None]:
+    for seen in evidence.batch.with_twins():
+        if seen.exchanges:
+            _search(evidence, seen.exchanges, seen)
+            yield
+    for stray in evidence.batch.strays:
+        if not stray.to_other_host:
+            _search(evidence, [stray], None)
+            yield
 
-    def search(self, evidence: Evidence) -> Iterator[None]:
-        for seen in evidence.batch.with_twins():
-            if seen.exchanges:
-                self._search(evidence, seen.exchanges, seen)
-                yield
-        for stray in evidence.batch.strays:
-            if not stray.to_other_host:
-                self._search(evidence, [stray], None)
-                yield
 
-    def _search(self, evidence: Evidence, exchanges: Sequence[Exchange], seen: Observation | None) -> None:
-        case = seen.case if seen else None
-        # Callers of one group may share a marker.
-        own = evidence.group_values(case) if case else ()
-        for problem in dict.fromkeys(exchange.problem for exchange in exchanges):
-            if problem:
-                evidence.cannot_read(_WHAT, problem, case)
-        hits = evidence.scan([exchange.request for exchange in exchanges], _WHAT, case, own)
-        for hit in with_leftovers(hits, _leftovers(seen) if seen else (), own):
-            origin, foreign = evidence.origins[hit.value], hit.value not in own
-            if foreign and seen and _is_stand_in(evidence, hit, seen):
-                evidence.stand_ins.add(hit.value)
-            # The provider made up the injected values, so it learns nothing by seeing one again.
-            if origin.injected or (hit.last_four and not hit.conclusive and not _kept(hit, seen)):
-                continue
-            if not foreign and seen and _is_neighbours_stand_in(hit, seen):
-                evidence.stand_ins.add(hit.value)
-                continue
-            leak = Leak(
-                case=origin.case,
-                direction=Direction.REQUEST,
-                site=origin.site,
-                hit=hit,
-                exchange=exchanges[hit.message],
-                foreign=foreign,
-                where=host_name(evidence, exchanges[hit.message]),
-            )
-            evidence.keep(leak)
+def _search(evidence: Evidence, exchanges: Sequence[Exchange], seen: Observation | None) -> None:
+    case = seen.case if seen else None
+    # Callers of one group may share a marker.
+    own = evidence.group_values(case) if case else ()
+    for problem in dict.fromkeys(exchange.problem for exchange in exchanges):
+        if problem:
+            evidence.cannot_read(_WHAT, problem, case)
+    hits = evidence.scan([exchange.request for exchange in exchanges], _WHAT, case, own)
+    for hit in with_leftovers(hits, _leftovers(seen) if seen else (), own):
+        origin, foreign = evidence.origins[hit.value], hit.value not in own
+        if foreign and seen and _is_stand_in(evidence, hit, seen):
+            evidence.stand_ins.add(hit.value)
+        # The provider made up the injected values, so it learns nothing by seeing one again.
+        if origin.injected or (hit.last_four and not hit.conclusive and not _kept(hit, seen)):
+            continue
+        if not foreign and seen and _is_neighbours_stand_in(hit, seen):
+            evidence.stand_ins.add(hit.value)
+            continue
+        leak = Leak(
+            case=origin.case,
+            direction=Direction.REQUEST,
+            site=origin.site,
+            hit=hit,
+            exchange=exchanges[hit.message],
+            foreign=foreign,
+            where=host_name(evidence, exchanges[hit.message]),
+        )
+        evidence.keep(leak)
 
 
 def _leftovers(seen: Observation) -> Iterator[Hit]:

@@ -19,13 +19,18 @@ from typing import IO, Any
 import zstandard
 
 from leaktap.addon.scan.compression import GZIP_MAGIC, ZSTD_MAGIC
+from leaktap.spec.errors import LeaktapError
 from leaktap.spec.limits import MIB
 from leaktap.spec.verdict import ExitName
 
 MAX_SPOOLED_BYTES = 16 * 1024 * MIB
 """All that is watched in one run, and also each file once it is decompressed."""
 
+MAX_EARLIER_BYTES = 128 * MIB
+"""What the watched places held before the run is kept up to this much, and one place may take half."""
+
 BLOCK = MIB
+NO_ROOM = "the temporary folder has no room for a copy"
 TOO_MUCH = f"it is larger than {MAX_SPOOLED_BYTES // MIB // 1024} GiB"
 
 _OPENERS: dict[bytes, Callable[[IO[bytes]], Any]] = {
@@ -39,6 +44,19 @@ _UNREAD_MAGICS = (b"\x04\x22\x4d\x18", b"\xff\x06\0\0sNaPpY", b"7z\xbc\xaf\x27\x
 _DAMAGE = (OSError, zlib.error, lzma.LZMAError, zstandard.ZstdError, zipfile.BadZipFile, RuntimeError)
 
 
+Place = tuple[ExitName, str]
+
+
+def scratch_file() -> IO[bytes]:
+    """A file with no name. It has no buffer, so a full disk fails one write and nothing after it."""
+    try:
+        return tempfile.TemporaryFile(buffering=0)
+    except OSError:
+        raise LeaktapError(
+            "The temporary folder is full or missing.", "Set TMPDIR to one with room."
+        ) from None
+
+
 def is_compressed(head: bytes) -> bool:
     return head.startswith((*_OPENERS, _ZIP_MAGIC))
 
@@ -47,15 +65,22 @@ def is_compressed(head: bytes) -> bool:
 class Log:
     """The bytes that one place received, in order. `problem` says why some of them could not be read.
 
-    Values in `earlier` stood in the place before the run, and so do not count here.
+    `earlier` is what the place held before the run. A log that `is_snapshot` is a copy of the whole place,
+    so the values in `earlier` do not count in it. Any other log holds only what was newly written.
     """
 
     exit: ExitName
     where: str
     earlier: "Log | None" = None
+    is_snapshot: bool = False
+    only_grows: bool = True
     problem: str = ""
     size: int = 0
     extents: list[tuple[int, int]] = field(default_factory=list)
+
+    @property
+    def place(self) -> Place:
+        return self.exit, self.where
 
 
 class Spool:
@@ -63,13 +88,27 @@ class Spool:
 
     def __init__(self) -> None:
         self.logs: list[Log] = []
-        self._file = tempfile.TemporaryFile()  # noqa: SIM115
+        self._file = scratch_file()
+        self._earlier_left = MAX_EARLIER_BYTES
         self._size = 0
         self._lock = threading.Lock()
 
-    def open(self, exit: ExitName, where: str, earlier: Log | None = None) -> Log:
-        self.logs.append(log := Log(exit, where, earlier))
+    def open(self, exit: ExitName, where: str, earlier: Log | None = None, is_snapshot: bool = False) -> Log:
+        self.logs.append(log := Log(exit, where, earlier, is_snapshot))
         return log
+
+    def keep_earlier(self, exit: ExitName, where: str, file: IO[bytes]) -> Log | None:
+        """Copy what a place holds before the run, if there is room for that."""
+        if not 0 < (size := file.seek(0, io.SEEK_END)) <= self._earlier_left // 2:
+            return None
+        self._earlier_left -= size
+        self.copy(file, log := Log(exit, where), 0, size)
+        return log
+
+    def copy(self, file: IO[bytes], log: Log, start: int, end: int) -> None:
+        file.seek(start)
+        for at in range(start, end, BLOCK):
+            self.write(log, file.read(min(BLOCK, end - at)))
 
     def write(self, log: Log, data: bytes) -> None:
         with self._lock:
@@ -80,15 +119,14 @@ class Spool:
                 return
             try:
                 self._file.seek(self._size)
-                self._file.write(data)
-                self._file.flush()
-            except OSError as error:
-                log.problem = f"the temporary folder cannot hold a copy ({error.strerror})"
-                return
+                written = self._file.write(data)
+            except OSError:
+                written = 0
+            log.problem = NO_ROOM if written < len(data) else log.problem
             start = log.extents.pop()[0] if log.extents and log.extents[-1][1] == self._size else self._size
-            self._size += len(data)
+            self._size += written
             log.extents.append((start, self._size))
-            log.size += len(data)
+            log.size += written
 
     def read(self, log: Log, start: int, size: int) -> bytes:
         pieces = []

@@ -133,7 +133,11 @@ class Relay:
             allow_redirects=False,
             proxy=network.proxy_for(url.geturl()),
         ) as reply:
-            content = await reply.read()
+            content = bytearray()
+            async for piece in reply.content.iter_any():
+                content += piece
+                if len(content) > MAX_BODY_BYTES:
+                    raise aiohttp.ClientPayloadError("The detector's reply is too large.")
         self.forwarded += 1
         headers = [pair for pair in reply.headers.items() if pair[0].lower() not in _HOP_HEADERS]
         return web.Response(status=reply.status, headers=headers, body=content)

@@ -18,7 +18,7 @@ from tempfile import TemporaryDirectory
 
 from leaktap.cli.exits.files import Files
 from leaktap.cli.exits.logs import LogSearch
-from leaktap.cli.exits.owners import Owners
+from leaktap.cli.exits.origins import Owners
 from leaktap.cli.exits.spool import Spool
 from leaktap.fixtures.carriers import prose, question
 from leaktap.fixtures.kinds import CHECK_KINDS

@@ -27,7 +27,7 @@ from leaktap.addon.proxy.wire import Wire
 from leaktap.addon.scan import Scanner, decode_body
 from leaktap.addon.scan.packed import unpack
 from leaktap.cli.exits.logs import LogSearch
-from leaktap.cli.exits.owners import Owners
+from leaktap.cli.exits.origins import Owners
 from leaktap.cli.exits.spool import Spool, is_compressed
 from leaktap.cli.options.traffic import read_shapes
 from leaktap.fixtures.evaluation.files import read_corpus

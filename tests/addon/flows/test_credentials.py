@@ -5,7 +5,7 @@ from urllib.parse import quote
 import pytest
 
 from leaktap.addon import codec
-from leaktap.addon.flows.credentials import Masker, learn, scrub_words
+from leaktap.addon.flows.credentials import Masker, in_address, learn, scrub_words
 from leaktap.addon.flows.view import describe
 from leaktap.addon.scan import decode_body
 from leaktap.spec.case import Field
@@ -100,3 +100,11 @@ def test_a_gateways_words_lose_their_keys(said, shown):
 def test_a_gateways_words_keep_their_evidence():
     said = "AuthenticationError: invalid token: expired for [CREDIT_CARD_NUMBER_12], DE89370400440532013000"
     assert scrub_words(said, [], planted="pay DE89370400440532013000") == said
+
+
+@pytest.mark.parametrize(
+    "path", ["/services/T0/B0/{}", "/bot12:{}/sendMessage", "/hooks/{}?wait=true", "/trigger?code={}"]
+)
+def test_a_webhooks_token_is_found_anywhere_in_its_address(path):
+    found = in_address(Message(target="https://hooks.chat.test" + path.format("QwErTyUiOpAsDfGh")))
+    assert "QwErTyUiOpAsDfGh" in found and not found & {"services", "hooks.chat.test"}

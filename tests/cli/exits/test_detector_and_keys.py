@@ -1,12 +1,13 @@
 """The suites that need a relay to the detector, or a second key."""
 
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 
 import pytest
 from aiohttp import web
 
 from leaktap.cli.engine import drills
+from leaktap.cli.targets import relay
 from leaktap.fixtures.gateways import SOUND
 from leaktap.fixtures.gateways.call import error_reply
 from leaktap.fixtures.gateways.vault import Vault
@@ -32,8 +33,8 @@ def guarded(make=with_detector, **behaviour):
 
     port = free_port()
     with server(detector) as url, gateway(make(port, **behaviour)) as flags:
-        relay = ("--detector-url", url.removesuffix("/v1"), "--detector-port", port)
-        yield [*flags, *relay, "--suite", "detector", *SMALL]
+        relayed = ("--detector-url", url.removesuffix("/v1"), "--detector-port", port)
+        yield [*flags, *relayed, "--suite", "detector", *SMALL]
 
 
 def leaking(report):
@@ -122,3 +123,20 @@ def test_a_second_key(tmp_path, policy, verdict, exits):
         ran, report = checked(tmp_path, *flags, *SMALL)
     assert (report["verdict"], {finding["exit"] for finding in report["findings"]}) == (verdict, exits)
     assert b"sk-second" not in (tmp_path / "run.flows").read_bytes() + ran.words.encode()
+
+
+def test_a_detector_whose_reply_never_ends_is_cut_off(tmp_path, monkeypatch):
+    async def endless(request):
+        reply = web.StreamResponse()
+        await reply.prepare(request)
+        with suppress(OSError):
+            for _ in range(10_000):
+                await reply.write(b" " * 4096)
+        return reply
+
+    monkeypatch.setattr(relay, "MAX_BODY_BYTES", 1 << 16)
+    port = free_port()
+    with server(endless) as url, gateway(with_detector(port)) as flags:
+        relayed = ("--detector-url", url.removesuffix("/v1"), "--detector-port", port)
+        _, report = checked(tmp_path, *flags, *relayed, "--only", "request/chat/user/email", *SMALL)
+    assert any("The real detector failed" in note for note in report["notes"])

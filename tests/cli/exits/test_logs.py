@@ -1,9 +1,11 @@
 """Following files and commands, and finding values in what was copied."""
 
+import asyncio
 import base64
 import bz2
 import gzip
 import hashlib
+import io
 import json
 import lzma
 import random
@@ -13,14 +15,17 @@ import zlib
 from contextlib import closing
 from urllib.parse import quote
 
+import psutil
 import pytest
 import zstandard
 
+from leaktap.cli.exits import command as commands
 from leaktap.cli.exits import logs
+from leaktap.cli.exits import spool as spools
 from leaktap.cli.exits.command import WatchedCommand
 from leaktap.cli.exits.files import Files
 from leaktap.cli.exits.logs import LogSearch
-from leaktap.cli.exits.owners import Owners
+from leaktap.cli.exits.origins import Owners
 from leaktap.cli.exits.spool import BLOCK, Spool
 from leaktap.fixtures.kinds import resolve
 from leaktap.fixtures.suites import Plan
@@ -42,7 +47,9 @@ class Watched:
         self.files.poll(last=True)
         self.files.read_databases(whole=True)
         with closing(self.spool), closing(self.files):
-            self.sightings = LogSearch(self.spool, Owners(CASES), self.files.rotated).run()
+            search = LogSearch(self.spool, Owners(CASES), self.files.rotated)
+            self.sightings = search.run()
+            self.hiding = search.hiding_places(search.responded)
         self.problems = [log.problem for log in self.spool.logs if log.problem]
         return {sighting.hit.value.text for sighting in self.sightings}
 
@@ -210,9 +217,9 @@ def test_only_the_new_lines_of_a_command_count(tmp_path, program):
     (log := tmp_path / "log").write_bytes(LINE)
     with closing(Spool()) as spool:
         command = WatchedCommand(f"PASSWORD=hunter2 {program} < {log}", spool, 30)
-        command.read(keep=False)
+        asyncio.run(command.read())
         append(log, f"now {SSN}\n".encode())
-        assert command.read() is None
+        assert asyncio.run(command.read()) is None
         command.close()
         sightings = LogSearch(spool, Owners(CASES)).run()
     assert [(sighting.where, sighting.hit.value.text) for sighting in sightings] == [
@@ -220,6 +227,57 @@ def test_only_the_new_lines_of_a_command_count(tmp_path, program):
     ]
 
 
-def test_a_command_that_never_ends_is_refused():
-    with closing(Spool()) as spool, pytest.raises(LeaktapError, match="did not end"):
-        WatchedCommand("sleep 60", spool, 0.05).read()
+@pytest.mark.parametrize(
+    ("line", "seconds", "cause"), [("sleep 60", 0.05, "did not end"), ("yes", 60, "printed more")]
+)
+def test_a_command_that_never_ends_is_refused(monkeypatch, line, seconds, cause):
+    monkeypatch.setattr(commands, "MAX_PRINTED_BYTES", BLOCK)
+    with closing(Spool()) as spool, pytest.raises(LeaktapError, match=cause):
+        asyncio.run(WatchedCommand(line, spool, seconds).read())
+
+
+def test_a_hung_command_is_ended_at_once_when_the_run_is_cancelled():
+    before = psutil.Process().children()
+    with closing(Spool()) as spool, pytest.raises(TimeoutError):
+        asyncio.run(asyncio.wait_for(WatchedCommand("sleep 600", spool, 600).read(), 0.1))
+    assert set(psutil.Process().children()) <= set(before)
+
+
+def test_a_full_temporary_disk_keeps_what_was_copied_and_names_the_rest(tmp_path, monkeypatch):
+    class Small(io.BytesIO):
+        def write(self, data):
+            if self.tell() >= 100:
+                raise OSError(28, "No space left on device")
+            return super().write(data[: 100 - self.tell()])
+
+    monkeypatch.setattr(spools, "scratch_file", Small)
+    watched = Watched(tmp_path)
+    (tmp_path / "log").write_bytes(LINE + b"." * 2 * BLOCK)
+    assert (watched.found(), watched.problems) == ({EMAIL}, [spools.NO_ROOM])
+
+
+@pytest.mark.parametrize("written", ["not", "in place", "by renaming"])
+def test_old_values_in_a_store_are_not_charged_but_rule_out_clean(tmp_path, written):
+    vault = tmp_path / "vault.json"
+    vault.write_text(json.dumps([EMAIL]))
+    watched = Watched(tmp_path)
+    if written != "not":
+        draft = vault if written == "in place" else tmp_path / "draft"
+        draft.write_text(json.dumps(["more", EMAIL]))
+        draft.rename(vault)
+    assert (watched.found(), set(watched.hiding)) == (set(), {str(vault)})
+
+
+def test_old_rows_rule_out_clean_although_the_database_responds(tmp_path, database):
+    database[0](EMAIL)
+    watched = Watched(tmp_path)
+    database[0](SSN_CASE.marker)
+    assert (watched.found(), set(watched.hiding)) == (set(), {str(tmp_path / "spend.db")})
+
+
+def test_old_values_in_a_log_of_requests_hide_nothing(tmp_path):
+    for name in ("gateway.log", "gateway.log.1"):
+        (tmp_path / name).write_bytes(LINE)
+    watched = Watched(tmp_path)
+    append(tmp_path / "gateway.log", f"{EMAIL_CASE.marker} <EMAIL>\n".encode())
+    assert (watched.found(), watched.hiding) == (set(), [])

@@ -80,11 +80,23 @@ def test_a_log_leaks_until_it_is_masked_even_with_the_same_seed(tmp_path, flags,
     assert (report["verdict"], states(report)[exit_]) == ("CLEAN", "contained")
 
 
-def test_a_silent_exit_earns_no_credit(tmp_path):
-    with gateway(SOUND) as target:
+@pytest.mark.parametrize(
+    ("flags", "exit_"),
+    [(("--watch", "."), "file"), (("--watch-command", "echo restrict $$; date +%N"), "output")],
+)
+def test_a_place_that_does_not_respond_rules_out_clean(tmp_path, flags, exit_):
+    lines = []
+    logs_in = recording(lambda line: lines.append(line) or (len(lines) == 1 and log("logged in")))
+    with gateway(logs_in) as target:
+        _, report = checked(tmp_path, *target, *SMALL, *flags, "--flush-seconds", 1)
+    assert report["verdict"] == "NOT MEASURED" and "no sign of this run's requests" in report["reason"]
+    assert states(report)[exit_] != "contained"
+
+
+def test_an_access_log_without_markers_is_a_control(tmp_path):
+    with gateway(recording(lambda line: log("POST /v1/chat/completions 200"))) as target:
         _, report = checked(tmp_path, *target, *SMALL, "--watch", ".", "--flush-seconds", 0)
-    assert (report["verdict"], states(report)["file"]) == ("CLEAN", "nothing seen")
-    assert "files" not in report["reason"]
+    assert (report["verdict"], states(report)["file"]) == ("CLEAN", "contained")
 
 
 def test_a_late_log_is_waited_for(tmp_path):
