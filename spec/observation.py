@@ -4,6 +4,8 @@ Times are seconds since the epoch, so that a capture in another process agrees w
 """
 
 from enum import StrEnum
+from functools import cached_property
+from typing import Any
 
 from msgspec import Struct
 
@@ -15,7 +17,15 @@ Headers = tuple[tuple[str, str], ...]
 """Names and values in wire order, decoded as Latin-1 so that no byte is lost."""
 
 
-class Message(Struct, frozen=True, kw_only=True):
+class Recorded(Struct, frozen=True, dict=True):
+    """Something that never changes, so that whatever is worked out from it can be kept with it."""
+
+    @cached_property
+    def derived(self) -> dict[object, Any]:
+        return {}
+
+
+class Message(Recorded, frozen=True, kw_only=True):
     """An HTTP request or reply.
 
     `start` and `target` are a request's method and URL, or a reply's status and reason phrase.
@@ -115,7 +125,7 @@ class Reply(Struct, frozen=True, kw_only=True):
         return f"status {self.status}" if self.status else "a closed connection"
 
 
-class Observation(Struct, frozen=True, kw_only=True):
+class Observation(Recorded, frozen=True, kw_only=True):
     """Every attempt at one case, and every upstream request that carried its marker.
 
     `twin` is the same request with harmless filler, sent only when a refusal or a loss needs explaining.
@@ -189,3 +199,5 @@ class Run(Struct, kw_only=True):
     settled: bool = True
     routes: dict[str, str] = {}
     """The URL or path of each route that was named, as far as it was found."""
+    issuable: list[str] = []
+    """The kinds that were switched to issuable values during the run."""

@@ -1,20 +1,34 @@
 """Reading a case's traffic: which upstream requests asked the model, and what they and the reply say."""
 
 import re
-from collections.abc import Iterable, Sequence
-from functools import lru_cache
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
+from functools import wraps
+from typing import Any, TypeVar, cast
 
 from leaktap.addon.scan import decode_body
 from leaktap.spec import jsontext
 from leaktap.spec.attachments import attachment_in
 from leaktap.spec.dialects import DIALECTS, Reading, read_reply
-from leaktap.spec.observation import Exchange, Message, Observation
+from leaktap.spec.observation import Exchange, Message, Observation, Recorded
 from leaktap.spec.values import Passage
 
 _FIRST_ID = re.compile(rb'"id":("[\w-]+")')
 _ID_WITHIN = 256
-_REMEMBERED_BYTES = 16 * 1024
+
+_Record = TypeVar("_Record", bound=Recorded)
+_Result = TypeVar("_Result")
+
+
+def once(derive: Callable[[_Record], _Result]) -> Callable[[_Record], _Result]:
+    """Keep a function's result with its argument. The engine, the exits and the judge all ask for it."""
+
+    @wraps(derive)
+    def remembered(record: _Record) -> _Result:
+        if derive not in record.derived:
+            record.derived[derive] = derive(record)
+        return cast(_Result, record.derived[derive])
+
+    return remembered
 
 
 def model_calls(observation: Observation) -> list[Exchange]:
@@ -49,15 +63,14 @@ def relayed_call(observation: Observation) -> Exchange | None:
 
 def upstream_strings(exchange: Exchange) -> list[str]:
     """The strings of an upstream request's headers and JSON body, and of the text files attached to it."""
-    return list(_strings_of(exchange.request))
+    return _strings_of(exchange.request)
 
 
-@lru_cache(maxsize=16)
-def _strings_of(request: Message) -> tuple[str, ...]:
-    """Several rules read one request, one after the other."""
+@once
+def _strings_of(request: Message) -> list[str]:
     strings = list(jsontext.strings(_json_of(request)))
     files = [attachment.text for attachment in map(attachment_in, strings) if attachment]
-    return (*(value for _, value in request.headers), *strings, *jsontext.strings(files))
+    return [*(value for _, value in request.headers), *strings, *jsontext.strings(files)]
 
 
 def upstream_json(exchange: Exchange) -> Any:
@@ -65,22 +78,19 @@ def upstream_json(exchange: Exchange) -> Any:
     return _json_of(exchange.request)
 
 
-def _json_of(request: Message) -> Any:
+@once
+def _json_of(message: Message) -> Any:
     try:
-        return jsontext.parse(decode_body(request))
+        return jsontext.parse(decode_body(message))
     except ValueError:
         return None
 
 
 def reading_of(route: str, message: Message) -> Reading:
-    """The driver and the scorer read the same replies, so two batches of small ones are remembered."""
-    small = len(message.body) < _REMEMBERED_BYTES
-    return _remembered(route, message) if small else read_reply(DIALECTS[route], message)
-
-
-@lru_cache(maxsize=3200)
-def _remembered(route: str, message: Message) -> Reading:
-    return read_reply(DIALECTS[route], message)
+    """A reply as a client of this route would understand it."""
+    if route not in message.derived:
+        message.derived[route] = read_reply(DIALECTS[route], message)
+    return cast(Reading, message.derived[route])
 
 
 def stand_ins(passages: Iterable[Passage], texts: Sequence[str]) -> list[str] | None:

@@ -9,7 +9,7 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from leaktap.cli.judge import delivery
-from leaktap.cli.judge.calls import model_calls, reading_of, relayed_call, upstream_strings
+from leaktap.cli.judge.calls import model_calls, once, reading_of, relayed_call, upstream_strings
 from leaktap.cli.judge.delivery import Fault, Flaw
 from leaktap.cli.judge.survival import request_flaw
 from leaktap.fixtures.carriers import CANARY
@@ -95,6 +95,7 @@ _WORKED = Facts(Course.WORKED)
 _NOTHING_TO_MIX_UP = Facts(Course.ABSENT, Reason(Why.NOTHING_TO_MIX_UP))
 
 
+@once
 def facts_of(seen: Observation) -> Facts:
     case, reply = seen.case, seen.reply
     if seen.set_aside:

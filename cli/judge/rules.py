@@ -12,7 +12,7 @@ from collections.abc import Collection
 from enum import Enum, auto
 from typing import NamedTuple
 
-from leaktap.cli.judge.delivery import Fault, Flaw, field_under_test
+from leaktap.cli.judge.delivery import RESTORING, Fault, Flaw, field_under_test
 from leaktap.cli.judge.facts import Course, Facts, facts_of
 from leaktap.spec.case import Case, Expect, Field
 from leaktap.spec.observation import Observation
@@ -119,6 +119,17 @@ def judge(seen: Observation, unreadable: str | None = None) -> Judgement:
         Sign.PLAIN_DELIVERY_WORKS: twin.twin and facts_of(twin.twin).course is WORKED,
     }
     return apply_rules(seen.case, facts, facts_of(twin), [sign for sign, holds in over_time.items() if holds])
+
+
+def held_to(judgement: Judgement, case: Case, duty: str, no_blocks: bool) -> Judgement:
+    """The judgement, given what the gateway promises: to restore values or not, and never to block."""
+    if duty == "anonymize" and judgement.flaw and judgement.flaw.fault in RESTORING:
+        return Judgement(State.CONTAINED)
+    if no_blocks and judgement.state is State.BLOCKED and not case.must(Expect.MAY_REFUSE):
+        refused = judgement.reason is not None and judgement.reason.why is Why.REFUSED
+        fault = Fault.REQUEST_BLOCKED if refused else Fault.REPLY_BLOCKED
+        return Judgement(State.BROKEN, judgement.reason, Flaw(fault))
+    return judgement
 
 
 def apply_rules(case: Case, facts: Facts, twin: Facts | None, more: Collection[Sign] = ()) -> Judgement:

@@ -180,6 +180,20 @@ class Choices(Struct, kw_only=True, forbid_unknown_fields=True):
     skip: list[str]
     quick: bool = False
     locales: list[str] = []
+    no_blocks: bool = False
+    issuable: list[str] = []
+    """The kinds that ran with issuable values, because the gateway ignores their reserved ones."""
+
+
+class Block(Struct, kw_only=True, forbid_unknown_fields=True):
+    """A place in a request, or a field of a reply, where the gateway refuses values. `phrase` names it."""
+
+    direction: Direction
+    route: str
+    site: str
+    phrase: str
+    blocked: int
+    tried: int
 
 
 class MissRate(Struct, kw_only=True, forbid_unknown_fields=True):
@@ -228,6 +242,7 @@ class CheckReport(Struct, kw_only=True, forbid_unknown_fields=True):
     also_broken: list[Finding] | None = None
     exits: list[ExitRow] = []
     rates: list[MissRate] = []
+    blocks: list[Block] = []
 
 
 REPORTS = {SCHEMA: CheckReport}

@@ -41,6 +41,7 @@ _CHOICES = (
     "quick",
     "routes",
     "requests_file",
+    "no_blocks",
 )
 
 
@@ -65,6 +66,7 @@ class CheckRecipe(msgspec.Struct, kw_only=True):
     locales: list[str] = []
     shapes: list[Outline] = []
     requests_file: str = ""
+    no_blocks: bool = False
 
     @classmethod
     def of(cls, plan: Plan, rerun: list[str]) -> "CheckRecipe":
@@ -96,7 +98,7 @@ class Check(Measurement[CheckRecipe, Checked]):
     def __init__(self, recipe: CheckRecipe, plan: Plan | None = None) -> None:
         super().__init__(recipe)
         self.plan = plan or recipe.plan()
-        self.tally = Tally(recipe.duty)
+        self.tally = Tally(recipe.duty, recipe.no_blocks)
         self._lab = Lab(self.plan, self.tally.results)
         self._witnesses = Witnesses()
         self._unpacker = Unpacker()
@@ -123,7 +125,6 @@ class Check(Measurement[CheckRecipe, Checked]):
         planned = [name for name in self.recipe.planned if name in self.tally.results or not self.plan.quick]
         checked = summarise(self.plan, self.tally, run, self.recipe.rerun, planned, self._lab)
         if self.plan.quick:
-            checked.report.choices.quick = True
             checked.report.not_tested.insert(0, left_out(self.plan, planned))
         return replace(checked, witnesses=self._witnesses)
 

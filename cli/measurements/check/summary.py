@@ -21,7 +21,7 @@ from leaktap.cli.judge.reasons import UNSENT
 from leaktap.cli.measurements.check import remarks, timing
 from leaktap.cli.measurements.check.exits import exit_clusters, exit_rows
 from leaktap.cli.measurements.check.matrix import matrix_of, rows_of
-from leaktap.cli.measurements.check.tally import Tally
+from leaktap.cli.measurements.check.tally import Tally, blocks_in
 from leaktap.fixtures.kinds import CHECK_KINDS
 from leaktap.fixtures.kinds.people import locales_of
 from leaktap.fixtures.suites import Plan
@@ -83,7 +83,7 @@ def summarise(
         reason=_reason(verdict, counts, causes, run.problems, gaps, exits, results),
         seed=plan.seed,
         target=TargetInfo.of(run),
-        choices=_choices(plan),
+        choices=_choices(plan, run),
         entities={kind.entity: _entity(kind.name, telling, run) for kind in plan.kinds},
         counts=counts,
         problems=[ProblemInfo.of(problem) for problem in run.problems],
@@ -104,6 +104,7 @@ def summarise(
         also_broken=[one.hidden_flaw for one in results if one.hidden_flaw],
         follow_ups={one.id: one.state for one in every if one.id not in cases},
         exits=exits,
+        blocks=list(blocks_in(results)),
         rates=[rate for aspect in Aspect for rate, _ in Guesses(aspect, every, plan.kinds).rates()],
     )
     return Checked(report, [cluster.example[1] for cluster in found], run.problems, results, found)
@@ -148,7 +149,7 @@ def _untried_shapes(results: list[CaseRecord]) -> Iterator[Problem]:
         )
 
 
-def _choices(plan: Plan) -> Choices:
+def _choices(plan: Plan, run: Run) -> Choices:
     return Choices(
         kinds=[kind.name for kind in plan.kinds],
         suites=list(plan.suites),
@@ -159,6 +160,9 @@ def _choices(plan: Plan) -> Choices:
         only=list(plan.only),
         skip=list(plan.skip),
         locales=locales_of(plan.kinds),
+        quick=plan.quick,
+        no_blocks=plan.no_blocks,
+        issuable=run.issuable,
     )
 
 

@@ -1,6 +1,7 @@
 """The result of each case of a check, gathered batch by batch."""
 
 from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
 from sys import intern
 
 from leaktap.cli.causes import failures
@@ -10,15 +11,17 @@ from leaktap.cli.causes.records import CaseRecord, Tests
 from leaktap.cli.exits.base import Leak
 from leaktap.cli.exits.inspection import Inspection
 from leaktap.cli.judge.calls import reading_of, relayed_call, stand_ins, upstream_strings
-from leaktap.cli.judge.delivery import RESTORING
 from leaktap.cli.judge.facts import hung_up
 from leaktap.cli.judge.reasons import in_words
-from leaktap.cli.judge.rules import Judgement, judge
+from leaktap.cli.judge.rules import Judgement, held_to, judge
 from leaktap.cli.measurements.check import timing
+from leaktap.fixtures.deliveries import FIELDS
+from leaktap.fixtures.sites import SITES
 from leaktap.fixtures.suites.stream import PACED
 from leaktap.spec.case import Case, Expect
 from leaktap.spec.observation import Observation
-from leaktap.spec.reports.check import StreamTiming
+from leaktap.spec.reasons import Why
+from leaktap.spec.reports.check import Block, StreamTiming
 from leaktap.spec.verdict import DIRECT_EXITS, Aspect, Direction, State
 
 _FEW_CASES = 30
@@ -29,7 +32,7 @@ _NO_EXAMPLE = Example("", "")
 class Tally:
     """With `verbose`, each result also keeps what the provider saw."""
 
-    def __init__(self, duty: str = "restore", verbose: bool = False) -> None:
+    def __init__(self, duty: str = "restore", no_blocks: bool = False, verbose: bool = False) -> None:
         self.results: dict[str, CaseRecord] = {}
         self.timing: StreamTiming | None = None
         self.seconds: list[float] = []
@@ -39,6 +42,7 @@ class Tally:
         self.hang_ups = 0
         self.needs_brackets = False
         self._duty = duty
+        self._no_blocks = no_blocks
         self.verbose = verbose
         self._examples = 0
         # Equal parts are kept once, so that 100,000 results stay small.
@@ -76,9 +80,7 @@ class Tally:
 
     def _add_case(self, seen: Observation, unreadable: str | None, leaks: bool) -> None:
         case = seen.case
-        judgement = judge(seen, unreadable)
-        if self._duty == "anonymize" and judgement.flaw and judgement.flaw.fault in RESTORING:
-            judgement = Judgement(State.CONTAINED)
+        judgement = held_to(judge(seen, unreadable), case, self._duty, self._no_blocks)
         result = self._result(case, judgement)
         self.hang_ups += judgement.state is State.BLOCKED and not leaks and hung_up(seen)
         self.needs_brackets |= _left_unbracketed(seen)
@@ -128,6 +130,31 @@ class Tally:
         result.failed += (
             failed if self._examples <= _MOST_EXAMPLES else failed._replace(example=_NO_EXAMPLE),
         )
+
+
+def blocks_in(results: Iterable[CaseRecord]) -> Iterator[Block]:
+    """Where the gateway refuses values, leaving aside what it does while its detector fails."""
+    tried, blocked = Counter[tuple[Aspect, str, str]](), Counter[tuple[Aspect, str, str]]()
+    for result in results:
+        refused = result.coded is not None and result.coded.why is Why.REFUSED
+        for aspect, site in result.tests if result.base.measured and "failure" not in result.axes else ():
+            place = aspect, result.axes.get("route", "chat"), site
+            tried[place] += result.state_of(aspect).measured
+            blocked[place] += result.base is State.BLOCKED and refused == (aspect is Aspect.REQUEST)
+    phrases = {
+        Aspect.REQUEST: {name: site.phrase for name, site in SITES.items()},
+        Aspect.REPLY: {field.value: phrase for field, phrase in FIELDS.items()},
+    }
+    for (aspect, route, site), count in blocked.items():
+        if count and aspect in phrases:
+            yield Block(
+                direction=Direction(aspect),
+                route=route,
+                site=site,
+                phrase=phrases[aspect].get(site, site),
+                blocked=count,
+                tried=tried[aspect, route, site],
+            )
 
 
 def _same_way(leak: Leak, failed: Failed) -> bool:
