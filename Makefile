@@ -6,7 +6,11 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 TOOL := PYTHONPATH=tests $(BIN)/python
 
-.PHONY: demo test test-gateways test-system test-install lint verdicts gateways bench generated clean
+# The tests that reach mitmproxy's API, its flow files, or a library that it pins.
+LIBRARY_TESTS := tests/addon tests/spec tests/cli/test_check.py tests/cli/engine/test_saved_flows.py \
+	tests/cli/options/test_traffic.py
+
+.PHONY: demo test test-gateways test-system test-install test-lowest lint verdicts gateways bench generated clean
 
 demo: $(VENV)/.run ## Check two bundled gateways
 	$(BIN)/leaktap demo
@@ -23,6 +27,10 @@ test-system: $(VENV)/.test ## The tests that need Chromium, nginx or actionlint
 
 test-install: $(VENV)/.test ## Install from a wheel and from git, outside the checkout, and run that
 	sh tests/tools/install-check.sh $(BIN)/python
+
+test-lowest: .venv-lowest/.test ## What depends on library versions, on Python 3.11 with mitmproxy 11 and every floor
+	.venv-lowest/bin/leaktap demo >/dev/null
+	.venv-lowest/bin/pytest -q -n 2 --dist worksteal $(LIBRARY_TESTS)
 
 lint: $(VENV)/.dev ## ruff on everything, mypy --strict on the source
 	$(BIN)/ruff check .
@@ -55,6 +63,13 @@ clean:
 $(BIN)/python:
 	@test -n "$(PYTHON)" || { echo "leaktap needs Python 3.11 or later, with its venv module." >&2; exit 2; }
 	$(PYTHON) -m venv $(VENV)
+
+.venv-lowest/.test: pyproject.toml constraints.txt tests/tools/lowest.py
+	@sh tests/tools/find-python.sh 11 >/dev/null || { echo "This needs Python 3.11 as well." >&2; exit 2; }
+	"$$(sh tests/tools/find-python.sh 11)" -m venv $(@D)
+	$(@D)/bin/python tests/tools/lowest.py > $(@D)/constraints.txt
+	$(@D)/bin/python -m pip install --quiet --disable-pip-version-check -c $(@D)/constraints.txt -e '.[test]'
+	@touch $@
 
 $(VENV)/.run: EXTRA :=
 $(VENV)/.test: EXTRA := [test]

@@ -26,7 +26,7 @@ def test_errors_are_few_and_short():
     errors = schema_errors(check() | {"reason": ["x"] * 999, "findings": [{}] * 999})
     assert len(errors) == 100
     assert max(map(len, errors)) < 250
-    assert errors[0].endswith('is not of type "string"')
+    assert schema_errors(check() | {"reason": ["x"] * 999})[0].endswith('is not of type "string"')
 
 
 @pytest.mark.parametrize(
