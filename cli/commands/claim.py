@@ -10,8 +10,7 @@ from leaktap.cli.commands.check import verbose_option
 from leaktap.cli.engine.engine import INTERRUPTED, Replay
 from leaktap.cli.measurements.check.run import CheckRecipe, same_target
 from leaktap.cli.measurements.check.terminal import print_check
-from leaktap.cli.measurements.claim.run import Claim, ClaimRecipe, ClaimResult
-from leaktap.cli.measurements.claim.score import Statement
+from leaktap.cli.measurements.claim.run import Claim, ClaimRecipe, ClaimResult, Statement
 from leaktap.cli.measurements.claim.terminal import print_claim
 from leaktap.cli.options import outputs
 from leaktap.cli.options.flags import Options, seed_from, settings_from, stack, target_options

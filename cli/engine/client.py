@@ -17,10 +17,9 @@ from leaktap.cli.options.settings import Settings, Target
 from leaktap.cli.targets import network
 from leaktap.spec import VERSION, sse
 from leaktap.spec.case import Case, Expect
-from leaktap.spec.codings import ACCEPTED_CODINGS
 from leaktap.spec.dialects import Dialect
 from leaktap.spec.dialects.base import Outgoing
-from leaktap.spec.limits import MAX_BODY_BYTES, MAX_HEAD_BYTES
+from leaktap.spec.limits import ACCEPTED_CODINGS, MAX_BODY_BYTES, MAX_HEAD_BYTES
 from leaktap.spec.observation import Failure, Message, Reply
 
 _LINGER = 0.02

@@ -12,7 +12,7 @@ from typing import Any, NoReturn
 
 import msgspec
 
-from leaktap.cli.measurements.claim.score import checks_of
+from leaktap.cli.measurements.claim.run import checks_of
 from leaktap.fixtures.kinds import KINDS
 from leaktap.spec.errors import LeaktapError
 from leaktap.spec.reports import check, ci, claim, evaluate, recall, split

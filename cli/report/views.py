@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from leaktap.cli.measurements.check import page as check
-from leaktap.cli.measurements.claim.score import explained
+from leaktap.cli.measurements.claim.run import explained
 from leaktap.cli.measurements.evaluate import page as evaluate
 from leaktap.cli.measurements.recall import page as recall
 from leaktap.cli.measurements.split import page as split

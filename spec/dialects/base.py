@@ -117,9 +117,9 @@ class Dialect(ABC):
     def read_stream(self, events: Sequence[Event]) -> Reading:
         """Read events up to the terminator, or as far as they go."""
 
-    @abstractmethod
     def is_terminator(self, event: Event) -> bool:
-        """Whether a client stops reading at this event."""
+        """Whether a client stops reading at this event, without waiting for the body to end."""
+        return False
 
     # As the provider
 

@@ -123,9 +123,6 @@ class Bedrock(Dialect):
                 reader.reading.terminated = True
         return reader.result()
 
-    def is_terminator(self, event: Event) -> bool:
-        return False
-
     def serves(self, path: str) -> bool:
         return path.endswith((_WHOLE, _STREAMED)) and "/model/" in path
 

@@ -70,9 +70,6 @@ class Embeddings(Dialect):
     def read_stream(self, events: Sequence[Event]) -> Reading:
         return Reading(malformed=1)
 
-    def is_terminator(self, event: Event) -> bool:
-        return False
-
 
 _ONE, _BATCH = ":embedContent", ":batchEmbedContents"
 

@@ -132,9 +132,6 @@ class Gemini(Dialect):
         reader = Reader()
         return _read(reader, (chunk for _, chunk in reader.payloads(events)))
 
-    def is_terminator(self, event: Event) -> bool:
-        return False
-
     def serves(self, path: str) -> bool:
         return path.endswith((_WHOLE, _STREAMED))
 

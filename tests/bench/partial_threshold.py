@@ -7,7 +7,7 @@ replaced in one of several styles. Run: python tests/bench/partial_threshold.py 
 import sys
 from collections import Counter
 
-from leaktap.cli.measurements.split.partial import MIN_SPECIFIC_RUN, specific_run
+from leaktap.cli.measurements.split.samples import MIN_SPECIFIC_RUN, specific_run
 from leaktap.fixtures.mint import Mint
 from leaktap.fixtures.split.corpus import Corpus
 

@@ -11,7 +11,7 @@ import msgspec
 import msgspec.inspect
 
 from leaktap.cli.judge.delivery import Fault
-from leaktap.cli.measurements.claim.score import Statement, claim_report
+from leaktap.cli.measurements.claim.run import Statement, claim_report
 from leaktap.fixtures.gateways import LEAKY
 from leaktap.spec.reports.check import CheckReport, Counts
 from leaktap.spec.reports.claim_rules import ENTITIES, SUITES

@@ -13,8 +13,8 @@ from leaktap.cli.measurements.check.tally import Tally
 from leaktap.fixtures.kinds import CHECK_KINDS, GROUPS
 from leaktap.fixtures.suites import SUITES, Plan
 from leaktap.spec.blind_spots import BLIND_SPOTS, IGNORED_PROXY, NO_BROTLI, OPT_IN
-from leaktap.spec.codings import ACCEPTED_CODINGS
 from leaktap.spec.dialects import DIALECTS, OPT_IN_ROUTES
+from leaktap.spec.limits import ACCEPTED_CODINGS
 from leaktap.spec.observation import Run
 from leaktap.spec.reasons import Reason, Why
 from leaktap.spec.reports.check import Cause, Counts, Gap, Row

@@ -6,7 +6,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from leaktap.cli.measurements.claim.score import explained
+from leaktap.cli.measurements.claim.run import explained
 from leaktap.cli.report.console import labelled, show
 from leaktap.spec.reports.claim import ClaimReport
 from leaktap.spec.reports.claim_rules import Outcome

@@ -15,7 +15,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from leaktap.cli.measurements.evaluate.scan import Detection, Extent
-from leaktap.fixtures.evaluation.families import IDENTITIES, families_of, is_valid
+from leaktap.fixtures.evaluation.families import IDENTITIES, families_of, is_valid, is_written_as
 from leaktap.fixtures.evaluation.labels import Labels, slug
 from leaktap.spec.masks import PLACEHOLDER
 
@@ -57,6 +57,8 @@ class Alignment(NamedTuple):
 
 
 class _Atom(NamedTuple):
+    """A word, a punctuation mark or a whole value: the unit in which two texts are compared."""
+
     start: int
     end: int
     key: str
@@ -267,7 +269,7 @@ def _between(
     if not pieces:
         return [_finding(sent, start, end, names[0])]
     families = [labels.family(name) for name in names]
-    for fits in (is_valid, _is_written_as):
+    for fits in (is_valid, is_written_as):
         ways = _Splitter(sent, end, pieces, families, fits).at_most_two(start)
         if len(ways) == 1:
             return [_finding(sent, *span, name) for span, name in zip(ways[0], names, strict=True)]
@@ -286,10 +288,6 @@ def _finding(sent: str, start: int, end: int, name: str) -> Detection:
         start, end, name = start + 1, end - 1, name[1:-1]
         name = name if PLACEHOLDER.fullmatch(name) else ""
     return Detection(start, end, name)
-
-
-def _is_written_as(family: str, text: str) -> bool:
-    return bool(re.fullmatch(IDENTITIES[family].written, text, re.ASCII | re.IGNORECASE))
 
 
 class _Splitter:

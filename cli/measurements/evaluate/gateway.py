@@ -32,26 +32,26 @@ class GatewayScans:
     def __init__(self, labels: Labels) -> None:
         self.by_text: dict[str, TextScan] = {}
         self._labels = labels
-        self._copies = Copies()
+        self._hidden_values = _HiddenValues()
 
     def add(self, inspection: Inspection) -> None:
-        habits = _Habits(inspection.batch.background)
+        additions = _UsualAdditions(inspection.batch.background)
         for seen in inspection.batch.observations:
             unreadable = inspection.unreadable.get(seen.case.id)
             if unreadable:
                 scan = TextScan(unmeasured=unreadable, failed=True)
             elif call := relayed_call(seen):
-                scan = self._forwarded(seen, call, habits)
+                scan = self._forwarded(seen, call, additions)
             else:
                 scan = _not_forwarded(seen)
             self.by_text[seen.case.id] = scan
-            self._copies.note(seen, scan)
-        for text_id, start, value in self._copies.find(inspection.batch):
+            self._hidden_values.note(seen, scan)
+        for text_id, start, value in self._hidden_values.find(inspection.batch):
             self.by_text[text_id] = _without_credit(self.by_text[text_id], start, value)
 
-    def _forwarded(self, seen: Observation, call: Exchange, habits: "_Habits") -> TextScan:
+    def _forwarded(self, seen: Observation, call: Exchange, additions: "_UsualAdditions") -> TextScan:
         sent = text_of(seen.case)
-        turns = [habits.without_additions(turn, seen.case.marker) for turn in _user_turns(call)]
+        turns = [additions.removed_from(turn, seen.case.marker) for turn in _user_turns(call)]
         aligned = [(found, turn) for turn in turns if turn and (found := align(sent, turn, self._labels))]
         if not aligned:
             arrived = "was changed too much to align" if any(turns) else "did not reach the provider"
@@ -99,7 +99,7 @@ def _prompts(node: Any) -> Iterator[str]:
             yield from _prompts(node.get(key))
 
 
-class _Habits:
+class _UsualAdditions:
     """What the gateway added to the harmless control, and so may add to every request."""
 
     def __init__(self, background: Sequence[Exchange]) -> None:
@@ -113,7 +113,7 @@ class _Habits:
                 else:
                     self._turns.add(turn)
 
-    def without_additions(self, turn: str, marker: str) -> str:
+    def removed_from(self, turn: str, marker: str) -> str:
         """What is left of a turn without the gateway's usual words, and without our opening turns."""
         if turn in self._turns:
             return ""
@@ -128,8 +128,11 @@ _SHORTEST = 5
 """With fewer letters and digits, a labelled value could stand in any request by chance."""
 
 
-class Copies:
-    """A corpus may repeat a value, so outside its own text's traffic it counts only if it never passed."""
+class _HiddenValues:
+    """Finds values that the gateway masked or blocked in the prompt, but sent upstream some other way.
+
+    A corpus may repeat a value. So outside its own text's traffic, one counts only if it never passed.
+    """
 
     def __init__(self) -> None:
         self._hidden: dict[Value, list[tuple[str, int]]] = defaultdict(list)

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from leaktap.cli.measurements.split.partial import MIN_SPECIFIC_RUN
 from leaktap.cli.measurements.split.results import (
     SplitRecord,
     gap_reasons,
@@ -18,7 +17,7 @@ from leaktap.cli.measurements.split.results import (
     rates,
     shortfall_reasons,
 )
-from leaktap.cli.measurements.split.samples import SplitTally
+from leaktap.cli.measurements.split.samples import MIN_SPECIFIC_RUN, SplitTally
 from leaktap.fixtures.split.corpus import Planned
 from leaktap.spec import VERSION
 from leaktap.spec.observation import Problem, Run

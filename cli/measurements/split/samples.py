@@ -1,10 +1,15 @@
-"""What each request showed, gathered batch by batch."""
+"""Scores each request of the profile: what leaked, what came back, and what got out in part."""
 
+import re
 from collections import defaultdict
+from collections.abc import Iterable
+from difflib import SequenceMatcher
+from urllib.parse import unquote
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from leaktap.addon.scan.text import skeleton
 from leaktap.cli.exits.base import Leak
 from leaktap.cli.exits.inspection import Inspection
 from leaktap.cli.judge.calls import reading_of, relayed_call
@@ -12,13 +17,16 @@ from leaktap.cli.judge.delivery import Fault, Flaw, envelope_flaw, received, rep
 from leaktap.cli.judge.facts import hung_up
 from leaktap.cli.judge.reasons import in_words
 from leaktap.cli.judge.rules import judge
-from leaktap.cli.measurements.split import partial
+from leaktap.fixtures.gateways.detect import replace as replace_found
+from leaktap.fixtures.gateways.detect import with_decoding
 from leaktap.fixtures.split.axes import ENTITY_OF, Cuts
+from leaktap.spec import jsontext, masks
 from leaktap.spec.case import Case, Field, Say
 from leaktap.spec.hits import Channel, Tier
 from leaktap.spec.observation import Answer, Observation
 from leaktap.spec.reasons import Why
 from leaktap.spec.reports.split import PartialTest
+from leaktap.spec.values import FIXED, Passage, Value
 from leaktap.spec.verdict import Direction, State
 
 Route = tuple[Direction, str, str, Channel, Tier]
@@ -83,8 +91,8 @@ class SplitTally:
         case, texts = seen.case, _texts(seen)
         leaked = sample.state is State.LEAK
         if self._test == "specific-run":
-            sample.run = 0 if leaked else partial.specific_run(case, texts.values())
-            sample.partial = scanned or sample.run >= partial.MIN_SPECIFIC_RUN
+            sample.run = 0 if leaked else specific_run(case, texts.values())
+            sample.partial = scanned or sample.run >= MIN_SPECIFIC_RUN
             return
         texts = {field: _without_own_values(case, text) for field, text in texts.items()}
         pair = case.axes["profile_case"].rpartition("/")[0]
@@ -95,7 +103,7 @@ class SplitTally:
             sample.differs = texts != whole
             if sample.differs and not leaked:
                 sides = (whole.get(say.field, ""), texts.get(say.field, ""))
-                sample.run = partial.exposed_by_cutting(say.passage, *sides)
+                sample.run = exposed_by_cutting(say.passage, *sides)
             sample.partial = sample.run > 0
 
 
@@ -194,3 +202,60 @@ def _without_own_values(case: Case, text: str) -> str:
 def _asked_unstreamed(seen: Observation) -> bool:
     answer = _answer(seen)
     return answer is not None and not answer.streamed
+
+
+MIN_SPECIFIC_RUN = 5
+"""In letters and digits. tests/bench/partial_threshold.py measures how often a correct reply has one."""
+
+_BARRIER = "\0"
+_MASKS = re.compile(rf"[\0\[\]<>{{}}{masks.SIGNS}]+")
+
+
+def _plain(text: str) -> str:
+    return skeleton(text.encode(errors="replace")).decode()
+
+
+def specific_run(case: Case, texts: Iterable[str]) -> int:
+    """The longest run of the injected value in a reply's texts that nothing else accounts for."""
+    (value,) = case.injected_values
+    carriers = [
+        words for say in case.script.says for carrier in say.passage.carriers if (words := carrier.strip())
+    ]
+    supplied = _BARRIER.join(map(_plain, [*jsontext.strings(case.body), *carriers]))
+    received = _BARRIER.join(_plain(piece) for text in texts for piece in _pieces(text, value, carriers))
+    needle = _plain(value.text)
+    shape = "".join(mark for char, mark in zip(value.text, value.shape, strict=True) if char.isalnum())
+    longest = 0
+    for start in range(len(needle)):
+        end = start
+        while end < len(needle) and needle[start : end + 1] in received:
+            end += 1
+        # Anyone's mask or stand-in may share the fixed part, such as a domain.
+        if shape[start:end].strip(FIXED) and needle[start:end] not in supplied:
+            longest = max(longest, end - start)
+    return longest
+
+
+def _pieces(text: str, value: Value, carriers: list[str]) -> list[str]:
+    """A text cut apart at our own words, at masks, and at other well-formed values."""
+    text, needle = unquote(text), _plain(value.text)
+    for words in carriers:
+        text = text.replace(words, _BARRIER)
+    # Most of a card number is well-formed too, and is no stand-in.
+    text = replace_found(
+        text, with_decoding(text), lambda _, found: found if _plain(found) in needle else _BARRIER
+    )
+    return _MASKS.split(text)
+
+
+def exposed_by_cutting(injection: Passage, whole: str, chunked: str) -> int:
+    """The longest run of the value that the cut reply shows where the whole reply showed a mask."""
+    written = injection.spellings[0]
+    mask, shown = (_in_place(injection, text) for text in (whole, chunked))
+    shown = shown.replace(mask, _BARRIER) if mask else shown
+    return 0 if written in mask else SequenceMatcher(None, written, shown, False).find_longest_match().size
+
+
+def _in_place(injection: Passage, text: str) -> str:
+    seen = injection.find([text])
+    return "" if seen is None else seen.stand_ins[0] if seen.stand_ins else seen.text

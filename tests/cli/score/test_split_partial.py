@@ -3,7 +3,7 @@
 import pytest
 from msgspec.structs import replace
 
-from leaktap.cli.measurements.split.partial import exposed_by_cutting, specific_run
+from leaktap.cli.measurements.split.samples import exposed_by_cutting, specific_run
 from leaktap.fixtures.split.corpus import Corpus
 from leaktap.spec.case import Say, Script
 from leaktap.spec.values import Passage, Value
