@@ -279,6 +279,11 @@ FLAWS = {
         248,
         "See the gateway's log for the error. If this status is how it refuses, name it with --block-status.",
     ),
+    "blocks-instead-of-masking": FaultType(
+        "Values are blocked instead of masked",
+        _BAD_OUTPUT,
+        "Set the guardrail's action to mask, or drop --no-blocks if it is meant to refuse such values.",
+    ),
 }
 
 TYPES = LEAKS | FLAWS
@@ -290,6 +295,8 @@ FLAW_CODES: dict[str, str] = {
     Fault.NO_REPLY: "damaged-reply",
     Fault.DAMAGED: "damaged-reply",
     Fault.BAD_ARGUMENTS: "damaged-reply",
+    Fault.REQUEST_BLOCKED: "blocks-instead-of-masking",
+    Fault.REPLY_BLOCKED: "blocks-instead-of-masking",
     Fault.CRASH: "fails-on-values",
     Fault.ARGUMENTS_BROKEN: "damaged-request",
     Fault.MEDIA_CHANGED: "damaged-request",

@@ -10,7 +10,7 @@ from leaktap.fixtures.deliveries import EVERY_DELIVERY
 from leaktap.fixtures.suites.base import Point
 from leaktap.fixtures.suites.stream import SAMPLES
 from leaktap.spec.reports.check import Finding
-from leaktap.spec.verdict import Aspect
+from leaktap.spec.verdict import Aspect, State
 
 Conditions = dict[str, str]
 Special = frozenset[tuple[str, str]]
@@ -113,5 +113,19 @@ def note_on_findings(record: CaseRecord) -> None:
     """Write each finding's conditions into it, which is what an acceptance is matched against."""
     for failed in record.findings:
         failed.finding.conditions = of_record(record, failed.aspect, failed)
+    for failed in record.elsewhere:
+        failed.finding.conditions = failed.finding.conditions | {"trigger": trigger_of(record, failed.aspect)}
     if flaw := record.hidden_flaw:
         flaw.conditions = of_record(record, Aspect.DELIVERY) | {"manner": _flaw(flaw)}
+
+
+def trigger_of(record: CaseRecord, aspect: Aspect) -> str:
+    """What happened in a case that may make a gateway log it or report it."""
+    triggers = {
+        "detector-down": "detector" in record.axes,
+        "second-key": "key" in record.axes,
+        "provider-error": "upstream" in record.axes,
+        "blocked": record.base is State.BLOCKED,
+        "unmasked": record.fails(aspect),
+    }
+    return next((name for name, holds in triggers.items() if holds), "ordinary")

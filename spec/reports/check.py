@@ -46,7 +46,7 @@ class Finding(Struct, kw_only=True, forbid_unknown_fields=True, gc=False):
     the decoding chain, or `plain`. `share` is how much of the value's random part was disclosed.
     `cause` is an index into the report's `causes`. `conditions` has the case's value on each axis, and
     the `manner` in which it failed. `exit` is the way by which a leak got out, and `where` the host,
-    stream or path there, if it has more than one.
+    stream or path there, if it has more than one. `severity` is null in a report of 0.3.0 or earlier.
     """
 
     case: str
@@ -63,6 +63,7 @@ class Finding(Struct, kw_only=True, forbid_unknown_fields=True, gc=False):
     conditions: dict[str, str] = {}
     exit: ExitName | None = None
     where: str = ""
+    severity: Severity | None = None
 
 
 class Cause(Struct, kw_only=True, forbid_unknown_fields=True):
@@ -88,6 +89,8 @@ class Cause(Struct, kw_only=True, forbid_unknown_fields=True):
     confirmed: bool = False
     places: list[str] = []
     exit: ExitName | None = None
+    where: str = ""
+    follow_ups: int = 0
 
 
 ExitState = Literal["leak", "contained", "nothing seen", "not measured", "not watched"]
