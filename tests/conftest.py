@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import pytest
 
 from leaktap.cli.engine import pace
-from leaktap.cli.options import flags as options
+from leaktap.cli.options import plan
 
 
 @pytest.fixture(autouse=True)
@@ -28,4 +28,4 @@ def _little_patience(monkeypatch):
 def _same_values_each_time(monkeypatch, request):
     """A run without `--seed` draws one. A test draws the same ones each time, so its failures repeat."""
     draw = random.Random(request.node.nodeid)
-    monkeypatch.setattr(options, "secrets", SimpleNamespace(token_hex=lambda n: draw.randbytes(n).hex()))
+    monkeypatch.setattr(plan, "secrets", SimpleNamespace(token_hex=lambda n: draw.randbytes(n).hex()))

@@ -24,8 +24,7 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
-    from leaktap.checker import Checker
-    from leaktap.checking import check, check_async
+    from leaktap.checking import Checker, check, check_async
     from leaktap.keywords import CheckOptions, Function
     from leaktap.report import Report
     from leaktap.spec.errors import LeaktapError
@@ -36,7 +35,7 @@ else:
     _HOMES = {
         "Cause": "spec.reports.check",
         "CheckOptions": "keywords",
-        "Checker": "checker",
+        "Checker": "checking",
         "Finding": "spec.reports.check",
         "Function": "keywords",
         "LeaktapError": "spec.errors",

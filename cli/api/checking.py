@@ -1,21 +1,30 @@
-"""`leaktap.check` and `leaktap.check_async`.
+"""`leaktap.check`, `leaktap.check_async`, and the `Checker` that the pytest fixture gives a test.
 
 A check has a thread and an event loop of its own. That is why it works inside a running loop, leaves signals
 alone, and cannot be stalled by the caller's code.
 """
 
 import asyncio
+import socket
+import sys
 import threading
 from collections.abc import Mapping
 from concurrent import futures
 from dataclasses import replace
-from typing import Any, Unpack
+from difflib import get_close_matches
+from typing import Any, Self, Unpack
 
 from leaktap.cli.gate.gated import run_gated
-from leaktap.cli.targets.function.target import FunctionTarget, path_of
+from leaktap.cli.options import groups
+from leaktap.cli.options.function import FunctionTarget, path_of
+from leaktap.cli.options.option import declared
+from leaktap.cli.options.outputs import refuse_overwriting
+from leaktap.cli.options.reading import read_options
 from leaktap.cli.targets.function.threads import in_thread
-from leaktap.keywords import CheckOptions, Function, parse
+from leaktap.keywords import CheckOptions, Function
 from leaktap.report import Report, report_of
+from leaktap.spec.capture import DEFAULT_HOST
+from leaktap.spec.errors import LeaktapError
 
 _ONE_CAPTURE = threading.Lock()
 """mitmproxy keeps its state in globals, so checks that overlap take turns."""
@@ -49,6 +58,28 @@ async def check_async(function: Function | None = None, **options: Unpack[CheckO
         await asyncio.gather(result, return_exceptions=True)
 
 
+def options_from(
+    keywords: Mapping[str, Any],
+    function: Function | None = None,
+    loop: asyncio.AbstractEventLoop | None = None,
+) -> groups.CheckOptions:
+    """Read the keywords as the command reads its flags. Async code under test runs on `loop`."""
+    known = {option.name: option for option in declared(groups.CheckOptions)}
+    given = {name: value for name, value in keywords.items() if value is not None}
+    for name in given:
+        if name not in known:
+            close = "".join(f" Did you mean {close!r}?" for close in get_close_matches(name, known, 1))
+            raise TypeError(f"check() got an unexpected keyword argument {name!r}.{close}")
+        if not known[name].keyword:
+            raise LeaktapError(
+                f"{name} is only for the command.", "Start mitmweb yourself, and pass attach=True."
+            )
+    target = None if function is None else FunctionTarget(function, path_of(function))
+    options = read_options(groups.CheckOptions, given, flags=False, function=target)
+    refuse_overwriting(options)
+    return replace(options, function=options.function and replace(options.function, loop=loop))
+
+
 class _RunningCheck:
     """A check in its own thread. Cancelling `stop` ends it early."""
 
@@ -56,16 +87,51 @@ class _RunningCheck:
         self, function: Function | None, keywords: Mapping[str, Any], loop: asyncio.AbstractEventLoop | None
     ) -> None:
         self.stop: futures.Future[None] = futures.Future()
-        options = parse(keywords, None if function is None else FunctionTarget(function, path_of(function)))
-        if options["function"]:
-            options["function"] = replace(options["function"], loop=loop)
-        self.result = in_thread(lambda: self._run(options | {"stop": self.stop}))
+        self._options = options_from(keywords, function, loop)
+        self.result = in_thread(self._run)
 
-    def _run(self, options: Mapping[str, Any]) -> Report:
+    def _run(self) -> Report:
         while not _ONE_CAPTURE.acquire(timeout=_POLL_SECONDS):
             if self.stop.cancelled():
                 raise futures.CancelledError
         try:
-            return report_of(run_gated(options), options)
+            return report_of(run_gated(self._options, stop=self.stop))
         finally:
             _ONE_CAPTURE.release()
+
+
+class Checker:
+    """Runs checks with the capture on one free port, so that a gateway can be pointed at it beforehand."""
+
+    port: int
+    upstream_url: str
+    """The provider's base URL, for the gateway under test."""
+
+    def __init__(self) -> None:
+        self._reservation = socket.socket()
+        self._reservation.bind((DEFAULT_HOST, 0))
+        # Linux now lets the capture listen here, and hands the port to nobody else.
+        self._reservation.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        self.port = self._reservation.getsockname()[1]
+        self.upstream_url = f"http://{DEFAULT_HOST}:{self.port}/v1"
+        if sys.platform != "linux":
+            self._reservation.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._reservation.close()
+
+    def check(self, function: Function | None = None, **options: Unpack[CheckOptions]) -> Report:
+        """`leaktap.check`, on this port unless `capture_port` names another."""
+        return check(function, **self._on_port(options))
+
+    async def check_async(self, function: Function | None = None, **options: Unpack[CheckOptions]) -> Report:
+        """`leaktap.check_async`, likewise."""
+        return await check_async(function, **self._on_port(options))
+
+    def _on_port(self, options: CheckOptions) -> CheckOptions:
+        if options.get("capture_port") is None:
+            options["capture_port"] = self.port
+        return options

@@ -8,7 +8,6 @@ import msgspec
 from rich.console import Console
 
 from leaktap.cli.gate.gated import Gated, print_gated
-from leaktap.cli.options.flags import Options
 from leaktap.spec.reports.check import Cause, CheckReport
 from leaktap.spec.text import cases, printable
 
@@ -50,12 +49,12 @@ class Report(CheckReport, kw_only=True):
         return f"<Report {self.verdict}: {self.reason}>"
 
 
-def report_of(gated: Gated, options: Options) -> Report:
+def report_of(gated: Gated) -> Report:
     text = io.StringIO()
     console = Console(
         file=text, width=_WIDTH, color_system=None, force_jupyter=False, markup=False, emoji=False
     )
-    print_gated(console, gated, options)
+    print_gated(console, gated)
     return Report(
         **msgspec.structs.asdict(gated.report),
         exit_code=gated.gate.exit_code,

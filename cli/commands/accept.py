@@ -9,7 +9,7 @@ import click
 
 from leaktap.cli.gate.narrowest import entry_text, narrowest
 from leaktap.cli.options.file import MOST_MEGABYTES, parse
-from leaktap.cli.options.option import FILE_NAME
+from leaktap.cli.options.groups import FILE_NAME
 from leaktap.cli.options.writing import comment
 from leaktap.cli.publish.reading import read_report
 from leaktap.spec.errors import LeaktapError
@@ -46,7 +46,7 @@ _LONGEST_REASON = 1000
     show_default=True,
     help="The file to add to. It is made if it does not exist.",
 )
-def command(
+def accept(
     report_file: Path, numbers: tuple[int, ...], reason: str, expires: datetime | None, config: Path
 ) -> int:
     """Let a known cause pass the gate, by adding the narrowest [[accept]] entry that covers it.

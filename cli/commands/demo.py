@@ -1,19 +1,20 @@
 """`leaktap demo`."""
 
 from contextlib import chdir
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
 
 import click
 from rich.rule import Rule
 
-from leaktap.cli.commands.check import verbose_option
+from leaktap.cli.commands.declared import command_with
 from leaktap.cli.measurements.check.run import run_check
 from leaktap.cli.measurements.check.terminal import print_check
-from leaktap.cli.options.exit_settings import ExitSettings
-from leaktap.cli.options.flags import plan_from, plan_options
+from leaktap.cli.options.groups import CaseOptions, ExitSettings, RunOptions, VerboseOptions
+from leaktap.cli.options.option import changed
+from leaktap.cli.options.plan import plan_from
 from leaktap.cli.options.settings import SELF, Settings, Target
 from leaktap.cli.report.console import open_console
 from leaktap.fixtures.gateways import LEAKY, SOUND, serve
@@ -24,18 +25,18 @@ _GATEWAYS = {"sound": "A gateway that does everything right", "leaky": "A gatewa
 _LOG = Path("gateway.log")
 
 
-@click.command("demo")
-@click.argument("gateway", type=click.Choice(list(_GATEWAYS)), required=False)
-@click.option("--seed", default="demo", show_default=True, metavar="TEXT", help="Chooses the values.")
-@plan_options()
-@verbose_option
-def command(gateway: str | None, **options: Any) -> int:
+@dataclass(frozen=True, kw_only=True)
+class DemoOptions(VerboseOptions, CaseOptions):
+    seed: str = changed(RunOptions, "seed", default="demo", help="Chooses the values.")
+
+
+@command_with(DemoOptions, click.Argument(["gateway"], type=click.Choice(list(_GATEWAYS)), required=False))
+def demo(options: DemoOptions, gateway: str | None) -> int:
     """Check two bundled gateways, one sound and one leaky, and watch their logs.
 
     It needs no gateway, key or network, and exits 0 if both could be measured.
     """
-
-    console, plan = open_console(), plan_from(options)
+    console, plan = open_console(), plan_from(options, options.seed)
     settings = Settings(target=Target(SELF), capture_port=0, exits=ExitSettings(paths=(_LOG,)))
     for name in [gateway] if gateway else _GATEWAYS:
         console.print(Rule(_GATEWAYS[name], style="dim", align="left"), "")
@@ -44,12 +45,12 @@ def command(gateway: str | None, **options: Any) -> int:
             checked = run_check(
                 settings,
                 plan,
-                verbose=options["verbose"],
+                verbose=options.verbose,
                 gateway=partial(serve, policy),
                 command=["leaktap", "demo", name],
             )
         checked.report.target.url = f"the bundled {name} gateway"
-        print_check(console, checked, options["verbose"])
+        print_check(console, checked, options.verbose)
         console.print()
         if checked.problems:
             raise LeaktapError("The demo did not finish.")

@@ -1,4 +1,4 @@
-"""`leaktap gateway`."""
+"""The commands that give other programs something to run: `gateway` and `addon-path`."""
 
 import asyncio
 import json
@@ -12,10 +12,12 @@ from urllib.parse import urlsplit
 
 import click
 
-from leaktap.cli.options.settings import DEFAULT_PORT, check_url
+from leaktap.addon import SCRIPT
+from leaktap.cli.options.addresses import check_url
 from leaktap.fixtures.gateways import Policy, serve
 from leaktap.fixtures.gateways.catalogue import CATALOGUE, Specimen
 from leaktap.fixtures.gateways.reference import REFERENCE
+from leaktap.spec.capture import DEFAULT_PORT
 from leaktap.spec.errors import LeaktapError
 from leaktap.spec.text import listed
 
@@ -53,7 +55,7 @@ _SEE_LIST = "`leaktap gateway --list` shows the names."
     show_default=True,
     help="The provider's base URL.",
 )
-def command(policy: str | None, port: int, upstream: str, listing: bool, as_json: bool) -> int:
+def gateway(policy: str | None, port: int, upstream: str, listing: bool, as_json: bool) -> int:
     """Serve a gateway of known behaviour until Ctrl-C, or list them all.
 
     Each specimen differs from the sound one in one way, and has a known verdict. They pass no key on,
@@ -131,3 +133,17 @@ async def _serve(name: str, port: int, upstream: str) -> None:
     async with serve(_policy(name), upstream, port) as url:
         click.echo(f"Serving {name} at {url} in front of {upstream} (Ctrl-C stops it)")
         await stopped.wait()
+
+
+@click.command("addon-path")
+def addon_path() -> int:
+    """Print the script to load into mitmdump or mitmweb.
+
+    \b
+      mitmweb -s "$(leaktap addon-path)"
+      leaktap check --attach --target-base-url URL
+
+    That mitmproxy must be the one installed with leaktap, in the same Python environment.
+    """
+    click.echo(SCRIPT)
+    return 0

@@ -7,7 +7,6 @@ import sys
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from copy import copy
 from importlib import import_module
 from typing import Any, NoReturn
 
@@ -17,36 +16,41 @@ from leaktap.spec import VERSION
 from leaktap.spec.errors import LeaktapError
 from leaktap.spec.text import printable
 
-# Each is the attribute `command` of the module `leaktap.cli.commands.<name>`.
-COMMANDS = {
-    "demo": "Check two bundled gateways, one sound and one leaky.",
-    "init": "Try a gateway, and write a leaktap.toml that fits it.",
-    "check": "Measure a gateway in both directions.",
-    "selfcheck": "A quicker check, without the reply suite.",
-    "ci": "Start a gateway, check it, and gate a pull request.",
-    "accept": "Let a known cause pass the gate.",
-    "split": "Compare whole values with values cut across events.",
-    "recall": "Measure how much of each kind a filter catches.",
-    "evaluate": "Record the type, range and context of what is detected.",
-    "claim": "Make a publishable run that records a vendor's claim.",
-    "cases": "List the cases of a check, and what each requires.",
-    "gateway": "Serve a reference gateway.",
-    "addon-path": "Print the script to load into mitmdump or mitmweb.",
-    "rescore": "Rebuild a report from saved flows.",
-    "validate": "Check a report against its schema.",
-    "results": "Build the results table from submitted reports.",
-    "badge": "Write a Shields endpoint for a report.",
-    "cite": "Print a citation block for a report.",
+# By heading and name: the module of this package that has the command, and a line of help.
+HEADINGS = {
+    "Everyday commands": {
+        "demo": ("demo", "Check two bundled gateways, one sound and one leaky."),
+        "init": ("checking", "Try a gateway, and write a leaktap.toml that fits it."),
+        "check": ("checking", "Find out what a gateway leaks, and why."),
+        "accept": ("accept", "Let a known cause pass the gate."),
+        "ci": ("checking", "Start a gateway, check it, and gate a pull request."),
+        "cases": ("checking", "List the cases of a check, and what each requires."),
+    },
+    "Looking closer": {
+        "selfcheck": ("checking", "A check that leaves out the redaction of replies."),
+        "rescore": ("measuring", "Rebuild a report from saved flows."),
+        "gateway": ("gateway", "Serve a gateway of known behaviour."),
+        "addon-path": ("gateway", "Print the script to load into mitmdump or mitmweb."),
+    },
+    "Research": {
+        "split": ("measuring", "Compare whole values with values cut across events."),
+        "recall": ("measuring", "Measure how much of each kind a filter catches."),
+        "evaluate": ("measuring", "Record the type, range and context of what is detected."),
+    },
+    "Publishing": {
+        "claim": ("measuring", "Make a publishable run that records a vendor's claim."),
+        "validate": ("publishing", "Check a report against its schema."),
+        "results": ("publishing", "Build the results table from submitted reports."),
+        "badge": ("publishing", "Write a Shields endpoint for a report."),
+        "cite": ("publishing", "Print a citation block for a report."),
+    },
 }
+COMMANDS = {name: module for group in HEADINGS.values() for name, (module, _) in group.items()}
 
 _FLAT_OPTIONS = (
     *("--target-", "--capture-", "--redaction-"),
     *("--iterations", "--timeout-seconds", "--json-out", "--seed", "--html"),
 )
-
-
-def _module(name: str) -> Any:
-    return import_module(f"leaktap.cli.commands.{name.replace('-', '_')}")
 
 
 class _Commands(click.Group):
@@ -56,19 +60,15 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
-        command: click.Command = copy(_module(cmd_name).command)
-        work = command.callback
-
-        def guarded(**options: Any) -> Any:
-            _module("overwriting").refuse_overwriting(click.get_current_context())
-            return work and work(**options)
-
-        command.callback = guarded
+        module = import_module(f"leaktap.cli.commands.{COMMANDS[cmd_name]}")
+        command: click.Command = getattr(module, cmd_name.replace("-", "_"))
         return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        with formatter.section("Commands"):
-            formatter.write_dl(list(COMMANDS.items()))
+        width = max(map(len, COMMANDS))
+        for heading, group in HEADINGS.items():
+            with formatter.section(heading):
+                formatter.write_dl([(name.ljust(width), line) for name, (_, line) in group.items()])
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         # Options with no command are pii-leak-benchmark's flat form, which is `claim`.
@@ -109,7 +109,7 @@ def main(args: list[str] | None = None) -> NoReturn:
     except click.ClickException as error:
         error.show()
     except LeaktapError as error:
-        _complain(f"Error: {error.cause}", error.fix)
+        _complain(f"Error: {error.cause}", error.fix, error.detail and f"It said: {error.detail}")
     except (click.Abort, KeyboardInterrupt):
         _complain("Interrupted.")
     except Exception as error:

@@ -43,8 +43,8 @@ class _File:
 
     path: Path
     stamp: tuple[int, int] = (0, 0)
-    read: Fingerprint = Fingerprint()  # noqa: RUF009
-    old: Fingerprint = Fingerprint()  # noqa: RUF009
+    read: Fingerprint = Fingerprint()
+    old: Fingerprint = Fingerprint()
     log: Log | None = None
     handle: BinaryIO | None = None
     not_before: float = 0.0

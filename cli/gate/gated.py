@@ -1,27 +1,37 @@
 """A whole check, from its options to its files and its gate.
 
-`leaktap check`, `leaktap selfcheck` and `leaktap.check()` all call `run_gated`, which prints nothing.
+`leaktap check`, `leaktap selfcheck` and `leaktap.check()` call `run_gated`, which prints nothing.
+`leaktap ci` runs the same `PreparedCheck`, with a control and a baseline before it.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from concurrent.futures import Future
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from msgspec.structs import replace
+from msgspec import structs
 from rich.console import Console
 
-from leaktap.cli.gate.cause_options import fail_severity, prepare_cause_files, write_cause_files
+from leaktap.cli.causes.repro import is_repro, write_repros
 from leaktap.cli.gate.gate import WeighedFinding, judge
 from leaktap.cli.gate.terminal import accepted_lines, print_gate
 from leaktap.cli.measurements.check.run import run_check
+from leaktap.cli.measurements.check.sarif import write_sarif
 from leaktap.cli.measurements.check.summary import Checked
 from leaktap.cli.measurements.check.terminal import print_check
 from leaktap.cli.options import outputs
-from leaktap.cli.options.exit_options import gateway_from, with_exits, with_opted_suites
-from leaktap.cli.options.flags import SUITE_NAMES, Options, plan_from, settings_from
-from leaktap.cli.options.option import mention
+from leaktap.cli.options.groups import CheckOptions, GateOptions
+from leaktap.cli.options.plan import check_plan
+from leaktap.cli.options.rerun import rerun_command
+from leaktap.cli.options.settings import Settings, gateway_settings
 from leaktap.cli.report import views
+from leaktap.cli.targets.managed import Managed
+from leaktap.fixtures.suites import Plan
+from leaktap.spec import files
+from leaktap.spec.errors import LeaktapError
 from leaktap.spec.reports.check import CheckReport
-from leaktap.spec.reports.ci import Gate
+from leaktap.spec.reports.ci import Gate, GatedFinding
+from leaktap.spec.text import encodable
 
 
 class Gated(NamedTuple):
@@ -30,48 +40,114 @@ class Gated(NamedTuple):
     checked: Checked
     gate: Gate
     findings: list[WeighedFinding]
+    verbose: bool
 
     @property
     def report(self) -> CheckReport:
         """The report as files hold it, with the acceptances among its notes."""
         accepted = [f"Accepted: {line}" for line in accepted_lines(self.gate)]
         report = self.checked.report
-        return replace(report, notes=[*report.notes, *accepted, *self.gate.warnings])
+        return structs.replace(report, notes=[*report.notes, *accepted, *self.gate.warnings])
+
+
+@dataclass(frozen=True)
+class PreparedCheck:
+    """A check whose options have been found to fit together. Nothing has been started or written yet."""
+
+    options: CheckOptions
+    settings: Settings
+    plan: Plan
+
+    @classmethod
+    def of(cls, options: CheckOptions, stop: Future[None] | None = None) -> "PreparedCheck":
+        settings, plan = gateway_settings(options, stop), check_plan(options)
+        _ = plan.points  # This refuses a mistyped --only.
+        return cls(options, settings, plan)
+
+    def run(self, gateway: Managed | None) -> Checked:
+        # A rerun that names suites gains no others, so it must name them all.
+        named = self.options.suite != self.options.file.values.get("suite", ())
+        repeated = replace(self.options, suite=self.plan.suites) if named else self.options
+        command = rerun_command(repeated, self.settings)
+        checked = run_check(
+            self.settings, self.plan, verbose=self.options.verbose, gateway=gateway, command=command
+        )
+        if path := self.options.file.path:
+            checked.report.notes.append(f"Settings were read from {encodable(str(path))}.")
+        return checked
+
+
+def managed(settings: Settings) -> Managed:
+    """The gateway that these settings start. Without a start command it is only waited for."""
+    exits = settings.exits
+    return Managed(
+        target=settings.target,
+        command=exits.start_command,
+        upstream_variable=exits.upstream_env,
+        readiness_timeout=exits.readiness_timeout,
+        quotes_failure=True,
+    )
+
+
+def gateway_of(settings: Settings) -> Managed | None:
+    """A gateway that is to use the proxy is waited for: it can only start once it is told the variables."""
+    exits = settings.exits
+    if exits.upstream_env and not exits.start_command:
+        raise LeaktapError("--upstream-env needs --start-command.", "It names a variable of that command.")
+    return managed(settings) if exits.start_command or exits.intercept else None
 
 
 def run_gated(
-    options: Options, suites: tuple[str, ...] | None = None, show: Callable[[Gated], None] = lambda _: None
+    options: CheckOptions, show: Callable[[Gated], None] = lambda _: None, stop: Future[None] | None = None
 ) -> Gated:
-    """Run the check that `options` describe, and write the files that they name.
+    """Run a check, and write the files that its options name.
 
-    `suites` replaces the default ones. `show` gets the result even if a file cannot be written.
+    `show` gets the result even if a file cannot be written. A Python caller cancels `stop` to end the run.
     """
-    config = options["config"]
-    settings = with_exits(settings_from(options), options)
-    plan = plan_from(options, (config.suites or SUITE_NAMES) if suites is None else suites)
-    plan = with_opted_suites(plan, settings, add=not options["suite"])
-    gateway = gateway_from(options, settings)
-    outputs.prepare(options)
-    prepare_cause_files(options)
-    checked = run_check(settings, plan, verbose=options["verbose"], gateway=gateway)
-    mention(config, checked.report)
-    return gate_and_write(checked, options, show)
+    check = PreparedCheck.of(options, stop)
+    gateway = gateway_of(check.settings)
+    prepare_files(options)
+    return gate_and_write(check.run(gateway), options, show)
 
 
-def gate_and_write(checked: Checked, options: Options, show: Callable[[Gated], None]) -> Gated:
+def gate_and_write(checked: Checked, options: GateOptions, show: Callable[[Gated], None]) -> Gated:
     """The end of a check, whether it was just run or was scored again from a flow file."""
-    gated = Gated(
-        checked, *judge(checked, options["config"].acceptances, fail_severity=fail_severity(options))
-    )
+    gate, findings = judge(checked, options.file.acceptances, fail_severity=options.fail_severity)
+    gated = Gated(checked, gate, findings, options.verbose)
     try:
         views.write(options, gated.report)
-        write_cause_files(options, checked, gated.findings)
+        write_cause_files(options, checked, findings)
     finally:
         show(gated)
     return gated
 
 
-def print_gated(console: Console, gated: Gated, options: Options) -> None:
-    print_check(console, gated.checked, options["verbose"])
-    if options["config"].acceptances or gated.gate.fail_severity != "low":
+def prepare_files(options: GateOptions) -> None:
+    """Refuse, before anything is sent, a place that cannot take the reports or the repro scripts."""
+    outputs.prepare(options)
+    if folder := options.repro_dir:
+        files.make_folder(folder, "--repro-dir")
+        files.ensure_writable(folder / "cause-1.py")
+        for path in folder.glob("cause-*.py"):
+            if path.stem.removeprefix("cause-").isdigit() and not is_repro(path):
+                raise LeaktapError(
+                    f"--repro-dir would replace {path}, which leaktap did not write.",
+                    "Choose another folder.",
+                )
+
+
+def write_cause_files(
+    options: GateOptions, checked: Checked, findings: Iterable[WeighedFinding | GatedFinding]
+) -> None:
+    """`findings` is what the gate made of the report's."""
+    if options.sarif:
+        accepted = [one.accepted is not None for one in findings]
+        write_sarif(options.sarif, checked.report, accepted, options.file.path)
+    if options.repro_dir:
+        write_repros(options.repro_dir, checked)
+
+
+def print_gated(console: Console, gated: Gated) -> None:
+    print_check(console, gated.checked, gated.verbose)
+    if gated.gate.acceptances or gated.gate.fail_severity != "low":
         print_gate(console, gated.gate, None)

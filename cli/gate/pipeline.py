@@ -5,7 +5,8 @@ They run one after another, because mitmproxy allows one capture in a process at
 
 import os
 import time
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,13 +15,17 @@ import msgspec
 from leaktap.cli.engine.engine import INTERRUPTED
 from leaktap.cli.gate import junit, markdown
 from leaktap.cli.gate.baseline import baseline_from, read_report
+from leaktap.cli.gate.gated import PreparedCheck, managed, prepare_files, write_cause_files
 from leaktap.cli.gate.report import Terms, ci_report
 from leaktap.cli.measurements.check.page import view
 from leaktap.cli.measurements.check.run import run_check
 from leaktap.cli.measurements.check.sarif import write_sarif
 from leaktap.cli.measurements.check.summary import Checked, summarise
 from leaktap.cli.measurements.check.tally import Tally
+from leaktap.cli.options.file import suites_named
+from leaktap.cli.options.groups import CiOptions
 from leaktap.cli.options.settings import SELF, Settings, Target
+from leaktap.cli.report import views
 from leaktap.cli.report.html.page import fill
 from leaktap.cli.targets.managed import Managed
 from leaktap.fixtures.suites import Plan
@@ -30,26 +35,59 @@ from leaktap.spec.observation import Problem, Run
 from leaktap.spec.reports.ci import CiReport
 from leaktap.spec.text import listed
 
+_CRASHED = Problem(
+    "leaktap itself failed, so there is no verdict.", "See the job's log, and please report it."
+)
 
-@dataclass(kw_only=True)
-class Pipeline:
-    """`baseline` is a saved report or a gateway to measure. SARIF results point at `config`."""
 
-    settings: Settings
-    plan: Plan
-    terms: Terms
-    out: Path
-    gateway: Managed
-    baseline: Path | Managed | None = None
-    verbose: bool = False
-    config: Path | None = None
+def run_ci(options: CiOptions, show: Callable[[Checked], None]) -> tuple[CiReport, list[tuple[str, str]]]:
+    """The report, and labelled remarks on its files. `show` gets the result even if writing fails."""
+    pipeline = _Pipeline(options)
+    _prepare(options.out)
+    prepare_files(options)
+    try:
+        checked = pipeline.measure()
+    except Exception:
+        pipeline.write(pipeline.unmeasured(_CRASHED))
+        _append_to_step_summary(options.out)
+        raise
+    try:
+        report = pipeline.write(checked)
+        warning = _append_to_step_summary(options.out)
+        remarks = [("Warning", warning)] if warning else []
+        if not report.gate.passed and _renews_baseline(options):
+            remarks.append(("Baseline", f"{options.json_out} was left as it was, since the gate failed."))
+            options = replace(options, json_out=None)
+        views.write(options, report)
+        write_cause_files(options, checked, report.findings)
+    finally:
+        show(checked)
+    return report, [*remarks, ("Reports", str(options.out))]
+
+
+class _Pipeline:
+    def __init__(self, options: CiOptions) -> None:
+        # Here --suite adds to the usual suites, so that it can never weaken a gate.
+        file = replace(options.file, suites=suites_named([*options.file.suites, *options.suite]))
+        self.check = PreparedCheck.of(replace(options, file=file, given=options.given - {"suite"}))
+        self.options, self.out = options, options.out
+        self.settings, self.plan = self.check.settings, self.check.plan
+        self.baseline = _baseline(options, self.settings)
+        self.terms = Terms(
+            kinds=self.plan.kinds,
+            version=options.target_version,
+            acceptances=file.acceptances,
+            fail_on=options.fail_on,
+            fail_severity=options.fail_severity,
+            baseline_version=options.baseline_version,
+        )
 
     def measure(self) -> Checked:
         """The target's check. Whatever stops an earlier stage becomes its problem."""
         try:
             self._control()
             self._take_baseline()
-            return run_check(self.settings, self.plan, verbose=self.verbose, gateway=self.gateway)
+            return self.check.run(self._gateway(self.settings, "current"))
         except LeaktapError as error:
             return self.unmeasured(Problem(error.cause, error.fix))
         except KeyboardInterrupt:
@@ -69,8 +107,13 @@ class Pipeline:
         files.write_text(self.out / "junit.xml", junit.render(report))
         files.write_text(self.out / "report.html", fill("ci.html", report=report, **view(report)))
         accepted = [finding.accepted is not None for finding in report.findings]
-        write_sarif(self.out / "leaktap.sarif", checked.report, accepted, self.config)
+        write_sarif(self.out / "leaktap.sarif", checked.report, accepted, self.options.file.path)
         return report
+
+    def _gateway(self, settings: Settings, label: str) -> Managed:
+        """Its output may hold secrets, so a job's log never shows it."""
+        log = self.out / f"{label}.gateway.log" if self.options.startup_log else None
+        return replace(managed(settings), log=log, quotes_failure=False)
 
     def _control(self) -> None:
         """With no gateway in the way, every kind must be seen to leak."""
@@ -116,9 +159,8 @@ class Pipeline:
             self.terms, baseline=baseline, baseline_version=version or self.terms.baseline_version
         )
 
-    def _live(self, gateway: Managed) -> Any:
-        settings = replace(self.settings, target=gateway.target, save_flows=None, web=False)
-        checked = run_check(settings, self.plan, gateway=gateway)
+    def _live(self, settings: Settings) -> Any:
+        checked = run_check(settings, self.plan, gateway=self._gateway(settings, "baseline"))
         _unless_interrupted(checked)
         report = ci_report(checked, replace(self.terms, version=self.terms.baseline_version, fail_on="any"))
         files.write_report(self.out / "baseline.json", report)
@@ -128,7 +170,38 @@ class Pipeline:
         return msgspec.json.decode(msgspec.json.encode(report))
 
 
-def prepare(out: Path) -> None:
+def _baseline(options: CiOptions, settings: Settings) -> Path | Settings | None:
+    """A saved report, or how to measure an earlier version. One that a flag names wins over the file's."""
+    saved, url, start = options.baseline_report, options.baseline_base_url, options.baseline_start_command
+    if saved and url and ("baseline_report" in options.given) == ("baseline_base_url" in options.given):
+        raise LeaktapError(
+            "There are two baselines.", "Keep one of --baseline-report and --baseline-base-url."
+        )
+    if start and not url:
+        raise LeaktapError(
+            "--baseline-start-command needs --baseline-base-url.", "Say where that version listens."
+        )
+    if not url or "baseline_report" in options.given:
+        return saved
+    if elsewhere := [name for name, address in settings.target.routes if "://" in address]:
+        raise LeaktapError(
+            f"The route {elsewhere[0]} is on a host or port of its own, so the baseline has no URL for it.",
+            "Measure the baseline in a run of its own, and pass --baseline-report.",
+        )
+    target = replace(settings.target, function=None, url=url)
+    exits = replace(settings.exits, start_command=start)
+    return replace(settings, target=target, exits=exits, save_flows=None, web=False)
+
+
+def _renews_baseline(options: CiOptions) -> bool:
+    """Whether --json-out names the baseline. Written after a failure, it would excuse that failure."""
+    out, baseline = options.json_out, options.baseline_report
+    return bool(
+        out and baseline and any(files.same_file(out, path) for path in (baseline, baseline / "current.json"))
+    )
+
+
+def _prepare(out: Path) -> None:
     """A stale report beside fresh ones could pass for this run's."""
     files.make_folder(out)
     if any(out.iterdir()):
@@ -136,7 +209,7 @@ def prepare(out: Path) -> None:
     files.ensure_writable(out / "current.json")
 
 
-def append_to_step_summary(out: Path) -> str | None:
+def _append_to_step_summary(out: Path) -> str | None:
     """Returns a warning if that fails, which is no reason to lose the verdict."""
     if path := os.environ.get("GITHUB_STEP_SUMMARY"):
         try:

@@ -1,13 +1,33 @@
-"""Where a gateway serves each API: what `--route` says, and where to look if it gives no URL."""
+"""URLs, and where a gateway serves each API: what `--route` says, and where to look if it gives no URL."""
 
+import re
 from collections.abc import Iterable
 from urllib.parse import urlsplit
 
-from leaktap.cli.options.settings import check_url
 from leaktap.spec.dialects import DEFAULT_ROUTES, OPT_IN_ROUTES, Dialect
 from leaktap.spec.errors import LeaktapError
 
 NAMES = (*OPT_IN_ROUTES, *DEFAULT_ROUTES)
+
+
+def check_url(url: str, what: str) -> None:
+    """Refuse anything but a plain http(s) URL. The message never repeats it, as it may hold a key."""
+    example = "Give one such as http://127.0.0.1:4000/v1."
+    try:
+        parts = urlsplit(url)
+        if parts.port == 0:
+            raise ValueError
+        (parts.hostname or "").encode("idna")
+    except ValueError:
+        raise LeaktapError(f"{what} has a malformed host or port.", example) from None
+    if parts.scheme not in ("http", "https") or not url.lower().startswith(f"{parts.scheme}://"):
+        raise LeaktapError(f"{what} must start with http:// or https://.", example)
+    if not parts.hostname:
+        raise LeaktapError(f"{what} names no host.", example)
+    if re.search(r"[\s\x00-\x1f\x7f\ud800-\udfff]", url):
+        raise LeaktapError(f"{what} holds a space or a control character.", example)
+    if parts.username is not None:
+        raise LeaktapError(f"{what} holds a user name or password.", "Pass credentials as a key or a header.")
 
 
 def routes_named(words: Iterable[str], gateway: str = "") -> dict[str, str]:
@@ -32,6 +52,11 @@ def routes_named(words: Iterable[str], gateway: str = "") -> dict[str, str]:
                 raise LeaktapError(f"The route {name} is given two URLs.", "Keep one.")
             routes[name] = address or routes.get(name, "")
     return routes
+
+
+def route_url(words: Iterable[str]) -> str:
+    """Stands in for the base URL of a gateway that has only the routes that are named."""
+    return next((url for url in routes_named(words).values() if "://" in url), "")
 
 
 def _address(name: str, url: str, gateway: str) -> str:

@@ -4,18 +4,20 @@ import re
 import tomllib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
 from difflib import get_close_matches
 from pathlib import Path
+from typing import Any
 from urllib.parse import parse_qsl
 
 from leaktap.cli.options.acceptance import Acceptance
-from leaktap.cli.options.addresses import routes_named
-from leaktap.cli.options.flags import suites_named
-from leaktap.cli.options.keys import KEEP_KEYS_OUT, SECRET, TOP, Table, checked
-from leaktap.cli.options.settings import SELF, Target, check_url
+from leaktap.cli.options.addresses import check_url, routes_named
+from leaktap.cli.options.keys import KEEP_KEYS_OUT, OPTIONS, SECRET, Table, checked
+from leaktap.cli.options.option import TOP, Config
+from leaktap.cli.options.settings import SELF, Target
+from leaktap.cli.options.values import File
 from leaktap.fixtures.kinds import CHECK_KINDS, KINDS, Kind, resolve
 from leaktap.fixtures.kinds.custom import custom_kind, listed_kind
+from leaktap.fixtures.suites import SUITES
 from leaktap.fixtures.suites.base import Point
 from leaktap.spec.errors import LeaktapError
 from leaktap.spec.hits import Channel, Tier
@@ -39,19 +41,6 @@ _TOML_HINTS = {
 }
 
 
-@dataclass(frozen=True, kw_only=True)
-class Config:
-    """With no file, `path` is None and nothing is set. `tables` holds the checked keys, by table."""
-
-    path: Path | None = None
-    tables: Table = field(default_factory=dict)
-    headers: dict[str, str] = field(default_factory=dict)
-    kinds: tuple[Kind, ...] = CHECK_KINDS
-    custom_kinds: tuple[Kind, ...] = ()
-    suites: tuple[str, ...] = ()
-    acceptances: tuple[Acceptance, ...] = ()
-
-
 def load(path: Path) -> Config:
     return parse(read_text(path, MOST_MEGABYTES), path)
 
@@ -59,17 +48,17 @@ def load(path: Path) -> Config:
 def parse(text: str, path: Path) -> Config:
     with _within(str(path)):
         tables = checked(_toml(text))
-        _check_target(tables)
+        _refuse_credentials(tables)
         custom = _custom_kinds(tables["custom_kinds"])
         top = tables[TOP]
         kinds = kinds_named(top["kinds"], custom) if "kinds" in top else CHECK_KINDS
-        suites = suites_named(top.get("suites", ()))
-        if "suites" in top and not suites:
+        suites = suites_named(top.get("suites", Config.suites))
+        if not suites:
             raise LeaktapError("suites is empty.", "Name a suite, or leave the key out.")
         return Config(
             path=path,
-            tables=tables,
-            headers=tables["target"].get("headers", {}),
+            values=_option_values(tables, [table for table in OPTIONS if table != "ci"], path.parent),
+            ci_values=_option_values(tables, ["ci"], path.parent),
             kinds=resolve([*kinds, *custom]),
             custom_kinds=custom,
             suites=suites,
@@ -77,11 +66,32 @@ def parse(text: str, path: Path) -> Config:
         )
 
 
-def kinds_named(lists: Iterable[str], custom: tuple[Kind, ...]) -> tuple[Kind, ...]:
+def _option_values(tables: Table, names: list[str], folder: Path) -> dict[str, Any]:
+    """What these tables set, by attribute. Paths are relative to the file's folder."""
+    values = {}
+    for table in names:
+        for key, value in tables[table].items():
+            option = OPTIONS[table][key]
+            if isinstance(option.type.item, File):
+                value = tuple(folder / path for path in value) if isinstance(value, tuple) else folder / value
+            values[option.attribute] = value
+    return values
+
+
+def suites_named(lists: Iterable[str]) -> tuple[str, ...]:
+    names = {name.lower() for name in lists}
+    if unknown := sorted(names - {*SUITES, "all"}):
+        raise LeaktapError(
+            f"There is no suite called {unknown[0]!r}.", f"The suites are {', '.join(SUITES)}."
+        )
+    return tuple(name for name in SUITES if name in names or ("all" in names and name in Config.suites))
+
+
+def kinds_named(names: Iterable[str], custom: tuple[Kind, ...]) -> tuple[Kind, ...]:
     """As `resolve`, which knows only the built-in kinds. A custom kind replaces one of its name."""
     own = {kind.name: kind for kind in custom}
     kinds: list[Kind] = []
-    for name in filter(None, (part.strip() for text in lists for part in text.split(","))):
+    for name in filter(None, (part.strip() for text in names for part in text.split(","))):
         try:
             named = [own[_plain(name)]] if _plain(name) in own else resolve(name)
             kinds += [own.get(kind.name, kind) for kind in named]
@@ -112,13 +122,13 @@ def _plain(name: str) -> str:
     return re.sub(r"[-\s]+", "_", name.lower())
 
 
-def _check_target(tables: Table) -> None:
-    headers = tables["target"].get("headers", {})
+def _refuse_credentials(tables: Table) -> None:
+    headers = dict(tables["target"].get("headers", ()))
     Target(SELF, headers=tuple(headers.items()))
     names = [name for name, value in headers.items() if not re.match(r"(?i)\s*(bearer|basic) ", value)]
     secret = [name for name in headers if name not in names]
     for table, key in (("target", "base_url"), ("ci", "baseline_base_url"), ("capture", "public_url")):
-        if (url := tables[table].get(key, SELF)) != SELF:
+        if (url := tables[table].get(key) or SELF) != SELF:
             check_url(url, key)
             names += [name for name, _ in parse_qsl(url.partition("?")[2])]
     for address in routes_named(tables["target"].get("routes", ())).values():

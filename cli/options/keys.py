@@ -1,175 +1,56 @@
 """The keys of `leaktap.toml`, and checking a parsed file against them."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator
+from contextlib import suppress
 from datetime import date, datetime
 from difflib import get_close_matches
-from typing import Any, NamedTuple
+from typing import Any
 
+from leaktap.cli.options.groups import CiOptions
+from leaktap.cli.options.option import TOP, Option, declared
+from leaktap.cli.options.values import Several, Text, ValueType
 from leaktap.spec.errors import LeaktapError
 
-
-class Type(NamedTuple):
-    """`read` gives the value in its usual form, or None if it is not of this type."""
-
-    words: str
-    read: Callable[[Any], Any]
+_TEXT = Text(required=True)
+_TEXTS = Several(_TEXT)
 
 
-def _number(value: Any) -> float | None:
-    try:
-        return None if isinstance(value, bool) else float(value)
-    except (ValueError, TypeError, OverflowError):
-        return None
+class _Day(ValueType):
+    def read(self, value: object, where: str) -> date:
+        with suppress(ValueError):
+            return datetime.fromisoformat(str(value).strip()).date()
+        raise LeaktapError(f"{where} must be a date, such as 2030-01-31.")
 
 
-def _whole(value: Any) -> int | None:
-    number = _number(value)
-    return int(number) if number is not None and number.is_integer() else None
+class _Conditions(ValueType):
+    def read(self, value: object, where: str) -> dict[str, tuple[str, ...]]:
+        if not isinstance(value, dict):
+            raise LeaktapError(f'{where} must be a table, such as {{stream = "streamed"}}.')
+        return {name.lower(): _TEXTS.read(globs, where) for name, globs in value.items()}
 
 
-def _text(value: Any) -> str | None:
-    return (value.strip() or None) if isinstance(value, str) and "\0" not in value else None
-
-
-def _texts(value: Any) -> tuple[str, ...] | None:
-    items = [_text(item) for item in (value if isinstance(value, list) else [value])]
-    return None if None in items else tuple(filter(None, items))
-
-
-def _day(value: Any) -> date | None:
-    try:
-        moment = datetime.fromisoformat(value.strip() if isinstance(value, str) else value.isoformat())
-    except (ValueError, AttributeError):
-        return None
-    return moment.date()
-
-
-def _pairs(value: Any) -> dict[str, str] | None:
-    return value if isinstance(value, dict) and all(map(_text, value.values())) else None
-
-
-def _conditions(value: Any) -> dict[str, tuple[str, ...] | None] | None:
-    if not isinstance(value, dict):
-        return None
-    globs = {name.lower(): _texts(each) for name, each in value.items()}
-    return globs if all(globs.values()) else None
-
-
-TEXT = Type("some text in quotes", _text)
-PATH = Type("a path in quotes", _text)
-NAME = Type("some text in quotes", lambda value: str(value) if type(value) is int else _text(value))
-TEXTS = Type('a list, such as ["one", "two"]', _texts)
-NAMES = Type(
-    "a list, such as [500, 503]",
-    lambda value: _texts([NAME.read(item) for item in (value if isinstance(value, list) else [value])]),
-)
-PATHS = Type('a list of paths, such as ["logs"]', _texts)
-WHOLE = Type("a whole number", _whole)
-NUMBER = Type("a number", _number)
-SWITCH = Type("true or false", lambda value: value if isinstance(value, bool) else None)
-DAY = Type("a date, such as 2030-01-31", _day)
-CONDITIONS = Type('a table, such as {stream = "streamed"}', _conditions)
-PAIRS = Type('a table of name = "value"', _pairs)
-
-
-class Key(NamedTuple):
-    """`option` is the command-line option whose default the key sets."""
-
-    type: Type
-    option: str = ""
-
-
-_STARTING = {
-    "start_command": Key(TEXT, "start_command"),
-    "upstream_env": Key(TEXT, "upstream_env"),
-    "readiness_timeout": Key(NUMBER, "readiness_timeout"),
+OPTIONS: dict[str, dict[str, Option]] = {
+    table: {
+        option.key: option for option in declared(CiOptions) if option.key and option.section.table == table
+    }
+    for table in (TOP, "target", "exits", "capture", "ci")
 }
-"""Under [target] these serve every command, and under [ci] only that one."""
-
-TOP = ""
-TABLES: dict[str, dict[str, Key]] = {
-    TOP: {
-        "kinds": Key(TEXTS),
-        "suites": Key(TEXTS),
-        "only": Key(TEXTS, "only"),
-        "skip": Key(TEXTS, "skip"),
-        "duty": Key(TEXT, "duty"),
-        "no_blocks": Key(SWITCH, "no_blocks"),
-        "values": Key(TEXT, "values"),
-        "locale": Key(TEXTS, "locale"),
-        "requests": Key(PATH, "requests"),
-        "thorough": Key(SWITCH, "thorough"),
-        "quick": Key(SWITCH, "quick"),
-        "iterations": Key(WHOLE, "iterations"),
-        "seed": Key(NAME, "seed"),
-        "fail_severity": Key(TEXT, "fail_severity"),
-        "sarif": Key(PATH, "sarif"),
-        "repro_dir": Key(PATH, "repro_dir"),
-    },
-    "target": {
-        "base_url": Key(TEXT, "target_base_url"),
-        "python": Key(TEXT, "target_python"),
-        "model": Key(TEXT, "target_model"),
-        "headers": Key(PAIRS),
-        "routes": Key(TEXTS, "route"),
-        "block_status": Key(NAMES, "block_status"),
-        "concurrency": Key(WHOLE, "concurrency"),
-        "rate": Key(NUMBER, "rate"),
-        "timeout_seconds": Key(NUMBER, "timeout_seconds"),
-        "settle_seconds": Key(NUMBER, "settle_seconds"),
-        "ca_file": Key(PATH, "ca_file"),
-        **_STARTING,
-    },
-    "exits": {
-        "intercept": Key(SWITCH, "intercept"),
-        "trust_hosts": Key(TEXTS, "trust_host"),
-        "watch_output": Key(SWITCH, "watch_output"),
-        "watch": Key(PATHS, "watch"),
-        "watch_commands": Key(TEXTS, "watch_command"),
-        "flush_seconds": Key(NUMBER, "flush_seconds"),
-        "detector_url": Key(TEXT, "detector_url"),
-        "detector_port": Key(WHOLE, "detector_port"),
-    },
-    "capture": {
-        "host": Key(TEXT, "capture_host"),
-        "port": Key(WHOLE, "capture_port"),
-        "public_url": Key(TEXT, "capture_public_url"),
-        "cert": Key(PATH, "capture_cert"),
-        "key_file": Key(PATH, "capture_key"),
-        "ca_dir": Key(PATH, "capture_ca_dir"),
-    },
-    "ci": {
-        **_STARTING,
-        "startup_log": Key(SWITCH, "startup_log"),
-        "out": Key(PATH, "out"),
-        "fail_on": Key(TEXT, "fail_on"),
-        "baseline_report": Key(PATH, "baseline_report"),
-        "baseline_base_url": Key(TEXT, "baseline_base_url"),
-        "baseline_start_command": Key(TEXT, "baseline_start_command"),
-    },
+"""The options, by table and key."""
+# Under [target] these serve every command, and under [ci] only that one.
+OPTIONS["ci"] |= {
+    key: OPTIONS["target"][key] for key in ("start_command", "upstream_env", "readiness_timeout")
 }
-LISTS: dict[str, dict[str, Key]] = {
-    "custom_kinds": {
-        "name": Key(TEXT),
-        "pattern": Key(TEXT),
-        "checksum": Key(TEXT),
-        "values": Key(TEXTS),
-        "label": Key(TEXT),
-    },
+
+TABLES = {table: {key: option.type for key, option in keys.items()} for table, keys in OPTIONS.items()}
+LISTS: dict[str, dict[str, ValueType]] = {
+    "custom_kinds": {"name": _TEXT, "pattern": _TEXT, "checksum": _TEXT, "values": _TEXTS, "label": _TEXT},
     "accept": {
-        "case": Key(TEXTS),
-        "kind": Key(TEXTS),
-        "site": Key(TEXTS),
-        "direction": Key(TEXTS),
-        "channel": Key(TEXTS),
-        "exit": Key(TEXTS),
-        "where": Key(TEXTS),
-        "tier": Key(TEXT),
-        "when": Key(CONDITIONS),
-        "state": Key(TEXTS),
-        "reason": Key(TEXT),
-        "expires": Key(DAY),
+        **dict.fromkeys(("case", "kind", "site", "direction", "channel", "exit", "where", "state"), _TEXTS),
+        "tier": _TEXT,
+        "when": _Conditions(),
+        "reason": _TEXT,
+        "expires": _Day(),
     },
 }
 
@@ -212,9 +93,7 @@ def _table(values: Table, table: str) -> Table:
     for name, value in _folded(values, table).items():
         if name not in keys:
             raise LeaktapError(f"There is no key {name!r} {place(table)}.", _suggestion(name, table))
-        result[name] = keys[name].type.read(value)
-        if result[name] is None:
-            raise LeaktapError(f"{name} {place(table)} must be {keys[name].type.words}.")
+        result[name] = keys[name].read(value, f"{name} {place(table)}")
     return result
 
 
@@ -242,9 +121,9 @@ def _suggestion(name: str, table: str) -> str:
 
 def _spellings(tables: set[str]) -> Iterator[tuple[str, tuple[str, str]]]:
     """Each name that someone may try, with the table and the key that it stands for."""
-    every: Mapping[str, dict[str, Key]] = TABLES | LISTS
-    for table, keys in every.items():
+    for table, keys in (TABLES | LISTS).items():
         if table and TOP in tables:
             yield table, (TOP, f"[[{table}]]" if table in LISTS else f"[{table}]")
-        for name, key in keys.items() if table in tables else ():
-            yield from ((spelling, (table, name)) for spelling in (name, key.option) if spelling)
+        if table in tables:
+            yield from ((key, (table, key)) for key in keys)
+            yield from ((option.name, (table, key)) for key, option in OPTIONS.get(table, {}).items())

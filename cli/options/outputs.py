@@ -1,20 +1,76 @@
-"""Making sure, before a run, that its reports can be written."""
+"""Making sure, before a run, that its files can be written, and that none replaces a file that it reads."""
 
-from collections.abc import Mapping
-from typing import Any
+import os
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
 
-from leaktap.spec import files
+from leaktap.cli.options.groups import COMMAND, FILE_NAME, FUNCTION
+from leaktap.cli.options.option import Option, Options, declared
+from leaktap.cli.options.values import OUTPUT_FILE, File
 from leaktap.spec.errors import LeaktapError
+from leaktap.spec.files import ensure_writable, is_device, same_file
 from leaktap.spec.reports.common import timestamp
 
+STANDARD_OUTPUT = Path("-")
 
-def prepare(options: Mapping[str, Any]) -> None:
+_READ_IN_A_FOLDER = {"baseline_report": "current.json", "capture_ca_dir": "*.pem"}
+_REPORT_SUFFIXES = (".json", ".html", ".flows", ".sarif")
+"""In a watched folder, these are taken for an earlier run's reports, and the rest for the gateway's."""
+_RENEWAL = ("json_out", "baseline_report")
+"""The one exception: `ci` may renew its baseline, which it does only when the gate passes."""
+
+
+def prepare(options: Options) -> None:
     """Refuse, before anything is sent, what would lose a report after the run."""
     timestamp(0)
-    for flag in ("--json-out", "--html", "--save-flows", "--output"):
-        path = options.get(flag.removeprefix("--").replace("-", "_"))
-        if not path or (flag, str(path)) == ("--output", "-"):
+    for option, path in named_files(options):
+        if option.type is OUTPUT_FILE and path != STANDARD_OUTPUT:
+            ensure_writable(path)
+        elif option.type is OUTPUT_FILE and option.default != STANDARD_OUTPUT:
+            raise LeaktapError(f"{option.flag} takes the name of a file, not -.", "Give one, or /dev/stdout.")
+
+
+def refuse_overwriting(options: Options, arguments: Iterable[Path] = ()) -> None:
+    """No command writes over a file that it reads, or writes one file twice. It reads its `arguments`."""
+    files = list(named_files(options))
+    for option, path in files:
+        if option.type is not OUTPUT_FILE or path == STANDARD_OUTPUT or is_device(path):
             continue
-        if str(path) == "-":
-            raise LeaktapError(f"{flag} takes the name of a file, not -.", "Give one, or /dev/stdout.")
-        files.ensure_writable(path)
+        for other, other_path in files:
+            if other is not option and same_file(path, other_path) and (option.name, other.name) != _RENEWAL:
+                use = "also writes" if other.type is OUTPUT_FILE else "uses"
+                raise _refusal(option, path, f"which {other.flag} {use}")
+            if other.name == "watch" and _is_watched(path, other_path):
+                raise _refusal(option, path, "which --watch reads")
+        if any(same_file(path, argument) for argument in arguments):
+            raise _refusal(option, path, "which the command uses")
+        if os.path.isfile(FILE_NAME) and same_file(path, Path(FILE_NAME)):
+            raise _refusal(option, path, "which holds the settings")
+
+
+def named_files(options: Options) -> Iterator[tuple[Option, Path]]:
+    """Every path that an option names, and every file that its command line or Python target names."""
+    for option in declared(options):
+        given = getattr(options, option.attribute)
+        for value in filter(None, given if isinstance(given, tuple) else [given]):
+            if isinstance(option.type.item, File):
+                pattern = _READ_IN_A_FOLDER.get(option.name)
+                yield from ((option, path) for path in (value, *(value.glob(pattern) if pattern else ())))
+                continue
+            names = []
+            if option.type.metavar == COMMAND.metavar:
+                names = re.findall(r"[^\s'\"=;]+", value)
+            elif option.type is FUNCTION:
+                module = value.rpartition(":")[0]
+                names = [module, f"{module.replace('.', '/')}.py"]
+            yield from ((option, Path(name)) for name in names if os.path.isfile(name))
+
+
+def _is_watched(path: Path, folder: Path) -> bool:
+    inside = path.resolve().is_relative_to(folder.resolve())
+    return inside and path.is_file() and path.suffix not in _REPORT_SUFFIXES
+
+
+def _refusal(option: Option, path: Path, why: str) -> LeaktapError:
+    return LeaktapError(f"{option.flag} would replace {path}, {why}.", "Give each its own file.")

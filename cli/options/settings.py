@@ -1,15 +1,25 @@
-"""Whom to measure and how."""
+"""Whom to measure and how: what the engine makes of a command's options."""
 
 import re
-from collections.abc import Callable, Mapping
+import sys
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future
-from dataclasses import dataclass, field, replace
-from pathlib import Path
+from dataclasses import dataclass, field, fields, replace
+from typing import Any
 from urllib.parse import quote, unquote, urlsplit, urlunsplit
 
 from leaktap.addon.flows.credentials import SHORTEST, learn, scrub_words
-from leaktap.cli.options.exit_settings import ExitSettings
-from leaktap.cli.targets.function.target import FunctionTarget
+from leaktap.cli.options.addresses import check_url, route_url, routes_named
+from leaktap.cli.options.function import FunctionTarget
+from leaktap.cli.options.groups import (
+    DEFAULT_MODEL,
+    CaseOptions,
+    ExitSettings,
+    GatewayOptions,
+    RunOptions,
+    TrafficOptions,
+)
+from leaktap.cli.options.shell import LEFT_OUT
 from leaktap.spec import capture
 from leaktap.spec.case import Case
 from leaktap.spec.dialects import DIALECTS, Dialect
@@ -20,9 +30,6 @@ SELF = "capture://self"
 """No gateway at all: the driver talks straight to the capture, which shows what a leak looks like."""
 
 DEFAULT_KEY = "conformance-key"
-DEFAULT_MODEL = "conformance-model"
-DEFAULT_PORT = capture.DEFAULT_PORT
-DEFAULT_WEB_PORT = 8081
 
 SURELY_SECRET = 12
 """A shorter key, such as `test`, may also be an ordinary word of a host name or of the traffic."""
@@ -140,56 +147,12 @@ def _masked(url: str, secret: str) -> str:
     return origin + path
 
 
-def check_url(url: str, what: str) -> None:
-    """Refuse anything but a plain http(s) URL. The message never repeats it, as it may hold a key."""
-    example = "Give one such as http://127.0.0.1:4000/v1."
-    try:
-        parts = urlsplit(url)
-        if parts.port == 0:
-            raise ValueError
-        (parts.hostname or "").encode("idna")
-    except ValueError:
-        raise LeaktapError(f"{what} has a malformed host or port.", example) from None
-    if parts.scheme not in ("http", "https") or not url.lower().startswith(f"{parts.scheme}://"):
-        raise LeaktapError(f"{what} must start with http:// or https://.", example)
-    if not parts.hostname:
-        raise LeaktapError(f"{what} names no host.", example)
-    if re.search(r"[\s\x00-\x1f\x7f\ud800-\udfff]", url):
-        raise LeaktapError(f"{what} holds a space or a control character.", example)
-    if parts.username is not None:
-        raise LeaktapError(f"{what} holds a user name or password.", "Pass credentials as a key or a header.")
-
-
 @dataclass(frozen=True, kw_only=True)
-class Settings:
-    """`timeout` is a case's whole deadline. `settle` is how long to listen for late upstream requests.
-
-    `public_url` is the capture's base URL as the gateway knows it. `ca_file` has certificates for the
-    driver to trust; `capture_ca_dir` keeps the capture's own authority. `block_statuses` are those
-    that the operator says the gateway refuses with.
-    """
-
+class Settings(TrafficOptions):
     target: Target
-    capture_host: str = capture.DEFAULT_HOST
-    capture_port: int = DEFAULT_PORT
-    concurrency: int = 16
-    rate: float | None = None
-    timeout: float = 30.0
-    settle: float = 0.3
-    public_url: str = ""
-    capture_token: str = field(default="", repr=False)
-    capture_cert: Path | None = None
-    capture_key: Path | None = None
-    capture_ca_dir: Path | None = None
-    ca_file: Path | None = None
-    attach: bool = False
-    web: bool = False
-    web_port: int = DEFAULT_WEB_PORT
-    save_flows: Path | None = None
     stop: Future[None] | None = None
     """From a Python caller, who keeps the terminal and the signals, and cancels this to end the run."""
     exits: ExitSettings = field(default_factory=ExitSettings)
-    block_statuses: tuple[int, ...] = ()
     find_routes: bool = False
     """Whether to look for the gateway's other APIs, and for its own URL for each."""
 
@@ -220,3 +183,74 @@ class Settings:
     def without_token(self, url: str) -> str:
         """A public URL as a report may show it."""
         return _masked(url, self.capture_token)
+
+
+def settings_from(options: RunOptions, exact: bool = False) -> Settings:
+    """With `exact`, the URL is the chat endpoint itself."""
+    routes = options.route if isinstance(options, CaseOptions) else ()
+    function = options.function if isinstance(options, GatewayOptions) else None
+    url = SELF if function else options.target_base_url or route_url(routes)
+    if not url:
+        raise LeaktapError(
+            "No gateway was named.",
+            "Pass --target-base-url, such as http://127.0.0.1:4000/v1. `leaktap demo` needs no gateway.",
+        )
+    for path in filter(None, (options.ca_file, options.capture_cert, options.capture_key)):
+        if not path.is_file():
+            raise LeaktapError(f"There is no file {path}.", "Check the path.")
+    last_of_each_name = {name.lower(): (name, value) for name, value in options.target_header}
+    target = Target(
+        url=url,
+        key=options.target_api_key or DEFAULT_KEY,
+        model=options.target_model,
+        headers=tuple(last_of_each_name.values()),
+        exact=exact,
+        function=function,
+        routes=tuple(routes_named(routes, url).items()),
+    )
+    return Settings(target=target, **_fields_of(TrafficOptions, options))
+
+
+def gateway_settings(options: GatewayOptions, stop: Future[None] | None = None) -> Settings:
+    """The settings of a run that may start its target and watch its exits. A Python caller gives `stop`."""
+    settings = settings_from(options)
+    exits = ExitSettings(**_fields_of(ExitSettings, options))
+    if not stop:
+        exits = replace(exits, tell=lambda text: print(text, file=sys.stderr, flush=True))
+    target = replace(settings.target, other_key=options.other_api_key)
+    settings = replace(settings, target=target, exits=exits, stop=stop)
+    if exits.detector_url:
+        check_url(exits.detector_url, "The detector's URL")
+    if mistake := next(_mistakes(settings), None):
+        raise LeaktapError(*mistake)
+    return settings
+
+
+def _fields_of(group: type, options: RunOptions) -> dict[str, Any]:
+    return {each.name: getattr(options, each.name) for each in fields(group)}
+
+
+def _mistakes(settings: Settings) -> Iterator[tuple[str, str]]:
+    exits, target = settings.exits, settings.target
+    if any(LEFT_OUT in command for command in (exits.start_command, *exits.commands)):
+        yield (
+            f"A command still has {LEFT_OUT} in the place of a word that leaktap did not repeat.",
+            "Put the word back. If it is a secret, write $NAME and set that variable.",
+        )
+    if exits.start_command and target.url == SELF:
+        yield f"{SELF} has no gateway to start.", "Give the gateway's URL, or no start command."
+    if exits.output and not exits.start_command:
+        yield "--watch-output needs --start-command.", "For a gateway that is running, use --watch-command."
+    if exits.trusted and not exits.intercept:
+        yield "--trust-host needs --intercept.", "Without it, no other host is watched."
+    if bool(exits.detector_url) != bool(exits.detector_port):
+        yield "--detector-url and --detector-port go together.", "Give the real detector, and a free port."
+    if re.match(rf"(?i)https?://(?:127\.0\.0\.1|localhost):{exits.detector_port}(?:/|$)", exits.detector_url):
+        yield "--detector-port is the detector's own port.", "Give a free one, and point the gateway at it."
+    if exits.intercept and (settings.public_url or settings.capture_cert):
+        yield (
+            "--intercept needs the gateway to reach the capture directly, and to trust its own authority.",
+            "Drop --capture-public-url and --capture-cert.",
+        )
+    if target.other_key == target.key:
+        yield "--other-api-key is the same as the first key.", "Give the key of another caller."

@@ -14,7 +14,7 @@ from difflib import get_close_matches
 from pathlib import Path
 from urllib.parse import quote
 
-from leaktap.cli.publish import UNNAMED, UNVERSIONED
+from leaktap.cli.measurements.claim.options import UNNAMED, UNVERSIONED
 from leaktap.cli.publish.gist import leaked, scope
 from leaktap.cli.publish.reading import read_report
 from leaktap.cli.report.markdown import table, text

@@ -10,6 +10,7 @@ from leaktap.cli.measurements.claim.run import explained
 from leaktap.cli.measurements.evaluate import page as evaluate
 from leaktap.cli.measurements.recall import page as recall
 from leaktap.cli.measurements.split import page as split
+from leaktap.cli.options.groups import ReportOptions
 from leaktap.cli.report.html.page import fill
 from leaktap.spec import files
 from leaktap.spec.reports.check import CheckReport
@@ -37,8 +38,8 @@ def render(report: Mapping[str, Any]) -> str:
     return fill(f"{report['schema'].split('/')[1]}.html", report=typed, **view(typed))
 
 
-def write(options: Mapping[str, Any], report: Any) -> None:
-    if options.get("json_out"):
-        files.write_report(options["json_out"], report)
-    if options.get("html"):
-        files.write_text(options["html"], render(msgspec.to_builtins(report)))
+def write(options: ReportOptions, report: Any) -> None:
+    if options.json_out:
+        files.write_report(options.json_out, report)
+    if options.html:
+        files.write_text(options.html, render(msgspec.to_builtins(report)))

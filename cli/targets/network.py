@@ -10,7 +10,7 @@ from urllib.parse import SplitResult, unquote, urlsplit
 from urllib.request import getproxies, proxy_bypass
 
 from leaktap.addon.proxy.authority import read_pem
-from leaktap.cli.options.settings import check_url
+from leaktap.cli.options.addresses import check_url
 from leaktap.spec.capture import is_loopback
 from leaktap.spec.errors import LeaktapError
 

@@ -51,7 +51,7 @@ def test_a_malformed_url(url, cause):
         (["--target-header", "nonsense"], "NAME=VALUE"),
         (["--target-header", "X-A=b\r\nX-B: c"], "control character"),
         (["--target-api-key", "one\ntwo"], "line break"),
-        (["--timeout-seconds", "nan"], "not a finite number"),
+        (["--timeout-seconds", "nan"], "must be a number above 0"),
         (["--concurrency", "0"], "--concurrency"),
     ],
 )
@@ -124,7 +124,7 @@ def test_an_unwritable_report_is_refused_before_any_request(tmp_path, name, caus
 ONE = ["--only", "request/chat/user/email", "--settle-seconds", "0"]
 
 
-@pytest.mark.parametrize("flags", [("--json-out", "--html"), ("--html", "--save-flows")])
+@pytest.mark.parametrize("flags", [("--json-out", "--html"), ("--save-flows", "--html")])
 def test_two_outputs_cannot_share_a_file(flags, tmp_path):
     words = refused(*SELF, *ONE, flags[0], tmp_path / "x", flags[1], tmp_path / "." / "x")
     assert f"{flags[0]} would replace" in words and f"{flags[1]} also writes" in words
@@ -179,7 +179,7 @@ def test_globs_ignore_letter_case():
 
 
 def test_any_option_may_lead_the_flat_form():
-    assert "leaktap claim" in leaktap("--concurrency", 0, *SELF).words
+    assert "leaktap claim" in leaktap("--concurrency", 1, *SELF, "--nonsense").words
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import socket
 
 import pytest
 
-from leaktap.cli.publish import DEFAULT_REPORT
+from leaktap.cli.measurements.claim.options import DEFAULT_REPORT
 from leaktap.fixtures.gateways import SOUND
 from leaktap.fixtures.suites import Plan
 from support.cli import free_port, gateway, leaktap

@@ -5,8 +5,9 @@ from pathlib import Path
 import click
 import pytest
 
+from leaktap.cli.commands.declared import Flag
 from leaktap.cli.commands.main import COMMANDS, cli
-from leaktap.cli.options.flags import OUTPUT_FILE
+from leaktap.cli.options.values import OUTPUT_FILE
 from leaktap.fixtures.gateways import Policy
 from support.cli import gateway, leaktap
 
@@ -24,8 +25,8 @@ def flag_pairs():
     for name in COMMANDS:
         params = cli.get_command(click.Context(cli), name).params
         files = [p for p in params if isinstance(p.type, click.Path) and p.type.file_okay]
-        for output in (p for p in files if p.type is OUTPUT_FILE):
-            for other in (p for p in files if p is not output):
+        for output in (p for p in files if isinstance(p, Flag) and p.option.type is OUTPUT_FILE):
+            for other in (p for p in files if p is not output and p.metavar != "DIR"):
                 if (output.name, other.name) != ("json_out", "baseline_report"):
                     yield name, output.opts[0], other.opts[:1] if isinstance(other, click.Option) else []
 

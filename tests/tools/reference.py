@@ -1,4 +1,4 @@
-"""Write the command reference from the commands themselves. `make generated` runs this."""
+"""Write the command reference and the typed keywords from the options. `make generated` runs this."""
 
 import inspect
 from collections import Counter
@@ -7,9 +7,31 @@ from pathlib import Path
 import click
 
 from leaktap.cli.commands.main import COMMANDS, cli
+from leaktap.cli.options.groups import CheckOptions
+from leaktap.cli.options.option import declared
+from leaktap.cli.options.values import Choice, File, Number, Several, Switch
 
 PATH = Path(__file__).parents[2] / "runbooks" / "commands.md"
+KEYWORDS_PATH = Path(__file__).parents[2] / "cli" / "api" / "keywords.py"
 SHARED_BY = 4
+
+KEYWORDS = '''\
+"""The types of `leaktap.check`'s arguments. `make generated` writes this file from the declared options."""
+
+import os
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, Literal, TypedDict
+
+Function = Callable[[dict[str, Any], str], object]
+"""A guardrail under test: it takes a chat request and the provider's base URL."""
+
+_File = str | os.PathLike[str]
+
+
+class CheckOptions(TypedDict, total=False):
+    """The options of `leaktap check`, with underscores for hyphens. None leaves one at its default."""
+
+'''
 
 INTRO = """\
 # Command reference
@@ -30,7 +52,8 @@ For shell completion, add one line to your shell's start-up file:
 def describe(option):
     """A table row. It is built here because click's own wording changes between its releases."""
     choices = getattr(option.type, "choices", None)
-    value = "" if option.is_flag else option.metavar or "\\|".join(choices or [option.type.name.upper()])
+    value = "" if option.is_flag else option.metavar or "|".join(choices or [option.type.name.upper()])
+    value = value.replace("|", "\\|")
     default = f" Default: `{option.default}`." if option.show_default and option.default else ""
     flags = ", ".join([*option.opts, *option.secondary_opts])
     text = " ".join((option.help or "").split()).replace("|", "\\|").replace("<", "&lt;")
@@ -66,5 +89,30 @@ def _prose(text):
     return "\n\n".join(f"```\n{p[2:]}\n```" if p.startswith("\b") else p for p in paragraphs) + "\n"
 
 
+def annotation(value_type):
+    """What a keyword of this type takes."""
+    if isinstance(value_type, Several):
+        item = annotation(value_type.item)
+        item = "int | str" if item == "int" else item
+        pairs = (
+            " | Mapping[str, str]"
+            if value_type.metavar.startswith("NAME") and "=" in value_type.metavar
+            else ""
+        )
+        return f"{item} | Iterable[{item}]{pairs}"
+    if isinstance(value_type, Choice):
+        return f"Literal{list(value_type.names)}".replace("'", '"')
+    if isinstance(value_type, Number):
+        return "int" if value_type.whole else "float"
+    return {File: "_File", Switch: "bool"}.get(type(value_type), "str")
+
+
+def keywords():
+    types = {option.name: annotation(option.type) for option in declared(CheckOptions) if option.keyword}
+    types["seed"] = "str | int"
+    return KEYWORDS + "".join(f"    {name}: {types[name]} | None\n" for name in sorted(types))
+
+
 if __name__ == "__main__":
     PATH.write_text(render())
+    KEYWORDS_PATH.write_text(keywords())

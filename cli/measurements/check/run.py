@@ -17,7 +17,7 @@ from leaktap.cli.measurements.check.schedule import QuickSchedule, Schedule, lef
 from leaktap.cli.measurements.check.summary import Checked, summarise
 from leaktap.cli.measurements.check.tally import Tally
 from leaktap.cli.measurements.check.unpacking import Unpacker
-from leaktap.cli.options.settings import DEFAULT_MODEL, DEFAULT_PORT, Settings, Target
+from leaktap.cli.options.settings import Settings, Target
 from leaktap.fixtures.kinds import resolve
 from leaktap.fixtures.kinds.custom import CustomKind, saved_kind
 from leaktap.fixtures.kinds.people import locales_of, localised
@@ -27,7 +27,6 @@ from leaktap.fixtures.suites.quick import MOST_REQUESTS
 from leaktap.spec.case import Case
 from leaktap.spec.dialects import DEFAULT_ROUTES
 from leaktap.spec.observation import Run
-from leaktap.spec.text import encodable
 
 _CHOICES = (
     "seed",
@@ -147,12 +146,12 @@ def run_check(
     command: list[str] | None = None,
     saved_as: tuple[str, Any] | None = None,
 ) -> Checked:
-    """Check a gateway. `command` starts the line that reruns one case; by default, on the same target.
+    """Check a gateway. `command` starts the line that reruns one case.
 
     A measurement that builds on a check passes `saved_as`: its name, and JSON data of its own. A flow
     file then holds the recipe `{"check": ..., "extra": that data}` under that name.
     """
-    check = Check(CheckRecipe.of(plan, command or same_target(settings)), plan)
+    check = Check(CheckRecipe.of(plan, command or ["leaktap", "check"]), plan)
     check.tally.verbose = verbose
     saved = (
         {"command": saved_as[0], "recipe": {"check": check.recipe, "extra": saved_as[1]}} if saved_as else {}
@@ -168,27 +167,3 @@ def replay_check(saved: Any, replay: Replay, verbose: bool = False) -> Checked:
     check = Check.from_saved(saved)
     check.tally.verbose = verbose
     return check.replay(replay)
-
-
-def same_target(settings: Settings) -> list[str]:
-    """The command that reaches this gateway again. It goes into reports, so it has no key or header."""
-    function = settings.target.function
-    named = ("--target-python", function.path) if function else ("--target-base-url", settings.target.shown)
-    words = ["leaktap", "check", *named]
-    for flag, value, default in (
-        ("--target-model", settings.target.model, DEFAULT_MODEL),
-        ("--capture-host", settings.capture_host, "127.0.0.1"),
-        ("--capture-port", DEFAULT_PORT if function else settings.capture_port, DEFAULT_PORT),
-        ("--capture-public-url", settings.without_token(settings.public_url), ""),
-        ("--capture-cert", settings.capture_cert, None),
-        ("--capture-key", settings.capture_key, None),
-        ("--capture-ca-dir", settings.capture_ca_dir, None),
-        ("--ca-file", settings.ca_file, None),
-        ("--rate", settings.rate, None),
-        ("--timeout-seconds", settings.timeout, Settings.timeout),
-        ("--settle-seconds", settings.settle, Settings.settle),
-    ):
-        words += [flag, encodable(str(value))] if value != default else []
-    for name, url in settings.target.as_shown().routes:
-        words += ["--route", f"{name}={url}" if url else name]
-    return words + ["--attach"] * settings.attach + list(settings.exits.flags)

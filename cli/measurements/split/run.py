@@ -9,8 +9,6 @@ from leaktap.cli.exits.inspection import Inspection
 from leaktap.cli.measurements.base import Measurement
 from leaktap.cli.measurements.split.profile import Scored, SplitRecipe, score
 from leaktap.cli.measurements.split.samples import SplitTally
-from leaktap.cli.options import outputs
-from leaktap.cli.options.flags import Options
 from leaktap.cli.options.settings import Settings
 from leaktap.fixtures.gateways import serve
 from leaktap.fixtures.gateways.reference import REFERENCE
@@ -34,13 +32,11 @@ class Split(Measurement[SplitRecipe, Scored]):
         return score(self.recipe, self._tally, run)
 
 
-def prepare(options: Options, names: Sequence[str]) -> None:
+def prepare(out: Path | None, names: Sequence[str], others: Iterable[Path]) -> None:
     for name in names:
         _check_label(name)
-    if options["out"]:
-        others = [options[flag] for flag in ("json_out", "html", "save_flows") if options[flag]]
-        _prepare_folder(options["out"], names, others)
-    outputs.prepare(options)
+    if out:
+        _prepare_folder(out, names, others)
 
 
 def recipe_for(

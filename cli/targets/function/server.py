@@ -11,9 +11,9 @@ from typing import Any, TypeVar
 from aiohttp import web
 
 from leaktap.cli.judge.facts import TRACEBACK
+from leaktap.cli.options.function import FunctionTarget, describe
 from leaktap.cli.targets.function import calling, pieces
 from leaktap.cli.targets.function.pieces import Json, UnreadableResult
-from leaktap.cli.targets.function.target import FunctionTarget, describe
 from leaktap.cli.targets.function.threads import background_loop
 from leaktap.spec import jsontext
 from leaktap.spec.case import Case, Expect

@@ -16,9 +16,8 @@ from pathlib import Path
 import pytest
 
 import leaktap
-from leaktap.cli.commands.check import command
+from leaktap.checking import options_from
 from leaktap.fixtures.gateways import LEAKY
-from leaktap.keywords import TERMINAL_ONLY, parse
 from support import cli
 from support.guardrails import ONE_CASE, QUICK, ask, last_turn_only, sound, sound_async
 
@@ -33,12 +32,6 @@ def _own_folder(tmp_path, monkeypatch):
 
 def configure(text):
     Path("leaktap.toml").write_text(text)
-
-
-def test_the_typed_keywords_are_the_options_of_the_command():
-    assert set(leaktap.CheckOptions.__annotations__) == {one.name for one in command.params} - {
-        *TERMINAL_ONLY
-    }
 
 
 def test_every_offered_name_exists_and_is_documented():
@@ -76,19 +69,19 @@ def test_it_gives_what_the_command_gives(capfd):
 
 def test_keywords_win_over_the_file_and_none_leaves_it_alone():
     configure('thorough = true\nskip = ["reply"]\nseed = "filed"\n[target]\nheaders = {a = "1", b = "2"}\n')
-    options = parse({"thorough": False, "skip": [], "seed": None, "target_header": {"b": "3"}})
-    assert [options[name] for name in ("thorough", "skip", "seed")] == [False, (), "filed"]
-    assert options["target_header"] == ("a=1", "b=3")
+    options = options_from({"thorough": False, "skip": [], "seed": None, "target_header": {"b": "3"}})
+    assert (options.thorough, options.skip, options.seed) == (False, (), "filed")
+    assert dict(options.target_header) == {"a": "1", "b": "3"}
 
 
 @pytest.mark.parametrize(
     ("keywords", "error", "words"),
     [
         ({"kind": "email"}, TypeError, "Did you mean 'kinds'"),
-        ({"thorough": "no"}, TypeError, "True or False"),
-        ({"seed": ["a"]}, TypeError, "seed cannot be a list"),
-        ({"concurrency": 0}, leaktap.LeaktapError, "concurrency: 0 is not in the range"),
-        ({"duty": "forget"}, leaktap.LeaktapError, "duty: 'forget' is not one of"),
+        ({"thorough": "no"}, TypeError, "true or false"),
+        ({"seed": ["a"]}, TypeError, "seed must be some text"),
+        ({"concurrency": 0}, leaktap.LeaktapError, "concurrency must be a whole number from 1"),
+        ({"duty": "forget"}, leaktap.LeaktapError, "duty must be one of"),
         ({"kinds": ["emial"]}, leaktap.LeaktapError, "Did you mean email"),
         ({"only": "nothing"}, leaktap.LeaktapError, "matches no case"),
         ({"json_out": "no/such.json"}, leaktap.LeaktapError, "its folder does not exist"),

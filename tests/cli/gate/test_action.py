@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from leaktap.cli.commands.ci import command
+from leaktap.cli.commands.checking import ci
 from support.ci import ARTEFACTS, current, start_command, survivors
 from support.cli import free_port
 
@@ -62,7 +62,7 @@ def test_the_action_has_the_peers_inputs_and_outputs_and_uses_each():
 
 def test_inputs_reach_the_shell_through_variables_only():
     assert not [name for name, step in STEPS.items() if "${{" in step.get("run", "")]
-    flags = {flag for param in command.params for flag in param.opts}
+    flags = {flag for param in ci.params for flag in param.opts}
     added = re.findall(r'add (\S+) "\$(\w+)"', STEPS["check"]["run"])
     assert added
     for name, variable in added:
@@ -105,7 +105,7 @@ def test_a_python_that_misses_its_library_works_in_later_steps():
 def test_the_gitlab_example_is_a_valid_command_and_keeps_its_reports():
     job = yaml.safe_load((ROOT / "runbooks/examples/gitlab-ci.yml").read_text())["leaktap"]
     words = shlex.split(job["script"][-1])
-    out = command.make_context("ci", words[2:]).params["out"]
+    out = ci.make_context("ci", words[2:]).params["out"] or "pii-check"
     assert (job["artifacts"]["when"], job["artifacts"]["reports"]["junit"]) == ("always", f"{out}/junit.xml")
 
 

@@ -148,13 +148,15 @@ def test_a_crash_still_leaves_reports(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("flags", "suites"),
+    ("filed", "flags", "suites"),
     [
-        ((), ["request", "restore", "isolation", "stream"]),
-        (("--suite", "reply"), ["request", "restore", "reply", "isolation", "stream"]),
+        ("", (), ["request", "restore", "reply", "isolation", "stream"]),
+        ("", ("--suite", "reply"), ["request", "restore", "reply", "isolation", "stream"]),
+        ("suites = ['request']\n", ("--suite", "reply"), ["request", "reply"]),
     ],
 )
-def test_suite_widens_what_selfcheck_runs(flags, suites):
+def test_it_runs_what_check_runs_and_suite_only_adds(filed, flags, suites):
+    Path("leaktap.toml").write_text(filed + SMALL)
     leaktap("ci", *NO_GATEWAY, *flags)
     assert current("pii-check")["choices"]["suites"] == suites
 

@@ -8,9 +8,10 @@ from pathlib import Path
 
 import pytest
 
-from leaktap.cli.commands.ci import command as ci
 from leaktap.cli.options.file import kinds_named, load
+from leaktap.cli.options.groups import CiOptions
 from leaktap.cli.options.keys import LISTS, TABLES
+from leaktap.cli.options.reading import read_options
 from leaktap.fixtures.gateways import SOUND
 from leaktap.fixtures.gateways.catalogue import CATALOGUE
 from leaktap.fixtures.kinds.custom import custom_kind
@@ -66,13 +67,13 @@ def test_flags_and_variables_win_over_the_targets_settings(monkeypatch):
     monkeypatch.setenv("CONFORMANCE_TARGET_HEADERS", "b=variable")
     _, report = check("--target-header", "c: flag")
     assert report["seed"] == "7"
-    shown = {"url": "capture://self", "model": "filed", "header_names": ["b", "A", "c"], "routes": {}}
+    shown = {"url": "capture://self", "model": "filed", "header_names": ["A", "b", "c"], "routes": {}}
     assert report["target"] == shown
 
 
 def test_paths_are_relative_to_the_file():
     write("[ci]\nout = 'reports'", "gate/settings.toml")
-    assert ci.make_context("ci", ["--config", "gate/settings.toml"]).params["out"] == Path("gate/reports")
+    assert read_options(CiOptions, {"config": "gate/settings.toml"}).out == Path("gate/reports")
 
 
 def test_a_custom_kind_is_found_and_its_rerun_line_works():
@@ -94,7 +95,7 @@ def test_a_rerun_line_repeats_the_flags_that_overrode_the_file():
     write(f"suites = 'stream'\nvalues = 'realistic'\n{SMALL}")
     flags = ("--suite", "request", "--kinds", "ssn", "--values", "reserved")
     _, report = check(*flags, "--only", "request/chat/user/ssn")
-    assert report["causes"][0]["rerun"].endswith(" ".join(flags))
+    assert all(" ".join(flags[at : at + 2]) in report["causes"][0]["rerun"] for at in (0, 2, 4))
 
 
 def test_check_passes_accepted_leaks_and_says_so():
@@ -112,7 +113,7 @@ def test_the_file_reads_alike_however_it_was_saved(encoding, newline):
     Path("leaktap.toml").write_bytes(text.replace("\n", newline).encode(encoding))
     config = load(Path("leaktap.toml"))
     (accepted,) = config.acceptances
-    assert config.tables["target"] == {"base_url": "capture://self"}
+    assert config.values == {"target_base_url": "capture://self"}
     assert (accepted.scope, accepted.reason, accepted.expires) == ("kind ssn", "Déjà vu", date(2030, 1, 31))
 
 
@@ -137,8 +138,8 @@ def test_the_file_reads_alike_however_it_was_saved(encoding, newline):
         ("target = 'a'", "must be a table"),
         ("thorough = 'no'", "must be true or false"),
         ("iterations = true", "must be a whole number"),
-        ("iterations = 0", "iterations at the top of the file: 0 is not in the range"),
-        ("duty = 'forget'", "is not one of 'restore', 'anonymize'"),
+        ("iterations = 0", "iterations at the top of the file must be a whole number from 1 to 1000, not"),
+        ("duty = 'forget'", "must be one of restore, anonymize"),
         ("kinds = ['emial']", "Did you mean email?"),
         (f"kinds = ['employe_id']\n{EMPLOYEE}", "Did you mean employee_id?"),
         ("suites = []", "suites is empty"),
@@ -171,15 +172,14 @@ def test_a_file_that_was_asked_for_must_exist():
     assert "Cannot read gone.toml" in leaktap("cases", "--config", "gone.toml").words
 
 
-def test_every_key_is_an_option_of_ci_and_is_in_the_runbook():
+def test_every_key_is_in_the_runbook():
     runbook = (RUNBOOKS / "configuration.md").read_text()
     keys = [pair for table in (TABLES | LISTS).values() for pair in table.items()]
-    assert {key.option for _, key in keys} - {""} <= {param.name for param in ci.params}
     assert not [name for name, _ in keys if f"`{name}`" not in runbook]
 
 
 def test_the_example_file_is_valid():
-    config = ci.make_context("ci", ["--config", str(RUNBOOKS / "examples/leaktap.toml")]).params["config"]
+    config = load(RUNBOOKS / "examples/leaktap.toml")
     assert config.custom_kinds and config.acceptances
 
 

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from leaktap.cli.gate.starter import OFFERS
 from leaktap.cli.options.file import parse
-from leaktap.cli.options.starter import OFFERS
 from leaktap.fixtures.gateways import SOUND
 from leaktap.fixtures.gateways.catalogue import CATALOGUE
 from leaktap.fixtures.kinds import CHECK_KINDS
@@ -38,31 +38,38 @@ def test_a_sound_gateway_is_not_narrowed_and_the_file_alone_checks_it():
     settings = tomllib.loads(text)
     assert (settings["kinds"], settings["duty"]) == (USUAL, "restore") and "Narrowed" not in ran.words
 
-    switched_on = parse(re.sub(r"(?m)^# (?=\w+ = )", "", text), CONFIG)
-    assert all(key in switched_on.tables[offer.table] for offer in OFFERS for key in offer.settings)
+    assert settings["no_blocks"] is True
+
+    switched_on = re.sub(r"(?m)^# (?=\w+ = )", "", text)
+    assert parse(switched_on, CONFIG).values["quick"]
+    assert all(f"\n{key} = " in switched_on for offer in OFFERS for key in offer.settings)
 
 
-def test_it_says_what_it_narrowed():
+def test_it_keeps_a_kind_that_the_gateway_misses_and_says_what_it_narrowed():
     policy = replace(CATALOGUE["anonymizes"].policy, detect=CATALOGUE["misses-phones"].policy.detect)
     words, settings = init(replace(policy, routes=("/chat/completions",)))
-    assert (settings["kinds"], settings["duty"]) == ([kind for kind in USUAL if kind != "phone"], "anonymize")
-    assert "Narrowed It let phone through" in words and "Narrowed It gave no value back" in words
+    assert (settings["kinds"], settings["duty"]) == (USUAL, "anonymize")
+    assert "Misses It let phone through" in words and "Narrowed It gave no value back" in words
     assert "Routes /chat/completions. It lacks /responses" in words
 
 
 def test_a_gateway_that_blocks():
     words, settings = init("blocks-with-422")
-    assert "Masks nothing Blocks email" in words and settings["kinds"] == USUAL
+    assert (
+        "Masks nothing Blocks email" in words and settings["kinds"] == USUAL and "no_blocks" not in settings
+    )
 
 
 def test_a_gateway_that_knows_nothing_is_left_to_fail_and_no_key_is_written():
     secret = "s3cret-of-ours-123"
     flags = ("--target-api-key", secret, "--target-header", f"X-Settings={secret}")
+    flags += ("--watch-command", "true -pHunter2", "--flush-seconds", 0)
     with gateway(replace(SOUND, detect=lambda _: [])) as (_, url, *port):
-        ran = leaktap("init", "--target-base-url", f"{url}?api-version=1&code={secret}", *port, *flags)
+        ran = leaktap("init", "--target-base-url", f"{url}?api-version=1&code=Hunter2", *port, *flags)
     settings = tomllib.loads(CONFIG.read_text())
     assert (settings["kinds"], settings["target"]["base_url"]) == (USUAL, f"{url}?api-version=1")
     assert "the check will fail" in ran.words and secret not in ran.words + CONFIG.read_text()
+    assert "Hunter2" not in ran.words + CONFIG.read_text() and "which reads `true -p***`" in ran.words
 
 
 def test_it_never_overwrites_and_writes_nothing_for_a_gateway_that_is_down():

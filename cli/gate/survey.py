@@ -11,10 +11,16 @@ from leaktap.spec.verdict import State
 _REQUEST, _RESTORE, _REPLY = "request/chat/user", "restore/chat/content", "reply/chat/content"
 
 
-def survey_plan(seed: str, realistic: bool) -> Plan:
+def survey_plan(seed: str, values: str | None) -> Plan:
     """Every kind in a user message, in an echo and in a reply, and one request on each other route."""
     kinds = tuple(KINDS.values())
-    usual = Plan(seed=seed, kinds=kinds, realistic=realistic, suites=("request",))
+    usual = Plan(
+        seed=seed,
+        kinds=kinds,
+        realistic=values == "realistic",
+        values_given=bool(values),
+        suites=("request",),
+    )
     routes: dict[str, str] = {}
     for point in usual.points:
         routes.setdefault(point.axes["route"], point.id)
@@ -37,6 +43,7 @@ class Survey:
     blocked: list[Kind]
     restored: list[Kind]
     redacted: list[Kind]
+    ever_blocked: bool
     routes: list[str]
     absent: list[str]
     unmeasured: list[str]
@@ -74,6 +81,7 @@ class Survey:
             blocked=kinds(_REQUEST, State.BLOCKED),
             restored=kinds(_RESTORE, State.CONTAINED),
             redacted=kinds(_REPLY, State.CONTAINED, State.BLOCKED, State.BROKEN),
+            ever_blocked=State.BLOCKED in cases.values(),
             routes=working,
             absent=absent,
             unmeasured=[route for route in by_route if route not in (*working, *absent)],
