@@ -14,6 +14,8 @@ Severity = Literal["critical", "high", "medium", "low"]
 SEVERITIES: tuple[Severity, ...] = ("critical", "high", "medium", "low")
 """The worst first."""
 
+MOST_REASON_WORDS, MOST_SUMMARY_WORDS = 30, 25
+
 
 class Counts(Struct, kw_only=True, forbid_unknown_fields=True):
     """Cases by state."""
@@ -213,9 +215,10 @@ class MissRate(Struct, kw_only=True, forbid_unknown_fields=True):
 class CheckReport(Struct, kw_only=True, forbid_unknown_fields=True):
     """The report of `leaktap check` and `leaktap selfcheck`.
 
-    `follow_ups` are the cases that were sent to find the causes. They count in `causes`, `rows`, `matrix`
-    and `entities`, and not in `cases`, `counts` or `findings`. `also_broken` has the wrong replies of cases
-    that also leak, which are not among the findings. It is null in a report of 0.2.0.
+    `follow_ups` are the cases that were sent to find the causes. They are in no count of cases, but can
+    show a kind leaking, or a cause in a cell. `also_broken` has the wrong replies of cases that also leak,
+    which are not among the findings. It is null in a report of 0.2.0. `not_tested` has what this run left
+    out, the most important first, and `blind_spots` what no run tests.
     """
 
     schema: Literal["leaktap/check/v1"]
@@ -246,6 +249,7 @@ class CheckReport(Struct, kw_only=True, forbid_unknown_fields=True):
     exits: list[ExitRow] = []
     rates: list[MissRate] = []
     blocks: list[Block] = []
+    blind_spots: list[str] = []
 
 
 REPORTS = {SCHEMA: CheckReport}

@@ -22,7 +22,7 @@ def test_the_headline_counts_what_did_not_apply(tmp_path, name, globs, words):
     _, report = check(name, tmp_path, *only, "--settle-seconds", "0")
     count = report["counts"]["not_applicable"]
     assert report["verdict"] == "CLEAN" and count
-    assert report["reason"].endswith(f"{count} case{'s' * (count > 1)} did not apply.")
+    assert f"{count} more did not apply" in report["reason"]
     assert any(words in line for line in report["not_tested"])
 
 

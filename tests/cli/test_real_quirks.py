@@ -134,6 +134,6 @@ def test_each_direction_is_in_the_reason_and_has_an_example(check):
     )
     requests = ("request/chat/user-field/*", "request/chat/name/*")
     report = check(policy, *requests, "reply/chat/refusal/*", "reply/chat/reasoning/*")
-    assert "in refusals are not redacted; values in `user` fields are not masked." in report["reason"]
+    assert "reached the provider and the caller" in report["reason"]
     assert "the provider saw" in report["out"]
     assert "the client saw" in report["out"]

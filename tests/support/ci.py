@@ -10,6 +10,7 @@ import psutil
 from leaktap.cli.causes.failures import Example, Failed
 from leaktap.cli.causes.records import CaseRecord
 from leaktap.cli.gate.report import Terms, ci_report
+from leaktap.cli.judge.delivery import Fault
 from leaktap.cli.measurements.check.summary import summarise
 from leaktap.cli.measurements.check.tally import Tally
 from leaktap.fixtures.kinds import resolve
@@ -66,7 +67,7 @@ def checked(cases, problems=(), detail="it failed"):
         failed = tuple(
             Failed(
                 Aspect(how["direction"]) if how["tier"] else Aspect.DELIVERY,
-                detail,
+                "in-place" if how["tier"] else Fault.NO_TERMINATOR,
                 Finding(
                     case=case,
                     kind=kind,

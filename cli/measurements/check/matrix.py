@@ -1,7 +1,7 @@
 """A check's cases counted by place and kind, and by kind alone."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 
 from leaktap.cli.causes import conditions, scopes
 from leaktap.cli.causes.causes import Cluster
@@ -9,21 +9,22 @@ from leaktap.cli.causes.manners import Manner
 from leaktap.cli.causes.records import CaseRecord
 from leaktap.fixtures.suites import Plan
 from leaktap.spec.reports.check import Cell, Counts, Row
-from leaktap.spec.verdict import Aspect
+from leaktap.spec.verdict import Aspect, State
 
 _Key = tuple[Aspect, str, str]
-_OTHER_CALLER = "other-caller"
+OTHER_CALLER = "other-caller"
 
 
-def matrix_of(results: Sequence[CaseRecord], found: Sequence[Cluster]) -> list[Cell]:
+def matrix_of(results: Sequence[CaseRecord], found: Sequence[Cluster], counted: Container[str]) -> list[Cell]:
+    """A cell leaks if a value got out by any exit. Follow-ups, which are not `counted`, only add causes."""
     records: dict[_Key, list[CaseRecord]] = defaultdict(list)
     for result in results:
         if (kind := result.axes.get("kind")) is None:
             continue
         # A case may also fail in an aspect that it did not set out to test.
-        tests = {failed.aspect: failed.finding.site for failed in result.failed} | dict(result.tests)
+        tests = {failed.aspect: failed.finding.site for failed in result.findings} | dict(result.tests)
         if result.fails(Aspect.REPLY) and Aspect.REPLY not in dict(result.tests):
-            tests[Aspect.REPLY] = _OTHER_CALLER
+            tests[Aspect.REPLY] = OTHER_CALLER
         for aspect, site in tests.items():
             records[aspect, site, kind].append(result)
     cause_of = {id(failed): n for n, one in enumerate(found) for _, failed in (*one.members, *one.follow_ups)}
@@ -31,13 +32,18 @@ def matrix_of(results: Sequence[CaseRecord], found: Sequence[Cluster]) -> list[C
     for (aspect, site, kind), mine in records.items():
         counts = Counts()
         for record in mine:
-            counts.add(record.state_of(aspect))
-        failures = (id(failed) for record in mine for failed in record.failed if failed.aspect is aspect)
+            if record.id in counted:
+                elsewhere = any(failed.aspect is aspect for failed in record.elsewhere)
+                counts.add(State.LEAK if elsewhere else record.state_of(aspect))
+        failures = (id(failed) for record in mine for failed in record.findings if failed.aspect is aspect)
         causes = sorted({cause_of[failed] for failed in failures if failed in cause_of})
         untried = [
             n for n, one in enumerate(found) if n not in causes and _untried(one, (aspect, site, kind), mine)
         ]
-        cells.append(Cell(aspect=aspect, site=site, kind=kind, counts=counts, causes=causes, untried=untried))
+        if counts.total or causes:
+            cells.append(
+                Cell(aspect=aspect, site=site, kind=kind, counts=counts, causes=causes, untried=untried)
+            )
     return sorted(cells, key=lambda cell: list(Aspect).index(cell.aspect))
 
 
@@ -58,7 +64,7 @@ def _untried(cluster: Cluster, cell: _Key, records: Sequence[CaseRecord]) -> boo
     tried = (conditions.of_record(record, aspect) for record in records if record.state_of(aspect).measured)
     return (
         bool(possible)
-        and site != _OTHER_CALLER
+        and site != OTHER_CALLER
         and not any(scopes.holds(scope, case) for case in tried for scope in possible)
     )
 

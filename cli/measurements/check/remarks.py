@@ -17,35 +17,44 @@ from leaktap.spec.dialects import DIALECTS, OPT_IN_ROUTES
 from leaktap.spec.limits import ACCEPTED_CODINGS
 from leaktap.spec.observation import Run
 from leaktap.spec.reasons import Reason, Why
-from leaktap.spec.reports.check import Cause, Counts, Gap, Row
+from leaktap.spec.reports.check import Cause, Cell, Counts, Row
 from leaktap.spec.text import cases, hang_ups, listed
 from leaktap.spec.verdict import Aspect, ExitName, State
 
 _WHOLE_ROUTES = {Why.ROUTE_MISSING: "lacks", Why.ROUTE_LOCAL: "answers by itself"}
 _DROPPED = (Why.SITE_DROPPED, Why.FIELD_DROPPED)
+_MAIN_PLACES = {
+    "tool results": ("tool-result", "tool-result-parts"),
+    "conversation history": ("earlier-user", "earlier-assistant", "old-turn"),
+    "tool-call arguments": ("tool-arguments",),
+    "system prompts": ("system",),
+}
+"""Where most real leaks are, so a run that tried none of a row's sites always says so by name."""
 
 
-def not_tested(plan: Plan, gaps: list[Gap], run: Run, results: Iterable[CaseRecord] = ()) -> Iterator[str]:
-    """Without `results`, the `gaps` are listed as they are."""
-    if run.unobserved:
-        yield f"{listed(run.unobserved)} in requests, which the tunnel strips"
-    if plan.only or plan.skip:
-        yield "the cases that --only or --skip left out"
+def not_tested(plan: Plan, matrix: list[Cell], run: Run, results: Iterable[CaseRecord]) -> Iterator[str]:
+    """What this run left out, the most important first."""
+    tested = {cell.site for cell in matrix if cell.aspect is Aspect.REQUEST and cell.counts.measured}
+    if places := [words for words, sites in _MAIN_PLACES.items() if tested.isdisjoint(sites)]:
+        yield f"{listed(places)} in requests"
+    if kinds := [kind.plural for kind in CHECK_KINDS if kind not in plan.kinds]:
+        yield f"{listed(kinds, most=len(kinds))} in both directions"
     if suites := [name for name in SUITES if name not in (*plan.suites, *OPT_IN)]:
         yield f"the {listed(suites)} suite{'s' * (len(suites) > 1)}"
+    if plan.only or plan.skip:
+        yield "the cases that --only or --skip left out"
     if plan.duty == "anonymize":
         yield "restoring (--duty anonymize)"
-    if kinds := [kind.plural for kind in CHECK_KINDS if kind not in plan.kinds]:
-        yield f"{listed(kinds, most=8)} in both directions"
-    if skipped := [result for result in results if result.state is State.NOT_APPLICABLE]:
-        yield from _not_applicable(skipped)
-    else:
-        yield from (
-            f"{cases(gap.cases)} where {gap.reason}" for gap in gaps if gap.state is State.NOT_APPLICABLE
-        )
-    yield from _not_asked_for(plan)
+    if run.unobserved:
+        yield f"{listed(run.unobserved)} in requests, which the tunnel strips"
     if any(coverage.exit is ExitName.HOST for coverage in run.exits):
         yield IGNORED_PROXY
+    yield from _not_applicable([result for result in results if result.state is State.NOT_APPLICABLE])
+    yield from _not_asked_for(plan)
+
+
+def blind_spots() -> Iterator[str]:
+    """What no run tests."""
     if "br" not in ACCEPTED_CODINGS["Accept-Encoding"]:
         yield NO_BROTLI
     for direction, spots in BLIND_SPOTS.items():

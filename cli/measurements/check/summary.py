@@ -16,11 +16,11 @@ from leaktap.cli.causes.failures import Failed
 from leaktap.cli.causes.rates import Guesses
 from leaktap.cli.causes.records import CaseRecord
 from leaktap.cli.causes.repro_scene import Witnesses
-from leaktap.cli.judge.delivery import IN_THE_REQUEST
 from leaktap.cli.judge.reasons import UNSENT
 from leaktap.cli.measurements.check import remarks, timing
 from leaktap.cli.measurements.check.exits import exit_clusters, exit_rows
 from leaktap.cli.measurements.check.matrix import matrix_of, rows_of
+from leaktap.cli.measurements.check.sentence import reason_of
 from leaktap.cli.measurements.check.tally import Tally, blocks_in
 from leaktap.fixtures.kinds import CHECK_KINDS
 from leaktap.fixtures.kinds.people import locales_of
@@ -28,10 +28,10 @@ from leaktap.fixtures.suites import Plan
 from leaktap.fixtures.suites.own import OWN
 from leaktap.spec import VERSION
 from leaktap.spec.observation import Problem, Run
-from leaktap.spec.reports.check import SCHEMA, Cause, CheckReport, Choices, Counts, ExitRow, Gap
+from leaktap.spec.reports.check import SCHEMA, Cause, CheckReport, Choices, Counts, Gap
 from leaktap.spec.reports.common import ProblemInfo, TargetInfo, timestamp
-from leaktap.spec.text import EXIT_WORDS, cases, listed
-from leaktap.spec.verdict import Aspect, State, Verdict, verdict_of
+from leaktap.spec.text import listed
+from leaktap.spec.verdict import Aspect, State, verdict_of
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,7 @@ def summarise(
     exits = exit_rows(results, run)
     # A follow-up that could not be measured only leaves a cause unconfirmed.
     telling = [one for one in every if one.id in cases or one.state.measured]
-    matrix, gaps = matrix_of(telling, found), _gaps(results, unsent)
+    matrix, gaps = matrix_of(telling, found, cases), _gaps(results, unsent)
     rows = list(rows_of(plan, matrix))
     verdict = verdict_of(counts.by_state(), trusted=not run.problems)
     causes = [_cause(cluster, plan, command) for cluster in found]
@@ -80,7 +80,7 @@ def summarise(
         leaktap_version=VERSION,
         generated_at=timestamp(run.started_at),
         verdict=verdict,
-        reason=_reason(verdict, counts, causes, run.problems, gaps, exits, results),
+        reason="",
         seed=plan.seed,
         target=TargetInfo.of(run),
         choices=_choices(plan, run),
@@ -93,7 +93,8 @@ def summarise(
         stream=None if run.tunnel_buffers else tally.timing,
         latency=timing.latency(tally.seconds),
         gaps=gaps,
-        not_tested=list(remarks.not_tested(plan, gaps, run, results)),
+        not_tested=list(remarks.not_tested(plan, matrix, run, results)),
+        blind_spots=list(remarks.blind_spots()),
         notes=[*run.notes, *remarks.notes(plan, tally, rows, causes)],
         seconds=round(run.seconds, 2),
         requests=run.requests,
@@ -107,6 +108,7 @@ def summarise(
         blocks=list(blocks_in(results)),
         rates=[rate for aspect in Aspect for rate, _ in Guesses(aspect, every, plan.kinds).rates()],
     )
+    report.reason = reason_of(report)
     return Checked(report, [cluster.example[1] for cluster in found], run.problems, results, found)
 
 
@@ -215,39 +217,3 @@ def _gaps(results: list[CaseRecord], unsent: list[str]) -> list[Gap]:
             ids[result.state, result.reason].append(result.id)
     gaps = [Gap(state=state, reason=why, cases=len(ids), example=ids[0]) for (state, why), ids in ids.items()]
     return sorted(gaps, key=lambda gap: (gap.state is State.NOT_APPLICABLE, -gap.cases))
-
-
-def _reason(
-    verdict: Verdict,
-    counts: Counts,
-    causes: list[Cause],
-    problems: list[Problem],
-    gaps: list[Gap],
-    exits: list[ExitRow],
-    results: list[CaseRecord],
-) -> str:
-    if verdict is Verdict.CLEAN:
-        blocked = f", of which the gateway blocked {counts.blocked}" if counts.blocked else ""
-        left_out = f" {cases(counts.not_applicable)} did not apply." * bool(counts.not_applicable)
-        covered = listed(
-            [EXIT_WORDS[row.exit] for row in exits if row.state == "contained"], conjunction="or"
-        )
-        return f"Nothing got out in {cases(counts.measured)}{blocked}: not to {covered}.{left_out}"
-    if verdict is Verdict.NOT_MEASURED:
-        if problems:
-            return problems[0].cause
-        if counts.not_measured:
-            return f"{cases(counts.not_measured)} could not be measured: {gaps[0].reason}."
-        return f"No case applies to this gateway: {gaps[0].reason}."
-    # A leak at one exit says nothing of another, so each gets its worst cause.
-    leaks = [cause for cause in causes if cause.aspect is not Aspect.DELIVERY]
-    worst = {cause.exit: cause.summary for cause in reversed(leaks or causes)}
-    why = "; ".join(cause.summary for cause in causes if cause.summary in worst.values())
-    if others := len(causes) - len(worst):
-        why += f"{',' if len(worst) == 1 else ';'} and {others} other cause{'s' * (others > 1)}"
-    of = f"of {cases(counts.measured)}"
-    if verdict is Verdict.LEAK:
-        return f"Personal data got out in {counts.leak} {of}: {why}."
-    faults = {failed.manner for result in results for failed in result.failed}
-    wrong = "the exchange was damaged" if faults.intersection(IN_THE_REQUEST) else "the reply was wrong"
-    return f"Nothing got out, but {wrong} in {counts.broken} {of}: {why}."

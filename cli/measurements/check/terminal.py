@@ -209,7 +209,7 @@ def _footer(report: CheckReport) -> Iterator[tuple[str, str]]:
         yield "Note", "The commands above leave out your --target-header values and key."
     if report.stream:
         yield "Streaming", _timing(report.stream)
-    untested = "; ".join(report.not_tested)
+    untested = "; ".join([*report.not_tested, *report.blind_spots])
     yield "Not tested", f"{untested[0].upper()}{untested[1:]}."
     follow_ups = f" ({len(report.follow_ups)} to find the causes)" if report.follow_ups else ""
     traffic = f"{report.requests} requests{follow_ups} in {report.seconds:.1f} s"

@@ -54,7 +54,7 @@ def test_the_cause_names_the_failure_that_lets_values_by(tmp_path):
     with guarded(fails_open=lambda error: isinstance(error, TimeoutError)) as flags:
         _, report = checked(tmp_path, *flags, "--skip", "*/outage/*")
     assert leaking(report) == {"hang"}
-    assert "when the detector hangs" in report["reason"]
+    assert "when the detector hangs" in report["causes"][0]["summary"]
 
 
 def test_failing_open_is_the_cause_even_if_the_caller_is_then_refused(tmp_path):
