@@ -13,6 +13,7 @@ from leaktap.cli.options.reading import read_options
 from leaktap.cli.options.values import SWITCH, Choice, File, Several
 
 PATH = click.Path(path_type=Path, readable=False)
+_COMMON = "Common options"
 
 
 class Flag(click.Option):
@@ -20,6 +21,7 @@ class Flag(click.Option):
 
     def __init__(self, option: Option) -> None:
         self.option = option
+        self.heading = _COMMON if option.common else option.section.heading
         names, text = [option.flag, *option.aliases, option.name], _help(option)
         if option.type is SWITCH:
             super().__init__(names, is_flag=True, help=text)
@@ -46,14 +48,13 @@ def _help(option: Option) -> str:
 
 class _UnderHeadings(click.Command):
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        own = [param.option.section.heading for param in self.params if isinstance(param, Flag)]
+        own = [param.heading for param in self.params if isinstance(param, Flag)]
         shared = [section.heading for section in SECTIONS]
-        # A command's own headings follow that of the gateway.
-        order = [shared[0], *(heading for heading in own if heading not in shared), *shared, "Help"]
+        order = [_COMMON, *(heading for heading in own if heading not in shared), *shared, "Help"]
         rows: dict[str, list[tuple[str, str]]] = {heading: [] for heading in order}
         for param in self.get_params(ctx):
             if record := param.get_help_record(ctx):
-                rows[param.option.section.heading if isinstance(param, Flag) else "Help"].append(record)
+                rows[param.heading if isinstance(param, Flag) else "Help"].append(record)
         for heading in filter(rows.get, rows):
             with formatter.section(heading):
                 formatter.write_dl(rows[heading])

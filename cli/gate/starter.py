@@ -106,7 +106,7 @@ def write_starter(options: InitOptions) -> list[Row]:
     checked = run_check(replace(settings, find_routes=True), plan, gateway=gateway_of(settings))
     views.write(options, checked.report)
     survey = Survey.of(checked.report)
-    if checked.problems or "chat" not in survey.routes:
+    if "chat" not in survey.routes or (checked.problems and checked.report.counts.not_measured):
         why = next((f"{one.cause} {one.fix}" for one in checked.problems), checked.report.reason)
         said = next((one.detail for one in checked.problems), "")
         raise LeaktapError(f"The gateway was not measured, so {path} was not written.", why, said)
@@ -128,6 +128,7 @@ def write_starter(options: InitOptions) -> list[Row]:
         *_found(survey),
         *((one.label, one.why) for one in made if one.label),
         *(("To do", note) for note in notes),
+        *(("To do", f"{problem.cause} {problem.fix}") for problem in checked.problems),
         ("Wrote", f"{path}. It also lists more settings, as comments."),
         ("Next", f"leaktap check{again} --json-out report.json"),
     ]

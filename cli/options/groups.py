@@ -73,8 +73,12 @@ HEADERS = Several(Text("NAME=VALUE", _header))
 
 @dataclass(frozen=True, kw_only=True)
 class ReportOptions(Options):
-    json_out: Path | None = REPORTS.option(None, OUTPUT_FILE, "Write the report as JSON.", rerun=False)
-    html: Path | None = REPORTS.option(None, OUTPUT_FILE, "Write the report as one HTML page.", rerun=False)
+    json_out: Path | None = REPORTS.option(
+        None, OUTPUT_FILE, "Write the report as JSON.", rerun=False, common=True
+    )
+    html: Path | None = REPORTS.option(
+        None, OUTPUT_FILE, "Write the report as one HTML page.", rerun=False, common=True
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -131,16 +135,19 @@ class TrafficOptions:
 @dataclass(frozen=True, kw_only=True)
 class TargetOptions(Options):
     target_base_url: str = TARGET.option(
-        "", URL, "The gateway's base URL, usually ending in /v1; or capture://self for no gateway."
+        "",
+        URL,
+        "The gateway's base URL, usually ending in /v1; or capture://self for no gateway.",
+        common=True,
     )
     target_api_key: str = TARGET.option(
         "",
         Text("KEY"),
-        "Its key. The variable keeps it out of process lists.",
+        "The gateway's key. The variable keeps it out of process lists.",
         variable="CONFORMANCE_TARGET_API_KEY",
         secret=True,
     )
-    target_model: str = TARGET.option(DEFAULT_MODEL, LABEL, "The model to ask for.")
+    target_model: str = TARGET.option(DEFAULT_MODEL, LABEL, "The model to ask for.", common=True)
     target_header: tuple[tuple[str, str], ...] = TARGET.option(
         (),
         HEADERS,
@@ -167,9 +174,9 @@ class ExitSettings:
     `tell` shows the operator the proxy's variables.
     """
 
-    start_command: str = TARGET.option("", COMMAND, "A shell command that runs the gateway.")
+    start_command: str = TARGET.option("", COMMAND, "A shell command that runs the gateway.", common=True)
     upstream_env: str = TARGET.option(
-        "", Text("NAME", _variable), "The variable from which it reads its upstream base URL."
+        "", Text("NAME", _variable), "The variable from which it reads its upstream base URL.", common=True
     )
     readiness_timeout: float = PACE.option(60.0, Number("S"), "How long the gateway may take to start.")
     intercept: bool = EXITS.option(False, SWITCH, "Be its HTTP(S) proxy, and answer for every other host.")
@@ -226,7 +233,10 @@ class GatewayOptions(ExitSettings, RunOptions):
     """The options of a command that can start its target. `function` is a target that is a function."""
 
     target_python: str = TARGET.option(
-        "", FUNCTION, "Check a Python function instead. It is called as function(request, base_url)."
+        "",
+        FUNCTION,
+        "Check a Python function instead. It is called as function(request, base_url).",
+        common=True,
     )
     other_api_key: str = TARGET.option(
         "",
@@ -256,18 +266,23 @@ class CaseOptions(ValueOptions):
         NAMES,
         "The kinds of value to plant, or the groups all, people and national_ids. "
         f"By default: {', '.join(kind.name for kind in CHECK_KINDS)}.",
+        common=True,
     )
     duty: str = CASES.option(
-        "restore", Choice("restore", "anonymize"), "Whether the caller's values must come back."
+        "restore", Choice("restore", "anonymize"), "Whether the caller's values must come back.", common=True
     )
     no_blocks: bool = CASES.option(False, SWITCH, "Fail a refusal, for a gateway that is meant to mask.")
     quick: bool = CASES.option(
-        False, SWITCH, f"Give a verdict in at most {MOST_REQUESTS} requests, on fewer cases.", rerun=False
+        False,
+        SWITCH,
+        f"Give a verdict in at most {MOST_REQUESTS} requests, on fewer cases.",
+        rerun=False,
+        common=True,
     )
     thorough: bool = CASES.option(
         False, SWITCH, "Run every combination of conditions, not just every pair.", rerun=False
     )
-    only: tuple[str, ...] = CASES.option((), GLOBS, "Run only these cases.", rerun=False)
+    only: tuple[str, ...] = CASES.option((), GLOBS, "Run only these cases.", rerun=False, common=True)
     skip: tuple[str, ...] = CASES.option((), GLOBS, "Leave out these cases.")
     suite: tuple[str, ...] = CASES.option((), NAMES, f"The suites to run: {', '.join(SUITES)}.", key="suites")
     requests: Path | None = CASES.option(
@@ -309,7 +324,12 @@ class ProjectOptions(CaseOptions):
 @dataclass(frozen=True, kw_only=True)
 class VerboseOptions(Options):
     verbose: bool = REPORTS.option(
-        False, SWITCH, "Also print every case and the whole matrix.", aliases=("-v",), rerun=False
+        False,
+        SWITCH,
+        "Also print every case and the whole matrix.",
+        aliases=("-v",),
+        rerun=False,
+        common=True,
     )
 
 
@@ -327,7 +347,7 @@ class GateOptions(VerboseOptions, ReportOptions):
 
 
 @dataclass(frozen=True, kw_only=True)
-class CheckOptions(GateOptions, GatewayOptions, ProjectOptions):
+class CheckOptions(GateOptions, ProjectOptions, GatewayOptions):
     """The options of `leaktap check`, `leaktap selfcheck` and `leaktap.check()`."""
 
 

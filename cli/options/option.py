@@ -43,6 +43,8 @@ class Option:
     """Whether the line that reruns a case repeats it."""
     keyword: bool = True
     """Whether `leaktap.check()` takes it."""
+    common: bool = False
+    """Whether it is among the few that come first in the help and in the rerun line."""
 
     @property
     def flag(self) -> str:

@@ -44,7 +44,7 @@ def refuse_overwriting(options: Options, arguments: Iterable[Path] = ()) -> None
             if other.name == "watch" and _is_watched(path, other_path):
                 raise _refusal(option, path, "which --watch reads")
         if any(same_file(path, argument) for argument in arguments):
-            raise _refusal(option, path, "which the command uses")
+            raise _refusal(option, path, "which is an input")
         if os.path.isfile(FILE_NAME) and same_file(path, Path(FILE_NAME)):
             raise _refusal(option, path, "which holds the settings")
 

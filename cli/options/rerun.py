@@ -36,7 +36,7 @@ def repeatable(options: RunOptions, settings: Settings) -> dict[Option, Any]:
     if target.function:
         options = replace(options, capture_port=CheckOptions.capture_port)
     values = {}
-    for option in declared(CheckOptions):
+    for option in sorted(declared(CheckOptions), key=lambda option: not option.common):
         usual = options.file.values.get(option.attribute, option.default)
         value = getattr(options, option.attribute, usual)
         if option.rerun and value != usual:

@@ -21,7 +21,10 @@ class ValueType(ABC):
 
     @abstractmethod
     def read(self, value: object, where: str) -> Any:
-        """The value in its usual form. `where` names the flag, key or keyword in an error."""
+        """The value in its usual form. An error names the flag, key or keyword as `where` does.
+
+        No error quotes the value, which may be a misplaced key.
+        """
 
     @property
     def item(self) -> "ValueType":
@@ -31,7 +34,7 @@ class ValueType(ABC):
 
 @dataclass(frozen=True)
 class Text(ValueType):
-    """No error quotes the text, which may be a key. `convert` may check it and change its form.
+    """`convert` may check the text and change its form.
 
     An empty word is most likely a shell variable that is not set. It counts as no value unless `required`.
     """
@@ -70,9 +73,9 @@ class Number(ValueType):
     whole: bool = False
 
     def read(self, value: object, where: str) -> float:
-        wanted = f"{where} must be a {'whole ' if self.whole else ''}number {self.limits}"
+        wanted = f"{where} must be a {'whole ' if self.whole else ''}number {self.limits}."
         if isinstance(value, bool) or not isinstance(value, str | int | float):
-            raise WrongTypeError(f"{wanted}.")
+            raise WrongTypeError(wanted)
         try:
             number = float(value)
         except (ValueError, OverflowError):
@@ -80,7 +83,7 @@ class Number(ValueType):
         high_enough = number > 0 if self.least is None else number >= self.least
         low_enough = math.isfinite(number) if self.most is None else number <= self.most
         if not (high_enough and low_enough) or (self.whole and not number.is_integer()):
-            raise LeaktapError(f"{wanted}, not {str(value)[:40]!r}.")
+            raise LeaktapError(wanted)
         return int(number) if self.whole else number
 
     @property
@@ -98,7 +101,7 @@ class Choice(ValueType):
     def read(self, value: object, where: str) -> str:
         name: str = Text().read(value, where).lower()
         if name not in self.names:
-            raise LeaktapError(f"{where} must be one of {', '.join(self.names)}, not {name[:40]!r}.")
+            raise LeaktapError(f"{where} must be one of {', '.join(self.names)}.")
         return name
 
 

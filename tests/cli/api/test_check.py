@@ -227,7 +227,7 @@ def test_init_writes_the_function_into_the_file():
     assert cli.leaktap("init", "--target-python", "support.guardrails:sound", *FLAGS[2:]).code == 0
     written = tomllib.loads(Path("leaktap.toml").read_text())
     assert written["target"] == {"python": "support.guardrails:sound", "settle_seconds": 0}
-    assert (written["kinds"], written["duty"]) == (["email"], "anonymize")
+    assert "ssn" in written["kinds"] and written["duty"] == "anonymize"
 
 
 def test_a_function_ignores_what_the_file_says_of_a_server_and_may_have_its_log_watched():

@@ -228,7 +228,7 @@ def test_pgfuzzs_flags_and_defaults(tmp_path):
         (["--kinds", "emial"], "Did you mean email?"),
         (["--count", 0], "--count"),
         (["--min-recall", 95], "--min-recall"),
-        (["--block-status", "4xx"], "no HTTP status"),
+        (["--block-status", "4xx"], "from 200 to 599"),
         (["--block-status", 200], "Add --block-pattern"),
         (["--block-pattern", "("], "no regular expression"),
         (["--only", "recall/aws"], "matches no payload"),

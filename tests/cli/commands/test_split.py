@@ -237,7 +237,7 @@ def test_a_label_cannot_leave_the_folder(label, tmp_path):
         (["--only", "chunk-locl"], "Did you mean chunk-local?"),
         ([*NOWHERE, "--only", "a,b"], "Give one name"),
         ([*NOWHERE, "--target-base-url", "http://127.0.0.1:1/v1"], "both name the gateway"),
-        (["--gateway-url", ""], "must start with http"),
+        (["--gateway-url", ""], "is empty"),
         (["--gateway-url", "http://[::1"], "malformed"),
         (["--exhaustive-splits", "--oracle", "midpoint"], "Drop one of the two"),
         (["--kinds", "iban"], "Add --corpus full"),

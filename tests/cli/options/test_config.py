@@ -138,7 +138,7 @@ def test_the_file_reads_alike_however_it_was_saved(encoding, newline):
         ("target = 'a'", "must be a table"),
         ("thorough = 'no'", "must be true or false"),
         ("iterations = true", "must be a whole number"),
-        ("iterations = 0", "iterations at the top of the file must be a whole number from 1 to 1000, not"),
+        ("iterations = 0", "iterations at the top of the file must be a whole number from 1 to 1000"),
         ("duty = 'forget'", "must be one of restore, anonymize"),
         ("kinds = ['emial']", "Did you mean email?"),
         (f"kinds = ['employe_id']\n{EMPLOYEE}", "Did you mean employee_id?"),
