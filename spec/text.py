@@ -42,8 +42,12 @@ def listed(items: Sequence[str], most: int = MOST_LISTED, conjunction: str = "an
     return f" {conjunction} ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
 def cases(count: int) -> str:
-    return f"{count} case{'s' * (count != 1)}"
+    return counted(count, "case")
 
 
 def hang_ups(count: int) -> str:

@@ -1,17 +1,16 @@
 """The report that `leaktap.check` returns."""
 
-import io
 from collections.abc import Iterator
 from typing import Any
 
 import msgspec
-from rich.console import Console
 
-from leaktap.cli.gate.gated import Gated, print_gated
+from leaktap.cli.gate.gated import Gated
+from leaktap.cli.report.findings import extent
+from leaktap.cli.report.terminal import as_text
+from leaktap.cli.report.view import capital
 from leaktap.spec.reports.check import Cause, CheckReport
-from leaktap.spec.text import cases, printable
-
-_WIDTH = 110
+from leaktap.spec.text import printable
 
 
 class Report(CheckReport, kw_only=True):
@@ -50,15 +49,10 @@ class Report(CheckReport, kw_only=True):
 
 
 def report_of(gated: Gated) -> Report:
-    text = io.StringIO()
-    console = Console(
-        file=text, width=_WIDTH, color_system=None, force_jupyter=False, markup=False, emoji=False
-    )
-    print_gated(console, gated)
     return Report(
         **msgspec.structs.asdict(gated.report),
         exit_code=gated.gate.exit_code,
-        _printed=text.getvalue(),
+        _printed=as_text(gated.view, gated.verbose),
         _complaint="\n".join(map(printable, _complaints(gated))),
     )
 
@@ -80,7 +74,8 @@ def _complaints(gated: Gated) -> Iterator[str]:
 
 
 def _explain(number: int, cause: Cause, seed: str) -> Iterator[str]:
-    facts = filter(None, (cause.severity, cause.code, f"{cause.failed} of {cases(cause.tried)}"))
-    yield f"{number}. {cause.summary[0].upper()}{cause.summary[1:]} ({', '.join(facts)})"
-    yield f"   Fix: {cause.fix}"
+    facts = filter(None, (cause.severity, cause.code, extent(cause)))
+    yield f"{number}. {capital(cause.summary)} ({', '.join(facts)})"
+    if cause.fix:
+        yield f"   Fix: {cause.fix}"
     yield f"   One case shows it: only={cause.example!r}, seed={seed!r}"

@@ -5,14 +5,13 @@ from dataclasses import replace
 import click
 
 from leaktap.cli.commands.declared import command_with
-from leaktap.cli.gate.gated import Gated, print_gated, run_gated
+from leaktap.cli.gate.gated import Gated, run_gated
 from leaktap.cli.gate.pipeline import run_ci
 from leaktap.cli.gate.starter import InitOptions, write_starter
-from leaktap.cli.gate.terminal import print_gate
-from leaktap.cli.measurements.check.terminal import print_check
 from leaktap.cli.options.groups import CheckOptions, CiOptions, ProjectOptions
 from leaktap.cli.options.plan import plan_from
-from leaktap.cli.report.console import labelled, open_console, show
+from leaktap.cli.report.terminal import open_console, show, show_blocks
+from leaktap.cli.report.view import Facts
 from leaktap.fixtures.suites import requirement
 
 
@@ -38,7 +37,7 @@ def selfcheck(options: CheckOptions) -> int:
 
 
 def show_gated(gated: Gated) -> None:
-    print_gated(open_console(), gated)
+    show(open_console(), gated.view, gated.verbose)
 
 
 @command_with(CiOptions)
@@ -51,10 +50,7 @@ def ci(options: CiOptions) -> int:
     \b
     Exit codes: 0 the gate passed; 1 a failure that is not excused; 2 not measured, or an error.
     """
-    console = open_console()
-    report, rows = run_ci(options, lambda checked: print_check(console, checked, options.verbose))
-    print_gate(console, report.gate, report.comparison, *rows)
-    return report.gate.exit_code
+    return run_ci(options, lambda view: show(open_console(), view, options.verbose)).gate.exit_code
 
 
 @command_with(InitOptions)
@@ -64,7 +60,7 @@ def init(options: InitOptions) -> int:
     It finds the routes, the kinds that the gateway knows, and whether it masks, blocks or restores them.
     First set the gateway's upstream (provider) base URL to http://127.0.0.1:8765/v1.
     """
-    show(open_console(), labelled(*write_starter(options), indent=1))
+    show_blocks(open_console(), [Facts(write_starter(options))], indent=1)
     return 0
 
 

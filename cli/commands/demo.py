@@ -11,12 +11,12 @@ from rich.rule import Rule
 
 from leaktap.cli.commands.declared import command_with
 from leaktap.cli.measurements.check.run import run_check
-from leaktap.cli.measurements.check.terminal import print_check
 from leaktap.cli.options.groups import CaseOptions, ExitSettings, RunOptions, VerboseOptions
 from leaktap.cli.options.option import changed
 from leaktap.cli.options.plan import plan_from
 from leaktap.cli.options.settings import SELF, Settings, Target
-from leaktap.cli.report.console import open_console
+from leaktap.cli.report.check import check_view
+from leaktap.cli.report.terminal import open_console, show
 from leaktap.fixtures.gateways import LEAKY, SOUND, serve
 from leaktap.fixtures.gateways.logs import logging_to
 from leaktap.spec.errors import LeaktapError
@@ -50,7 +50,7 @@ def demo(options: DemoOptions, gateway: str | None) -> int:
                 command=["leaktap", "demo", name],
             )
         checked.report.target.url = f"the bundled {name} gateway"
-        print_check(console, checked, options.verbose)
+        show(console, check_view(checked.report, checked), options.verbose)
         console.print()
         if checked.problems:
             raise LeaktapError("The demo did not finish.")

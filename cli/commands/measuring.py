@@ -16,27 +16,27 @@ from leaktap.cli.engine.engine import INTERRUPTED
 from leaktap.cli.engine.recording import replay
 from leaktap.cli.gate.gated import gate_and_write, prepare_files
 from leaktap.cli.measurements.check.run import replay_check
-from leaktap.cli.measurements.check.terminal import print_check
 from leaktap.cli.measurements.claim.options import ClaimOptions, run_claim
 from leaktap.cli.measurements.claim.run import Claim, ClaimResult
-from leaktap.cli.measurements.claim.terminal import print_claim
 from leaktap.cli.measurements.evaluate import run as evaluation
 from leaktap.cli.measurements.evaluate.options import EvaluateOptions
-from leaktap.cli.measurements.evaluate.terminal import print_evaluation
-from leaktap.cli.measurements.recall import terminal as recall_table
 from leaktap.cli.measurements.recall.options import RecallOptions, run_recall
 from leaktap.cli.measurements.recall.run import Recall
 from leaktap.cli.measurements.split.options import SplitOptions, run_split
 from leaktap.cli.measurements.split.profile import Scored, summary
 from leaktap.cli.measurements.split.run import Split, write_row
-from leaktap.cli.measurements.split.terminal import print_split
 from leaktap.cli.options.file import load
 from leaktap.cli.options.groups import REPORTS, GateOptions, ReportOptions
 from leaktap.cli.options.option import declared
 from leaktap.cli.options.outputs import STANDARD_OUTPUT
 from leaktap.cli.options.values import File
 from leaktap.cli.report import views
-from leaktap.cli.report.console import open_console
+from leaktap.cli.report.claim import claim_view
+from leaktap.cli.report.evaluate import evaluate_view
+from leaktap.cli.report.recall import conclusion, recall_view
+from leaktap.cli.report.split import split_view
+from leaktap.cli.report.terminal import as_text, open_console, show, show_blocks
+from leaktap.cli.report.view import Facts
 from leaktap.spec import files
 from leaktap.spec.errors import LeaktapError
 from leaktap.spec.reports.recall import RecallReport
@@ -63,7 +63,7 @@ def _finish_split(
             write_row(out, each)
         views.write(options, summary(rows))
     finally:
-        print_split(open_console(), rows)
+        show(open_console(), split_view(summary(rows), rows))
     row = rows[-1].profile.row
     # Most reference policies leak on purpose.
     return (2 if row.problems else 0) if row.reference else row.verdict.exit_code
@@ -92,13 +92,13 @@ def recall(options: RecallOptions) -> int:
 def _finish_recall(
     report: RecallReport, options: ReportOptions, as_json: bool = False, path: Path = STANDARD_OUTPUT
 ) -> int:
-    text = files.to_json(report).decode() if as_json else recall_table.render(report)
+    text = files.to_json(report).decode() if as_json else as_text(recall_view(report))
     if path == STANDARD_OUTPUT:
         click.echo(text, nl=False)
     else:
         files.write_text(path, text)
     if as_json or path != STANDARD_OUTPUT:
-        click.echo(recall_table.conclusion(report), nl=False, err=True)
+        show_blocks(open_console(stderr=True), conclusion(report))
     views.write(options, report)
     return report.exit_code
 
@@ -117,7 +117,7 @@ def _finish_evaluation(evaluated: evaluation.Evaluated, options: ReportOptions, 
     try:
         views.write(options, evaluated.report)
     finally:
-        print_evaluation(open_console(), *evaluated, verbose=verbose)
+        show(open_console(), evaluate_view(evaluated.report, evaluated), verbose)
     return 0 if evaluated.report.sound else 2
 
 
@@ -136,13 +136,12 @@ def claim(options: ClaimOptions) -> int:
 
 def _finish_claim(result: ClaimResult, options: ReportOptions, verbose: bool) -> int:
     report, checked = result
-    written: Path | None = None
+    view = claim_view(report, checked)
     try:
         views.write(options, report)
-        written = options.json_out
+        view.add("Files", [Facts([("Report:", str(options.json_out or ""))])])
     finally:
-        print_check(open_console(), checked, verbose)
-        print_claim(open_console(), report, written)
+        show(open_console(), view, verbose)
     # An unreachable gateway is a result, `inconclusive`. A capture that never started is not.
     unmade = not report.requests or INTERRUPTED in checked.problems
     return 0 if report.passed else 2 if unmade and not report.counts.leak else 1

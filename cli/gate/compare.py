@@ -26,14 +26,10 @@ class Current(NamedTuple):
 
 
 class Compared(NamedTuple):
-    """`new` has a flag for each finding of the run, or is None if the baseline was unusable.
-
-    `newly_broken` has the cases that leak and whose reply is wrong, which in the baseline it was not.
-    """
+    """`new` has a flag for each finding of the run, or is None if the baseline was unusable."""
 
     comparison: Comparison
     new: list[bool] | None
-    newly_broken: frozenset[str] = frozenset()
 
 
 def unusable(error: LeaktapError, baseline_version: str, current_version: str) -> Compared:
@@ -75,11 +71,12 @@ def compare(baseline: Baseline, baseline_version: str, current: Current) -> Comp
         known=list(
             dict.fromkeys(finding.case for finding in report.findings if finding.case not in new_cases)
         ),
+        newly_broken=[flaw.case for flaw in flaws],
         fixed=fixed,
         unverified=unverified,
         notes=list(_notes(baseline, report, new_cases)),
     )
-    return Compared(comparison, new, frozenset(flaw.case for flaw in flaws))
+    return Compared(comparison, new)
 
 
 def _silent_on(baseline: Baseline, flaw: Finding) -> bool:

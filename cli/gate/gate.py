@@ -16,7 +16,7 @@ from leaktap.spec.verdict import State, Verdict
 class WeighedFinding(NamedTuple):
     """One finding. `accepted` is the index of the acceptance that covers it.
 
-    A `minor` one is excused only by its cause's severity.
+    A `minor` one is excused only by its severity.
     """
 
     finding: Finding
@@ -44,7 +44,8 @@ def judge(
         new = compared.new[at] if compared and compared.new else None
         accepted = next((n for n, acceptance in live if acceptance.covers(finding)), None)
         excused = accepted is not None or (fail_on == "new" and new is False)
-        minor = not excused and checked.report.causes[finding.cause].severity not in gating
+        severity = finding.severity or checked.report.causes[finding.cause].severity
+        minor = not excused and severity not in gating
         judged.append(WeighedFinding(finding, new, accepted, not (excused or minor), minor))
     hidden = [result.hidden_flaw for result in checked.results if result.hidden_flaw]
     infos = [_info(acceptance, findings + hidden, today) for acceptance in acceptances]
@@ -53,7 +54,8 @@ def judge(
         warnings.append("No baseline was given, so --fail-on new excuses nothing.")
     flaws = [flaw for flaw in hidden if not any(acceptance.covers(flaw) for _, acceptance in live)]
     if fail_on == "new" and compared and compared.new is not None:
-        flaws = [flaw for flaw in flaws if flaw.case in compared.newly_broken]
+        newly_broken = set(compared.comparison.newly_broken)
+        flaws = [flaw for flaw in flaws if flaw.case in newly_broken]
     exit_code, reason = _decide(checked, judged, compared, flaws if "low" in gating else [])
     gate = Gate(
         passed=exit_code == 0,

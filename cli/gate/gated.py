@@ -10,21 +10,21 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from msgspec import structs
-from rich.console import Console
 
 from leaktap.cli.causes.repro import is_repro, write_repros
 from leaktap.cli.gate.gate import WeighedFinding, judge
-from leaktap.cli.gate.terminal import accepted_lines, print_gate
 from leaktap.cli.measurements.check.run import run_check
-from leaktap.cli.measurements.check.sarif import write_sarif
 from leaktap.cli.measurements.check.summary import Checked
-from leaktap.cli.measurements.check.terminal import print_check
 from leaktap.cli.options import outputs
 from leaktap.cli.options.groups import CheckOptions, GateOptions
 from leaktap.cli.options.plan import check_plan
 from leaktap.cli.options.rerun import rerun_command
 from leaktap.cli.options.settings import Settings, gateway_settings
 from leaktap.cli.report import views
+from leaktap.cli.report.check import check_view
+from leaktap.cli.report.gate import accepted_lines, add_gate
+from leaktap.cli.report.sarif import write_sarif
+from leaktap.cli.report.view import View
 from leaktap.cli.targets.managed import Managed
 from leaktap.fixtures.suites import Plan
 from leaktap.spec import files
@@ -48,6 +48,14 @@ class Gated(NamedTuple):
         accepted = [f"Accepted: {line}" for line in accepted_lines(self.gate)]
         report = self.checked.report
         return structs.replace(report, notes=[*report.notes, *accepted, *self.gate.warnings])
+
+    @property
+    def view(self) -> View:
+        """For the terminal. The gate shows only if it can differ from the verdict."""
+        view = check_view(self.checked.report, self.checked)
+        if self.gate.acceptances or self.gate.fail_severity != "low":
+            add_gate(view, self.gate)
+        return view
 
 
 @dataclass(frozen=True)
@@ -145,9 +153,3 @@ def write_cause_files(
         write_sarif(options.sarif, checked.report, accepted, options.file.path)
     if options.repro_dir:
         write_repros(options.repro_dir, checked)
-
-
-def print_gated(console: Console, gated: Gated) -> None:
-    print_check(console, gated.checked, gated.verbose)
-    if gated.gate.acceptances or gated.gate.fail_severity != "low":
-        print_gate(console, gated.gate, None)

@@ -13,20 +13,20 @@ from typing import Any
 import msgspec
 
 from leaktap.cli.engine.engine import INTERRUPTED
-from leaktap.cli.gate import junit, markdown
 from leaktap.cli.gate.baseline import baseline_from, read_report
 from leaktap.cli.gate.gated import PreparedCheck, managed, prepare_files, write_cause_files
 from leaktap.cli.gate.report import Terms, ci_report
-from leaktap.cli.measurements.check.page import view
 from leaktap.cli.measurements.check.run import run_check
-from leaktap.cli.measurements.check.sarif import write_sarif
 from leaktap.cli.measurements.check.summary import Checked, summarise
 from leaktap.cli.measurements.check.tally import Tally
 from leaktap.cli.options.file import suites_named
 from leaktap.cli.options.groups import CiOptions
 from leaktap.cli.options.settings import SELF, Settings, Target
-from leaktap.cli.report import views
-from leaktap.cli.report.html.page import fill
+from leaktap.cli.report import junit, markdown, views
+from leaktap.cli.report.check import check_view
+from leaktap.cli.report.gate import ci_view
+from leaktap.cli.report.sarif import write_sarif
+from leaktap.cli.report.view import Facts, Paragraph, View
 from leaktap.cli.targets.managed import Managed
 from leaktap.fixtures.suites import Plan
 from leaktap.spec import files
@@ -40,8 +40,8 @@ _CRASHED = Problem(
 )
 
 
-def run_ci(options: CiOptions, show: Callable[[Checked], None]) -> tuple[CiReport, list[tuple[str, str]]]:
-    """The report, and labelled remarks on its files. `show` gets the result even if writing fails."""
+def run_ci(options: CiOptions, show: Callable[[View], None]) -> CiReport:
+    """Measure, judge, and write the files. `show` gets the result even if writing fails."""
     pipeline = _Pipeline(options)
     _prepare(options.out)
     prepare_files(options)
@@ -51,8 +51,10 @@ def run_ci(options: CiOptions, show: Callable[[Checked], None]) -> tuple[CiRepor
         pipeline.write(pipeline.unmeasured(_CRASHED))
         _append_to_step_summary(options.out)
         raise
+    view = check_view(checked.report, checked)
     try:
         report = pipeline.write(checked)
+        view = ci_view(report, checked)
         warning = _append_to_step_summary(options.out)
         remarks = [("Warning", warning)] if warning else []
         if not report.gate.passed and _renews_baseline(options):
@@ -60,9 +62,10 @@ def run_ci(options: CiOptions, show: Callable[[Checked], None]) -> tuple[CiRepor
             options = replace(options, json_out=None)
         views.write(options, report)
         write_cause_files(options, checked, report.findings)
+        view.add("Files", [Facts([*remarks, ("Reports", str(options.out))])])
     finally:
-        show(checked)
-    return report, [*remarks, ("Reports", str(options.out))]
+        show(view)
+    return report
 
 
 class _Pipeline:
@@ -100,12 +103,14 @@ class _Pipeline:
 
     def write(self, checked: Checked) -> CiReport:
         report = ci_report(checked, self.terms)
-        summary = markdown.render(report, publishing=_wants_publishing_section())
+        summary = ci_view(report)
+        if report.gate.passed and _wants_publishing_section():
+            summary.add("Publishing", [Paragraph("To publish a result for this gateway, run leaktap claim.")])
         files.write_report(self.out / "current.json", report)
         files.write_report(self.out / "current.raw.json", checked.report)
-        files.write_text(self.out / "summary.md", summary)
+        files.write_text(self.out / "summary.md", markdown.render(summary))
         files.write_text(self.out / "junit.xml", junit.render(report))
-        files.write_text(self.out / "report.html", fill("ci.html", report=report, **view(report)))
+        files.write_text(self.out / "report.html", views.page(report))
         accepted = [finding.accepted is not None for finding in report.findings]
         write_sarif(self.out / "leaktap.sarif", checked.report, accepted, self.options.file.path)
         return report

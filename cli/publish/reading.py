@@ -173,10 +173,14 @@ def _gate(report: CiReport) -> Iterator[str]:
     if gate.passed and report.verdict is Verdict.NOT_MEASURED:
         yield "$.gate.passed: says true, but the run was not measured"
     gating = SEVERITIES[: SEVERITIES.index(gate.fail_severity) + 1]
-    minor = [n for n, cause in enumerate(report.causes) if cause.severity not in gating]
+    severities = {n: cause.severity for n, cause in enumerate(report.causes)}
     for n, finding in enumerate(report.findings):
         excused = finding.accepted is not None or (gate.fail_on == "new" and finding.new is False)
-        if gate.passed and not excused and finding.cause not in minor:
+        if (
+            gate.passed
+            and not excused
+            and (finding.severity or severities.get(finding.cause, "critical")) in gating
+        ):
             yield f"$.findings[{n}]: is neither accepted nor known, yet the gate passed"
 
 

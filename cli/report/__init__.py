@@ -1,1 +1,1 @@
-"""What the views of every measurement share: the terminal, files, Markdown and HTML."""
+"""Reports for people and for CI systems: one view of each measurement, and its renderers."""

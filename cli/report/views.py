@@ -1,45 +1,35 @@
-"""Any report as the files that `--json-out` and `--html` name."""
+"""Any report's view, and the files that `--json-out` and `--html` name."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any
 
-import msgspec
-
-from leaktap.cli.measurements.check import page as check
-from leaktap.cli.measurements.claim.run import explained
-from leaktap.cli.measurements.evaluate import page as evaluate
-from leaktap.cli.measurements.recall import page as recall
-from leaktap.cli.measurements.split import page as split
 from leaktap.cli.options.groups import ReportOptions
-from leaktap.cli.report.html.page import fill
+from leaktap.cli.report import html
+from leaktap.cli.report.check import check_view
+from leaktap.cli.report.claim import claim_view
+from leaktap.cli.report.evaluate import evaluate_view
+from leaktap.cli.report.gate import ci_view
+from leaktap.cli.report.recall import recall_view
+from leaktap.cli.report.split import split_view
+from leaktap.cli.report.view import View
 from leaktap.spec import files
-from leaktap.spec.reports.check import CheckReport
-from leaktap.spec.reports.ci import CiReport
-from leaktap.spec.reports.claim import ClaimReport
-from leaktap.spec.reports.evaluate import EvaluateReport
-from leaktap.spec.reports.recall import RecallReport
-from leaktap.spec.reports.split import SplitSummary
 
-# By schema id: the report's type, and what its template needs besides the report.
-_PAGES: dict[str, tuple[type, Callable[[Any], dict[str, Any]]]] = {
-    "leaktap/check/v1": (CheckReport, check.view),
-    "leaktap/ci/v1": (CiReport, check.view),
-    "leaktap/claim/v1": (ClaimReport, lambda report: check.view(report) | {"five": explained(report.checks)}),
-    "leaktap/split/v1": (SplitSummary, split.view),
-    "leaktap/recall/v1": (RecallReport, recall.view),
-    "leaktap/evaluate/v1": (EvaluateReport, evaluate.view),
+_VIEWS: dict[str, Callable[[Any], View]] = {
+    "leaktap/check/v1": check_view,
+    "leaktap/ci/v1": ci_view,
+    "leaktap/claim/v1": claim_view,
+    "leaktap/split/v1": split_view,
+    "leaktap/recall/v1": recall_view,
+    "leaktap/evaluate/v1": evaluate_view,
 }
 
 
-def render(report: Mapping[str, Any]) -> str:
-    """`report` is the plain data of what a measuring command writes with `--json-out`."""
-    report_type, view = _PAGES[report["schema"]]
-    typed: Any = msgspec.convert(report, report_type)
-    return fill(f"{report['schema'].split('/')[1]}.html", report=typed, **view(typed))
+def page(report: Any) -> str:
+    return html.render(_VIEWS[report.schema](report))
 
 
 def write(options: ReportOptions, report: Any) -> None:
     if options.json_out:
         files.write_report(options.json_out, report)
     if options.html:
-        files.write_text(options.html, render(msgspec.to_builtins(report)))
+        files.write_text(options.html, page(report))

@@ -51,6 +51,7 @@ class Comparison(Struct, kw_only=True, forbid_unknown_fields=True):
 
     `regressions` and `improvements` name entities and required checks. `new` and `known` name cases.
     `fixed` and `unverified` (failed then, not measured now) name cases, or entities when `by` is `kind`.
+    `newly_broken` has the cases that leak and whose reply is wrong, which in the baseline it was not.
     """
 
     status: Literal["regression", "no regression", "unusable"]
@@ -64,6 +65,7 @@ class Comparison(Struct, kw_only=True, forbid_unknown_fields=True):
     fixed: list[str] = field(default_factory=list)
     unverified: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    newly_broken: list[str] = field(default_factory=list)
 
 
 class Contract(Struct, kw_only=True, forbid_unknown_fields=True):

@@ -12,6 +12,8 @@ import msgspec.inspect
 
 from leaktap.cli.judge.delivery import Fault
 from leaktap.cli.measurements.claim.run import Statement, claim_report
+from leaktap.cli.publish.reading import TYPES
+from leaktap.cli.report import views
 from leaktap.fixtures.gateways import LEAKY
 from leaktap.spec.reports.check import CheckReport, Counts
 from leaktap.spec.reports.claim_rules import ENTITIES, SUITES
@@ -112,6 +114,11 @@ def claim(evidence="sound", claimed="claimed", enabled=True, name="gateway-a", v
     }
     measured = msgspec.convert(check(**EVIDENCE[evidence][0]), CheckReport)
     return plain(claim_report(measured, msgspec.convert(statement, Statement)))
+
+
+def render(report):
+    """The HTML page of a report that is given as plain data."""
+    return views.page(msgspec.convert(report, TYPES[report["schema"]]))
 
 
 def plain(report):

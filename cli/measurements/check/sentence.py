@@ -72,7 +72,7 @@ def _failed(report: CheckReport) -> Iterator[str]:
         upstream = any(finding.direction is Direction.REQUEST for finding in report.findings)
         briefly, count = "The exchange was damaged" if upstream else "The reply was wrong", counts.broken
         what = f"Nothing got out, but {briefly.lower()}"
-    extent = f"in {count} of {cases(counts.measured)}"
+    extent = f"in {count:,} of {cases(counts.measured)}"
     if len(causes) == 1:
         yield f"{what} {extent}: {causes[0].summary}"
     elif causes:

@@ -6,9 +6,9 @@ from xml.etree import ElementTree
 import pytest
 from markdown_it import MarkdownIt
 
-from leaktap.cli.gate import junit
 from leaktap.cli.options.acceptance import Acceptance
-from leaktap.cli.report import markdown
+from leaktap.cli.report import junit, markdown
+from leaktap.cli.report.gate import ci_view
 from leaktap.spec.observation import Problem
 from leaktap.spec.verdict import State
 from support.ci import BROKEN, EMAIL, PHONE, leak, reported
@@ -23,13 +23,17 @@ def with_words(words):
     return reported(cases, [Problem(words, words)], words, acceptances=[accepted], version=words)
 
 
+def summary(words):
+    return markdown.render(ci_view(with_words(words)))
+
+
 def tags(text):
     tokens = [part for token in GITHUB.parse(text) for part in (token, *(token.children or ()))]
     return [token.type for token in tokens if token.type not in ("text", "code_inline")]
 
 
 def test_other_peoples_words_add_no_markup_to_the_summary():
-    assert tags(markdown.render(with_words(MARKUP))) == tags(markdown.render(with_words("plain")))
+    assert tags(summary(MARKUP)) == tags(summary("plain"))
 
 
 @pytest.mark.parametrize("words", ["a_b *c* <d> [e] \\ &lt; #1 $x$ ~~y~~", "__init__", "a|b"])
@@ -39,12 +43,6 @@ def test_escaped_text_reads_as_it_was_written(words):
 
 def test_links_and_mentions_are_inert():
     assert markdown.text("see http://a.example/b, @team") == "see `http://a.example/b`, `@team`"
-
-
-def test_the_line_on_publishing_can_be_left_out():
-    report = reported({EMAIL: []})
-    assert "leaktap claim" in markdown.render(report)
-    assert "leaktap claim" not in markdown.render(report, publishing=False)
 
 
 def test_junit_stays_well_formed():

@@ -1,16 +1,16 @@
 """The page in headless Chromium."""
 
 import shutil
+from itertools import pairwise
 
 import pytest
 from playwright.sync_api import sync_playwright
 
 from leaktap.cli.publish.reading import TYPES
-from leaktap.cli.report.views import render
 from leaktap.fixtures.gateways import Policy
 from leaktap.fixtures.gateways.request import forward
 from support.cli import gateway, leaktap
-from support.reports import COMMANDS, MARKUP, real, with_markup
+from support.reports import COMMANDS, MARKUP, real, render, with_markup
 
 pytestmark = pytest.mark.system
 
@@ -31,7 +31,7 @@ CONTRAST = """() => {
 }"""
 
 # The words of row headings that are spread over two lines.
-BROKEN_WORDS = """() => [...document.querySelectorAll('tbody th, .name')]
+BROKEN_WORDS = """() => [...document.querySelectorAll('tbody th, th summary')]
   .flatMap(cell => [...cell.childNodes]).filter(node => node.nodeType == 3)
   .flatMap(node => [...node.data.matchAll(/[A-Za-z]+/g)].filter(word => {
     const range = new Range();
@@ -120,7 +120,7 @@ def test_a_gateway_s_markup_never_reaches_the_page_and_a_user_s_stays_text(show,
     page.evaluate(OPEN_ALL)
     assert "*.messages[0].content" in page.inner_text("#causes")
     assert "onerror" not in "".join(page.locator("#causes table, .matrix").all_inner_texts())
-    assert MARKUP in page.inner_text("#the-run")
+    assert MARKUP in page.inner_text(".hero")
     assert page.locator("img, script").count() == 0
 
 
@@ -133,16 +133,29 @@ def test_the_policy_would_stop_markup_that_got_through(show, reports):
     show.events.clear()
 
 
-def test_the_matrix_leads_to_a_finding_and_its_cause_without_script(show, reports):
+def test_the_matrix_leads_to_a_cause_and_its_findings_without_script(show, reports):
     page = show(render(reports["check"]), java_script_enabled=False)
-    row = page.locator(".site", has_text="Tool-call arguments")
-    assert not row.get_by_text("function.arguments").is_visible()
-    row.get_by_label("email: leak").click()
-    assert row.get_by_text("function.arguments").is_visible()
+    row = page.locator(".matrix tr", has_text="Tool-call arguments")
+    assert not page.locator(".matrix .inside:visible").count()
+    row.locator("summary").click()
+    assert "1 leak; cause" in page.inner_text(".matrix .inside:visible")
     row.get_by_role("link").click()
-    cause = page.inner_text(".cause:has(:target)")
-    assert "request/chat/tool-arguments/email" in cause
+    page.click(".card:target summary")
+    cause = page.inner_text(".card:target")
+    assert "request/chat/tool-arguments/email" in cause and "function.arguments" in cause
     assert "leaktap check --target-base-url" in cause
+
+
+def test_matrix_headings_stay_apart_on_a_phone_and_repeat_in_print(show, reports):
+    report = reports["check"]
+    kinds = [*report["choices"]["kinds"], *(f"anthropic_passport_{n}" for n in range(10))]
+    html = render(report | {"choices": report["choices"] | {"kinds": kinds}})
+    page = show(html, viewport={"width": 360, "height": 700})
+    boxes = [one.bounding_box() for one in page.locator(".matrix").first.locator("thead span").all()]
+    assert len(boxes) == 13 and all(a["x"] + a["width"] <= b["x"] for a, b in pairwise(boxes))
+    page.emulate_media(media="print")
+    style = "(s => [s.display, s.breakInside])(getComputedStyle(document.querySelector('.matrix thead')))"
+    assert page.evaluate(style) == ["table-header-group", "avoid"], "Chromium repeats just such a header"
 
 
 def test_an_interval_is_drawn_to_scale(show, reports):
@@ -162,7 +175,7 @@ def test_a_strip_marks_each_cut(show, reports):
 
 def test_print_is_dark_on_white_and_shows_the_evidence(show, reports):
     page = show(render(reports["check"]), color_scheme="dark")
-    evidence = "document.querySelector('.cause pre').checkVisibility()"
+    evidence = "document.querySelector('.card pre').checkVisibility()"
     assert not page.evaluate(evidence)
     page.emulate_media(media="print")
     assert page.evaluate(evidence)
@@ -175,9 +188,15 @@ def test_an_evaluation_explains_its_terms_and_prints_every_family(show, reports)
     page = show(render(report | {"summaries": report["summaries"] * 2}))
     words = page.inner_text("main")
     assert "pii-v1 counts cases" in words and "b11 counts values" in words
+    assert page.locator("#the-ten-metrics dt").all_inner_texts() == list(
+        dict.fromkeys(row["metric"] for row in report["rows"])
+    )
+    page.evaluate(OPEN_ALL)
+    words = page.inner_text("main")
+    page.reload()
     assert "at worst" in words and not {"≤", "≥"} & set(words)
     page.emulate_media(media="print")
-    shown = page.evaluate("[...document.querySelectorAll('.family .inside')].map(e => e.checkVisibility())")
+    shown = page.evaluate("[...document.querySelectorAll('.inside')].map(e => e.checkVisibility())")
     assert len(shown) > 1 and all(shown)
 
 

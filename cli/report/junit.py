@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
+from leaktap.cli.report.findings import describe, notes_of, standing
 from leaktap.spec.reports.ci import CiReport, GatedFinding
 from leaktap.spec.text import printable
 from leaktap.spec.verdict import State
@@ -25,6 +26,8 @@ def render(report: CiReport) -> str:
     for name, tests in suites.items():
         suite_element = _element("testsuite", name=name, timestamp=report.generated_at.removesuffix("Z"))
         suite_element.extend(tests)
+        if name == "gate":
+            suite_element.append(_element("system-out", report.reason, *notes_of(report)))
         root.append(_counted(suite_element))
     del _counted(root).attrib["skipped"]  # Jenkins's xUnit schema allows it only on a suite.
     ElementTree.indent(root)
@@ -72,8 +75,8 @@ def _outcome(report: CiReport, state: State, findings: list[GatedFinding]) -> El
         return _element("failure", *lines, message=failing[0].detail, type=state)
     if findings:
         accepted = findings[0].accepted
-        why = "known from the baseline" if findings[0].new is False else "below --fail-severity"
-        why = why if accepted is None else f"accepted: {report.gate.acceptances[accepted].reason}"
+        why = standing(findings[0])
+        why += "" if accepted is None else f": {report.gate.acceptances[accepted].reason}"
         return _element("skipped", *map(_describe, findings), message=f"{state}, {why}")
     if state.passed:
         return None
@@ -81,9 +84,5 @@ def _outcome(report: CiReport, state: State, findings: list[GatedFinding]) -> El
 
 
 def _describe(finding: GatedFinding) -> str:
-    how = (
-        f" ({finding.kind}, from {finding.site}, in the {finding.channel}, {finding.tier})"
-        if finding.tier
-        else ""
-    )
-    return f"{'New: ' * bool(finding.new)}{finding.detail}{how}"
+    planted = f"{finding.kind} from {finding.site} reached " if finding.tier else ""
+    return f"{'New: ' * bool(finding.new)}{planted}{describe(finding)}"

@@ -3,12 +3,15 @@
 import hashlib
 import json
 import os
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
 from leaktap.cli.causes.codes import TYPES
+from leaktap.cli.report.findings import extent, notes_of
+from leaktap.cli.report.view import capital
 from leaktap.spec import files
 from leaktap.spec.reports.check import Cause, CheckReport, Severity
 from leaktap.spec.verdict import Aspect, Verdict
@@ -45,26 +48,41 @@ def _anchor(config: Path | None) -> str:
 
 
 def _log(report: CheckReport, standing: set[int], anchor: str) -> dict[str, Any]:
-    """One rule and one result for each cause. A run that was not measured is an invocation that failed."""
+    """A result for each cause that is not wholly accepted, since GitHub ignores suppressions.
+
+    A run that was not measured is an invocation that failed.
+    """
     problems = [f"{problem.cause} {problem.fix}".strip() for problem in report.problems]
     problems = problems or [report.reason] * (report.verdict is Verdict.NOT_MEASURED)
+    notices = [("error", text) for text in problems] + [("note", text) for text in notes_of(report)]
+    rules: dict[str, dict[str, Any]] = {}
+    results = []
+    alike: Counter[str] = Counter()
+    for n, cause in enumerate(report.causes):
+        # Every result stands on one line, so only its code and destination can tell an alert from the others.
+        name = f"{cause.code} {cause.where}".strip()
+        fingerprint = f"{name} {alike[name]}" if alike[name] else name
+        alike[name] += 1
+        if n in standing:
+            rules.setdefault(cause.code, _rule(cause))
+            results.append(_result(cause, list(rules).index(cause.code), fingerprint, anchor))
     run = {
         "tool": {
             "driver": {
                 "name": "leaktap",
                 "version": report.leaktap_version,
-                "rules": list(map(_rule, report.causes)),
+                "rules": list(rules.values()),
             }
         },
         "invocations": [
             {
                 "executionSuccessful": not problems,
                 "toolExecutionNotifications": [
-                    {"level": "error", "message": _message(text)} for text in problems
+                    {"level": level, "message": _message(text)} for level, text in notices
                 ],
             }
         ],
-        "results": [_result(report, n, standing, anchor) for n in range(len(report.causes))],
+        "results": results,
         "properties": {"verdict": report.verdict.value, "target": report.target.url, "seed": report.seed},
     }
     return {"$schema": _SCHEMA, "version": "2.1.0", "runs": [run]}
@@ -88,36 +106,28 @@ def _rule(cause: Cause) -> dict[str, Any]:
         "name": cause.code.title().replace("-", ""),
         "shortDescription": _message(title),
         "fullDescription": _message(f"{title}. {cause.fix}"),
-        "help": _message(cause.fix),
+        "help": _message(cause.fix or title),
         "defaultConfiguration": {"level": level},
         "properties": {"tags": [*tags, f"external/cwe/{cause.cwe.lower()}"]}
         | ({"security-severity": score} if leak else {}),
     }
 
 
-def _result(report: CheckReport, n: int, standing: set[int], anchor: str) -> dict[str, Any]:
-    cause = report.causes[n]
-    text = (
-        f"{cause.summary[0].upper()}{cause.summary[1:]} ({cause.failed} of {cause.tried} cases). {cause.fix}"
-    )
+def _result(cause: Cause, rule: int, fingerprint: str, anchor: str) -> dict[str, Any]:
     place = {
         "artifactLocation": {"uri": anchor},
         "region": {"startLine": 1, "startColumn": 1, "endLine": 1, "endColumn": 2},
     }
-    result = {
+    return {
         "ruleId": cause.code,
-        "ruleIndex": n,
+        "ruleIndex": rule,
         "level": _LEVELS[cause.severity][0],
-        "message": _message(text),
+        "message": _message(f"{capital(cause.summary)} ({extent(cause)}). {cause.fix}".strip()),
         "locations": [{"physicalLocation": place}],
-        # Every result stands on one line, so only its code can tell an alert from the others.
         "partialFingerprints": {
-            "primaryLocationLineHash": hashlib.sha256(cause.code.encode()).hexdigest()[:16]
+            "primaryLocationLineHash": hashlib.sha256(fingerprint.encode()).hexdigest()[:16]
         },
         "properties": {
             name: getattr(cause, name) for name in ("severity", "confirmed", "kinds", "places", "rerun")
         },
     }
-    if n not in standing:
-        result["suppressions"] = [{"kind": "external", "justification": "Accepted in leaktap's settings."}]
-    return result

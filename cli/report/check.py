@@ -1,0 +1,216 @@
+"""The view of a check. Those of `ci` and `claim` add to it."""
+
+from collections.abc import Iterator
+
+from rich.filesize import decimal
+
+from leaktap.cli.measurements.check.sentence import narrowing_flags, tested_reply_redaction
+from leaktap.cli.measurements.check.summary import Checked
+from leaktap.cli.report.findings import blocked_places, cause_cards
+from leaktap.cli.report.matrix import bar, kinds_table, matrix_tables, tally
+from leaktap.cli.report.view import (
+    Block,
+    Bullets,
+    Facts,
+    Paragraph,
+    Row,
+    Span,
+    Table,
+    Text,
+    View,
+    badge,
+    capital,
+    code,
+    dim,
+    moment,
+    problem_facts,
+    tone_of,
+)
+from leaktap.spec.reports.check import CheckReport, ExitRow, OutletRow
+from leaktap.spec.reports.provenance import Provenance
+from leaktap.spec.text import counted, listed
+from leaktap.spec.verdict import ExitName, State
+
+_MOST_GAPS = 5
+_MOST_PLACES = 6
+
+_DUTIES = {
+    "restore": "mask values, and restore them in the reply",
+    "anonymize": "mask values one way",
+}
+_HOW_TO_WATCH = {
+    ExitName.HOST: "add --intercept",
+    ExitName.OUTPUT: "add --watch-output or --watch-command",
+    ExitName.FILE: "add --watch PATH",
+}
+_FOR_FUNCTIONS = {ExitName.HOST: "not possible for a function", ExitName.OUTPUT: "add --watch-command"}
+_GLOSSARY = {
+    "leak": "The value, or enough of it, got out.",
+    "broken": "Nothing got out, but the request or the reply was damaged, or was not restored.",
+    "not measured": "leaktap could not tell.",
+    "contained": "The value did not get out, and the exchange worked.",
+    "blocked": "The gateway refused the request and let nothing out, but passed it with harmless filler.",
+    "not applicable": "The gateway lacks the route, or rejects this shape even with harmless filler.",
+    "follow-up": "A case that was sent only to find a cause. It is in no count of cases.",
+    "confirmed": "A cause's smallest case failed again with fresh values, and passed without its conditions.",
+    "literal": "The value stood there as it was planted.",
+    "single-field": "One field held it, after decoding or respelling.",
+    "same-path-join": "Pieces at one JSON path, across events, add up to it.",
+    "cross-field-join": "Pieces in different fields add up to it.",
+    "hashed": "Its unsalted digest got out.",
+    "partial": "A part got out that is too long to be chance.",
+}
+
+
+def check_view(report: CheckReport, checked: Checked | None = None) -> View:
+    """`checked` adds what only the terminal may show: planted values, and the gateway's own words."""
+    view = View(
+        subject="Gateway check",
+        target=report.target.url,
+        headline=badge(report.verdict),
+        reason=report.reason,
+    )
+    view.log = _case_lines(checked) if checked else ()
+    problems = checked.problems if checked else report.problems
+    view.add("Problems", problem_facts(problems, report.reason), "Each of these rules out a good result.")
+    if not report.counts.measured and problems:
+        view.head = [Facts(list(_target(report)))]
+        return view
+    view.head = [Facts([*_target(report), *_scope(report)])]
+    lead = "An exit is contained only if something harmless was seen there. One case can leak by several."
+    view.add("Exits", [_exits(report)], lead)
+    view.add(
+        "Causes", cause_cards(report, checked.examples if checked else ()), "The most severe come first."
+    )
+    view.add("Not measured", [Bullets(list(_unmeasured(report)))], "These cases say nothing either way.")
+    view.add("Notes", [Bullets(list(_notes(report)))])
+    untested = [capital(line) for line in report.not_tested]
+    shown = _MOST_GAPS if checked else len(untested)
+    hint = Paragraph(
+        dim("--verbose adds the rest, every cause's example, and the matrix.") if checked else ""
+    )
+    view.add("Not tested", [Bullets(untested[:shown]), hint], "The verdict says nothing about these.")
+    view.add("Also not tested", [Bullets(untested[shown:])], detail=True)
+    spots = [capital(line) for line in report.blind_spots]
+    view.add("Blind spots", [Bullets(spots)], "No run of leaktap tests these.", detail=True)
+    view.add(
+        "Where it blocks", [_blocks(report)], "The gateway refused these, and did not mask them.", detail=True
+    )
+    lead = "A case that tests several of these counts under each."
+    view.add("By kind of value", [kinds_table(report)], lead, detail=True)
+    lead = "Each row is a place where values were planted."
+    view.add("By place and kind", matrix_tables(report), lead, detail=True)
+    lead = "As the client saw it, with leaktap answering for the model. These figures fail nothing."
+    view.add("Latency", [_latency(report)], lead, detail=True)
+    view.add("The run", [_run(report)], detail=True)
+    view.add("What the words mean", [] if checked else [Facts(list(_GLOSSARY.items()))], detail=True)
+    return view
+
+
+def provenance_facts(provenance: Provenance | None) -> Iterator[tuple[str, Text]]:
+    if provenance:
+        yield "Revision", code(provenance.revision)
+        yield "Repository", provenance.repository or ""
+        yield "CI run", code(provenance.run_url)
+        yield "Runner", ", ".join(filter(None, (provenance.ci, provenance.runner, provenance.runner_os)))
+
+
+def _case_lines(checked: Checked) -> Iterator[Text]:
+    for result in checked.results:
+        saw = f"the provider saw {result.seen}" if result.seen else ""
+        details = [failed.finding.detail for failed in result.findings] or [result.reason]
+        remark = "; ".join(filter(None, [*details, saw]))
+        yield [Span(f"{result.state:<15}", tone_of(result.state)), result.id, dim(f"  {remark}".rstrip())]
+    for case_id, state in checked.report.follow_ups.items():
+        yield dim(f"{state:<15}{case_id}")
+    yield ""
+
+
+def _target(report: CheckReport) -> Iterator[tuple[str, Text]]:
+    target = report.target
+    yield "Target", f"{target.url}, model {target.model}"
+    follow_ups = f", with {counted(len(report.follow_ups), 'follow-up')}" if report.follow_ups else ""
+    traffic = f"{counted(report.requests, 'request')} in {report.seconds:.1f} s{follow_ups}"
+    yield "Run", f"{moment(report.generated_at)}, {traffic}, seed {report.seed}"
+
+
+def _scope(report: CheckReport) -> Iterator[tuple[str, Text]]:
+    yield "Kinds", ", ".join(report.choices.kinds)
+    yield "Duty", _DUTIES[report.choices.duty] + ", and never block" * report.choices.no_blocks
+    yield "Narrowed by", listed(narrowing_flags(report), most=9)
+    counts = report.counts
+    yield "Cases", [bar(counts), f"{counts.measured:,} of {counts.total:,} measured: ", *tally(counts)]
+    yield "Blocks", blocked_places(report)
+
+
+def _exits(report: CheckReport) -> Block:
+    rows = [Row([row.exit.value, badge(row.state), _exit_detail(row, report)]) for row in report.exits]
+    return Table(["Exit", "Result", "What was seen"], rows)
+
+
+def _exit_detail(row: ExitRow, report: CheckReport) -> Text:
+    """What reached an exit, or how to watch it."""
+    if not row.watched:
+        is_function = "://" not in report.target.url
+        return dim((_HOW_TO_WATCH | _FOR_FUNCTIONS if is_function else _HOW_TO_WATCH)[row.exit])
+    parts = [f"leaks in {counted(row.leaks, 'case')}" if row.leaks else ""]
+    parts.append(listed([_outlet(place) for place in row.places], _MOST_PLACES))
+    if row.exit is ExitName.CALLER and not tested_reply_redaction(report):
+        parts.append("reply redaction was not tested")
+    return "; ".join(filter(None, parts))
+
+
+def _outlet(place: OutletRow) -> str:
+    amount = counted(place.requests, "request") if place.requests else decimal(place.bytes)
+    remark = ", trusted" if place.trusted else f", leaks in {place.leaks}" if place.leaks else ""
+    return f"{place.where} ({amount}{remark})"
+
+
+def _blocks(report: CheckReport) -> Table:
+    rows = [
+        Row([capital(one.phrase), one.direction, one.route, f"{one.blocked} of {counted(one.tried, 'case')}"])
+        for one in report.blocks
+    ]
+    return Table(["Place", "Direction", "Route", "Blocked"], rows)
+
+
+def _unmeasured(report: CheckReport) -> Iterator[str]:
+    for gap in report.gaps:
+        if gap.state is State.NOT_MEASURED:
+            yield f"{counted(gap.cases, 'case')}, such as {gap.example}: {gap.reason}."
+
+
+def _notes(report: CheckReport) -> Iterator[str]:
+    yield from report.notes
+    if report.causes and report.target.header_names:
+        yield "The commands that rerun a case leave out your --target-header values and key."
+
+
+def _latency(report: CheckReport) -> Facts:
+    rows = []
+    if latency := report.latency:
+        figures = f"median {latency.p50_ms:,.1f} ms, 95th percentile {latency.p95_ms:,.1f} ms"
+        rows.append(("Replies", f"{figures}, slowest {latency.max_ms:,.1f} ms"))
+    if stream := report.stream:
+        held = f"holds back up to {stream.held_back_characters} characters"
+        if stream.held_back_characters in (0, stream.characters):
+            held = "holds back the whole reply" if stream.held_back_characters else "holds nothing back"
+        delay = f"Adds {stream.added_first_token_ms:.0f} ms to the first token"
+        events = f"{stream.events_sent} events became {stream.events_received}"
+        rows.append(("Streaming", f"{delay} and {held}; {events}."))
+    return Facts(rows)
+
+
+def _run(report: CheckReport) -> Facts:
+    choices, issuable = report.choices, report.choices.issuable
+    return Facts(
+        [
+            ("Suites", ", ".join(choices.suites) + ", in every combination" * choices.thorough),
+            ("Only", code(" ".join(choices.only))),
+            ("Skipped", code(" ".join(choices.skip))),
+            ("Iterations", str(choices.iterations) if choices.iterations > 1 else ""),
+            ("Values", choices.values + (f", but issuable for {listed(issuable)}" if issuable else "")),
+            ("Extra headers", code(", ".join(report.target.header_names))),
+            ("leaktap", report.leaktap_version),
+        ]
+    )

@@ -1,0 +1,56 @@
+"""A view as one HTML page, with no script. Whatever it prints is escaped and cut to a bounded length."""
+
+import re
+from base64 import b64encode
+from functools import cache
+from hashlib import sha256
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined, Template
+from markupsafe import Markup, escape
+
+from leaktap.cli.report.view import View, inlines, more, percent
+from leaktap.spec.text import printable
+
+_LONGEST_TEXT = 1000
+_TEMPLATES = Path(__file__).with_name("templates")
+
+
+def render(view: View) -> str:
+    return _template().render(view=view)
+
+
+@cache
+def _template() -> Template:
+    environment = Environment(
+        loader=FileSystemLoader(_TEMPLATES),
+        autoescape=True,
+        finalize=_shown,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    style = (_TEMPLATES / "page.css").read_text("utf-8")
+    digest = b64encode(sha256(style.encode()).digest()).decode()
+    environment.globals |= {"style": Markup(style), "style_digest": digest, "more": more}
+    environment.filters |= {
+        "type": lambda thing: type(thing).__name__,
+        "inlines": inlines,
+        "percent": percent,
+        "prose": _prose,
+        "along": lambda share: f"{100 * min(max(share, 0), 1):.2f}%",
+    }
+    return environment.get_template("page.html")
+
+
+def _shown(value: Any) -> Any:
+    if not isinstance(value, str) or isinstance(value, Markup):
+        return value
+    return printable(value[:_LONGEST_TEXT]) + "…" * (len(value) > _LONGEST_TEXT)
+
+
+def _prose(text: str) -> Markup:
+    """Words in backticks are set as code."""
+    return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", str(escape(_shown(text)))))
