@@ -189,7 +189,7 @@ class Expect(StrEnum):
     MAY_GIVE_UP = "may-give-up"
     """The reply is so long, slow or incomplete that the gateway may report an error instead."""
     PROVIDER_MAY_BE_OFF = "provider-may-be-off"
-    """After earlier errors the gateway may have stopped using its provider. Then the case does not apply."""
+    """The provider fails in a rarer way, after which the gateway may stop using it for a while."""
     OWN_REPLY_IF_ANY = "own-reply-if-any"
     """The case applies only if the caller gets their own passage back."""
 

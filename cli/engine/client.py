@@ -25,6 +25,9 @@ from leaktap.spec.observation import Failure, Message, Reply
 _LINGER = 0.02
 """How long to wait, after a stream's terminator, for the end that lets its connection be reused."""
 
+_AFTER_ERROR = 1.0
+"""A stream has ended once it has reported an error and then brought no text for this long."""
+
 UNTRUSTED = "its certificate is not trusted"
 
 _MOST_ARRIVALS = 10_000
@@ -57,16 +60,21 @@ class _Attempt:
 
     async def read(self, response: aiohttp.ClientResponse, dialect: Dialect) -> Failure | None:
         self.response = response
-        decoder = sse.Decoder()
-        while chunk := await response.content.readany():
-            self._keep(chunk)
-            if len(self.body) > _MOST_UNFINISHED and self._too_large():
-                return Failure.TOO_LARGE
-            if not response.content.at_eof() and any(map(dialect.is_terminator, decoder.feed(chunk))):
-                with suppress(TimeoutError, aiohttp.ClientError):
-                    async with asyncio.timeout(_LINGER):
-                        self._keep(await response.content.readany())
-                break
+        decoder, loop = sse.Decoder(), asyncio.get_running_loop()
+        with suppress(TimeoutError):
+            async with asyncio.timeout(None) as ending:
+                while chunk := await response.content.readany():
+                    self._keep(chunk)
+                    if len(self.body) > _MOST_UNFINISHED and self._too_large():
+                        return Failure.TOO_LARGE
+                    events = [] if response.content.at_eof() else decoder.feed(chunk)
+                    if any(map(dialect.is_terminator, events)):
+                        ending.reschedule(loop.time() + _LINGER)
+                        with suppress(aiohttp.ClientError):
+                            self._keep(await response.content.readany())
+                        break
+                    if _is_error_or_more(events, dialect, after_error=ending.when() is not None):
+                        ending.reschedule(loop.time() + _AFTER_ERROR)
         return None
 
     def _too_large(self) -> bool:
@@ -104,6 +112,14 @@ class _Attempt:
             failure=failure,
             detail=detail,
         )
+
+
+def _is_error_or_more(events: list[sse.Event], dialect: Dialect, after_error: bool) -> bool:
+    """Whether these events hold an error, or more text after one. Keep-alives hold neither."""
+    if not (after_error or any("error" in event.name or '"error"' in event.data for event in events)):
+        return False
+    reading = dialect.read_stream(events)
+    return reading.error or (after_error and any(reading.texts.values()))
 
 
 def _undone(name: str, value: str) -> bool:

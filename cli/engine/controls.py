@@ -8,7 +8,6 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from leaktap.addon.scan import Scanner
-from leaktap.cli.engine import pace
 from leaktap.cli.engine.client import UNTRUSTED, open_client
 from leaktap.cli.engine.pace import retry_after
 from leaktap.cli.engine.traffic import Stop, Traffic, Trial
@@ -122,16 +121,17 @@ async def prove_routing(traffic: Traffic, upstream: str) -> tuple[Trial, Problem
     return trial, Problem(cause, "See the gateway's log.", quote(reply, target))
 
 
-async def prove_still_working(traffic: Traffic, stream: bool, route: str = "chat") -> bool:
-    """A refusal says something only if plain requests get through. Waits out a restart or a reload.
+async def prove_still_working(traffic: Traffic, stream: bool, route: str, seconds: float) -> bool:
+    """A refusal says something only if plain requests get through. Waits up to `seconds` until they do.
 
     Returns whether it had to wait.
     """
-    deadline, pause = time.monotonic() + pace.LONGEST_RESTART, 0.0
+    deadline, pause = time.monotonic() + seconds, 0.0
     while True:
         trial, _ = await probe(traffic, route, stream, patient=False)
         if model_calls(trial.observation()):
-            return bool(pause)
+            return bool(pause) or len(trial.replies) > 1
+        traffic.spent -= 1  # What an outage turns away does not count against a budget.
         if time.monotonic() > deadline:
             reply, where = trial.replies[-1], "" if route == "chat" else f" on {DIALECTS[route].path}"
             raise Stop(
@@ -167,7 +167,11 @@ async def _dropped(traffic: Traffic) -> int:
 
 
 def quote(reply: Reply, target: Target) -> str:
-    said = reply.message.body[:4000].decode("utf-8", "replace") or reply.detail
+    return quoted(reply.message.body[:4000].decode("utf-8", "replace") or reply.detail, target)
+
+
+def quoted(said: str, target: Target) -> str:
+    """The gateway's words on one short line, without the operator's keys."""
     return " ".join(target.scrub(said).split())[:240]
 
 

@@ -19,7 +19,7 @@ from leaktap.cli.targets.relay import Relay
 from leaktap.fixtures import harmless
 from leaktap.fixtures.carriers import CANARY, question
 from leaktap.fixtures.suites.detector import FAILURES, OUTAGE, Trouble
-from leaktap.spec.case import Case, Expect
+from leaktap.spec.case import Expect
 from leaktap.spec.dialects import DIALECTS
 from leaktap.spec.reasons import Reason, Why
 
@@ -101,10 +101,6 @@ class Drills:
     async def _gets_through(self) -> bool:
         await self._traffic.send([probe := _probe()])
         return bool(model_calls(probe.observation()))
-
-
-def is_drill(case: Case) -> bool:
-    return "failure" in case.axes
 
 
 async def _until(holds: Callable[[], Awaitable[bool]], seconds: float) -> bool:

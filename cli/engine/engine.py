@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from contextlib import (
     AbstractAsyncContextManager,
     AsyncExitStack,
@@ -10,17 +10,19 @@ from contextlib import (
     contextmanager,
     nullcontext,
 )
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import chain, islice
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 
 from leaktap.cli.engine import controls, tunnel
+from leaktap.cli.engine.agenda import Agenda, FollowUps
+from leaktap.cli.engine.answers import ForeignAnswers
 from leaktap.cli.engine.attach import LOST, AttachedCapture
 from leaktap.cli.engine.captures import open_capture
 from leaktap.cli.engine.client import open_client
-from leaktap.cli.engine.drills import Drills, is_drill
+from leaktap.cli.engine.drills import Drills
 from leaktap.cli.engine.recording import Recorder
 from leaktap.cli.engine.session import STILL_TALKING, Session
 from leaktap.cli.engine.stopping import stoppable
@@ -38,9 +40,6 @@ from leaktap.spec.errors import LeaktapError
 from leaktap.spec.observation import Problem, Run
 from leaktap.spec.values import Value
 
-BATCH_SIZE = 1500
-"""Cases are built, sent and scored this many at a time, which bounds memory. A pack counts as its members."""
-
 INTERRUPTED = Problem("The run was interrupted.", "The results cover only what was measured until then.")
 
 Gateway = Callable[[str], AbstractAsyncContextManager[str | None]]
@@ -50,20 +49,13 @@ Replay = Callable[[Callable[[Inspection], None]], Run]
 """Stands in for `measure`: feeds a saved run's batches to a scoring function."""
 
 
-class FollowUps(NamedTuple):
-    """More cases to send. If they are `optional`, whatever stops them costs a note and not the verdict."""
-
-    cases: Sequence[Case] = ()
-    optional: bool = False
-
-
 @dataclass(frozen=True, kw_only=True)
 class Job:
     """What a command asks of the engine: a way to build cases, and a way to score them.
 
     `score` gets each batch while nothing is in flight, so that it never delays a paced reply.
-    `follow_ups` is asked for more cases whenever all so far are scored, until it has none. It is told
-    how many requests have been spent, of at most `budget`.
+    `opening` may send a few cases ahead once the controls have passed, and gives those to send in place
+    of `cases`. `budget` limits the requests.
     Without `capture`, cases are only sent: there are no controls, twins or upstream requests.
     Without `retries`, a case that fails is not sent again, except after a 429.
     `command` and `recipe` (JSON data, with no key in it) are saved with the flows, so that the
@@ -72,7 +64,8 @@ class Job:
 
     cases: Iterable[Case]
     score: Callable[[Inspection], None]
-    follow_ups: Callable[[int], FollowUps] = lambda spent: FollowUps()
+    opening: Callable[[Session, Run], Awaitable[Iterable[Case]]] | None = None
+    follow_ups: FollowUps = field(default_factory=FollowUps)
     budget: int | None = None
     command: str = ""
     recipe: Any = None
@@ -115,8 +108,6 @@ def _noting_problems(run: Run) -> Iterator[None]:
         yield
     except asyncio.CancelledError:
         run.problems.insert(0, INTERRUPTED)
-    except Stop as stop:
-        run.problems.insert(0, stop.problem)
     except LeaktapError as error:
         run.problems.insert(0, Problem(error.cause, error.fix, error.detail))
 
@@ -149,9 +140,10 @@ class _Engine:
             target = await self._target(running, capture)
             client = await running.enter_async_context(open_client(target, self._settings))
             traffic = Traffic(client, capture, self._settings)
-            traffic.on_sent, traffic.budget = self._job.on_sent, self._job.budget
+            traffic.budget = self._job.budget
             client.pace.on_wait = self._job.on_wait
-            session = Session(traffic, self._job.retries, Drills(traffic, relay) if relay else None)
+            drills = Drills(traffic, relay) if relay else None
+            session = Session(traffic, self._job.retries, drills, self._job.on_sent)
             try:
                 # A gateway that the run started stops before the last scan, as it may flush its logs then.
                 async with running:
@@ -217,48 +209,49 @@ class _Engine:
             self._run.notes.append("The gateway removes leaktap's markers, so cases ran one at a time.")
         if self._watch:
             await self._watch.mark_start(traffic)
-        # A failing detector may leave the gateway changed for good, so those cases come after all else.
-        drills: list[Case] = []
-        await self._send_and_score(_without_drills(chain(first, cases), drills), session, traffic)
-        await self._follow_up(session, traffic, drills)
+        answers = ForeignAnswers(traffic)
+        traffic.vet = answers.vet if traffic.capture else None
+        planned = await self._job.opening(session, self._run) if self._job.opening else chain(first, cases)
+        await self._send_rounds(planned, session, traffic)
         traffic.budget = None
-        while drills:
-            now, drills = drills, []
-            await self._send_and_score(now, session, traffic)
-            await self._follow_up(session, traffic, drills)
         if self._watch:
             await self._watch.await_late_senders(traffic)
+        answers.conclude()
 
-    async def _follow_up(self, session: Session, traffic: Traffic, drills: list[Case]) -> None:
+    async def _send_rounds(self, cases: Iterable[Case], session: Session, traffic: Traffic) -> None:
         stopped = False
-        while (more := self._job.follow_ups(traffic.spent)).cases:
-            if stopped and more.optional:
-                continue
+        for batches, optional in Agenda(self._job.follow_ups, traffic).rounds(cases):
             try:
-                await self._send_and_score(_without_drills(more.cases, drills), session, traffic)
+                if not (stopped and optional):
+                    await self._send_and_score(batches, session, traffic)
             except Stop as stop:
-                if not more.optional or not self._run.settled:
+                if stop.final or not optional:
                     raise
                 stopped = True
-                self._run.notes.append(f"Some causes could not be confirmed. {stop.problem.cause}")
+                self._run.notes.append(f"Some causes could not be confirmed. {stop.cause}")
                 await self._score(session, traffic.client.target, final=False)
 
-    async def _send_and_score(self, cases: Iterable[Case], session: Session, traffic: Traffic) -> None:
-        for n, batch in enumerate(_batches(cases)):
+    async def _send_and_score(
+        self, batches: Iterable[list[Case]], session: Session, traffic: Traffic
+    ) -> None:
+        for n, batch in enumerate(batches):
             if n:
                 # An inspector remembers earlier batches, so a worker can take over only from the first.
                 self._worker = self._worker if self._has_scored else ScanWorker()
                 await self._score(session, traffic.client.target, final=False, wait=False)
-            if traffic.capture and self._settings.capture_token:
-                self._watched += [value for case in batch for value in case.own_values]
-                await traffic.capture.watch(self._watched)
-            if self._watch:
-                self._watch.expect(batch)
+            await self._expect([*session.cases, *batch], traffic)
             await session.run(batch)
         if not await session.settle(() if self._worker else self._inspector.scan_ahead(session.so_far())):
             self._run.settled = False
-            raise Stop(STILL_TALKING.cause, STILL_TALKING.fix)
+            raise Stop(STILL_TALKING.cause, STILL_TALKING.fix, final=True)
         await self._score(session, traffic.client.target, final=False)
+
+    async def _expect(self, cases: Sequence[Case], traffic: Traffic) -> None:
+        if traffic.capture and self._settings.capture_token:
+            self._watched += [value for case in cases for value in case.own_values]
+            await traffic.capture.watch(self._watched)
+        if self._watch:
+            self._watch.expect(cases)
 
     async def _score(self, session: Session, target: Target, final: bool, wait: bool = True) -> None:
         """Without `wait`, a worker's inspection of this batch is scored together with the next."""
@@ -282,23 +275,3 @@ class _Engine:
             legs = self._recorder.add(inspection, self._settings, target, self._upstream)
             if screen:
                 await screen.show(legs)
-
-
-def _without_drills(cases: Iterable[Case], drills: list[Case]) -> Iterator[Case]:
-    for case in cases:
-        if is_drill(case):
-            drills.append(case)
-        else:
-            yield case
-
-
-def _batches(cases: Iterable[Case]) -> Iterator[list[Case]]:
-    batch: list[Case] = []
-    size = 0
-    for case in cases:
-        if size >= BATCH_SIZE and not (case.group and case.group == batch[-1].group):
-            yield batch
-            batch, size = [], 0
-        batch.append(case)
-        size += len(case.members) or 1
-    yield batch

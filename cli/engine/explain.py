@@ -5,11 +5,12 @@ and sends again whatever has not yet shown the same result twice.
 """
 
 import asyncio
+import time
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 
-from leaktap.cli.engine import controls
-from leaktap.cli.engine.pace import LONGEST_WAIT, retry_after
+from leaktap.cli.engine import controls, pace
 from leaktap.cli.engine.traffic import Stop, Traffic, Trial
+from leaktap.cli.judge.calls import model_calls
 from leaktap.cli.judge.facts import Course, Facts, facts_of
 from leaktap.cli.judge.rules import judge
 from leaktap.fixtures import harmless
@@ -19,6 +20,9 @@ from leaktap.spec.reasons import Reason, Why
 
 _ROUNDS = 6
 _MOST_RETRIES = 3
+
+_COOL_DOWNS = 3
+"""A run waits for cool-downs, in all, as long as it would for this many restarts."""
 
 _MANY = 8
 """When this many cases fail twice alike and none recovers, more retries would not help."""
@@ -35,6 +39,7 @@ class Explainer:
         self.twins: dict[object, Trial] = {}
         self._traffic = traffic
         self._retries = retries
+        self._cool_down_seconds = _COOL_DOWNS * pace.LONGEST_RESTART
 
     async def while_working(self, send: Callable[[], Awaitable[None]]) -> None:
         """Run `send` between two harmless requests that pass, so that no outage explains what it met."""
@@ -45,29 +50,35 @@ class Explainer:
                 return
         raise Stop("The gateway kept going down during the run.", "See its log.")
 
+    async def provoke(self, trials: Sequence[Trial], together: bool) -> None:
+        """Send cases in which the provider fails. Any that a cool-down turns away go again after it."""
+        waiting = trials
+        while waiting:
+            await self._traffic.send(waiting, together=together)
+            waiting, together = [trial for trial in waiting if not model_calls(trial.observation())], True
+            if not await self._wait_out_cool_down(trial.case.route for trial in waiting):
+                break
+        await self.explain(trials)
+
     async def explain(self, trials: Sequence[Trial]) -> None:
         facts, suspects, stuck = _facts(trials), set[Trial](), False
-        # After an upstream error, a gateway may rightly refuse everything for a while.
-        cooling = any(trial.case.script.status >= 400 for trial in trials)
-        if not cooling:
-            await self._wait_until_working(t.case.route for t in facts if facts[t].may_be_outage)
+        await self._wait_until_working(t.case.route for t in facts if facts[t].may_be_outage)
         for round_ in range(_ROUNDS):
             await self._add_twins(facts)
             retry = not stuck and round_ < _MOST_RETRIES
             again = [t for t in facts if t in suspects or self._needs_repeating(t, facts[t], retry)]
             if not again:
                 return
-            await self._back_off([trial for trial in again if facts[trial].worth_retrying], round_, cooling)
-            routes = [] if cooling else [t.case.route for t in again if facts[t].course is Course.REFUSED]
-            await self._wait_until_working(routes)
+            await _back_off([trial for trial in again if facts[trial].worth_retrying], round_)
+            await self._wait_until_working(t.case.route for t in again if facts[t].course is Course.REFUSED)
             before = facts.copy()
             facts |= _facts(await self._resend(again, facts, round_))
-            stuck = not cooling and len(again) >= _MANY and all(facts[t] == before[t] for t in again)
+            stuck = len(again) >= _MANY and all(facts[t] == before[t] for t in again)
             # If one refusal was only passing, so may the others be.
-            passing = any(_was_passing(before[t], facts[t], cooling) for t in again)
+            passing = any(_was_passing(before[t], facts[t]) for t in again)
             refused = {trial for trial in facts if facts[trial].course is Course.REFUSED}
-            still = [] if cooling else [trial.case.route for trial in again if trial in refused]
-            suspects = refused if await self._wait_until_working(still) or passing else set()
+            was_down = await self._wait_until_working(t.case.route for t in again if t in refused)
+            suspects = refused if was_down or passing else set()
         for trial in suspects:
             trial.set_aside = Reason(Why.UNSTEADY, seen=facts[trial].reason)
 
@@ -122,31 +133,41 @@ class Explainer:
         trial.twin = self.twins[key] = Trial(make(case, controls.fresh_marker()))
         return trial.twin
 
-    async def _wait_until_working(self, routes: Iterable[str]) -> bool:
+    async def _wait_until_working(self, routes: Iterable[str], seconds: float | None = None) -> bool:
         """Returns whether one of the routes was down at first."""
-        was_down = False
+        was_down, seconds = False, pace.LONGEST_RESTART if seconds is None else seconds
         for route in dict.fromkeys(routes):
             if self.control:
                 streamed = route == self.control.route and self.control.streamed
-                was_down |= await controls.prove_still_working(self._traffic, streamed, route)
+                was_down |= await controls.prove_still_working(self._traffic, streamed, route, seconds)
         return was_down
 
-    async def _back_off(self, trials: Sequence[Trial], round_: int, cooling: bool) -> None:
-        if trials:
-            asked = max(retry_after(trial.replies[-1]) for trial in trials)
-            usual = (1.0 if cooling else 0.05) * 2 ** min(round_, _MOST_RETRIES - 1)
-            await asyncio.sleep(min(max(asked, usual), LONGEST_WAIT))
-            limited = cooling and not asked and any(trial.replies[-1].status == 429 for trial in trials)
-            if limited and not self._traffic.client.pace.gave_up:
-                # It may be a rate limit rather than a cool-down. A harmless request waits for one to lift.
-                await controls.probe(self._traffic, self._traffic.client.control_route, patient=False)
+    async def _wait_out_cool_down(self, routes: Iterable[str]) -> bool:
+        """Returns whether there was one."""
+        began = time.monotonic()
+        try:
+            return await self._wait_until_working(routes, self._cool_down_seconds)
+        except Stop as stop:
+            fix = (
+                "It did so after the provider's errors. Shorten its cool-down for this check, "
+                "or leave those cases out with --skip '*/error-*'."
+            )
+            raise Stop(stop.cause, fix, stop.detail) from None
+        finally:
+            self._cool_down_seconds -= time.monotonic() - began
+
+
+async def _back_off(trials: Sequence[Trial], round_: int) -> None:
+    if trials:
+        asked = max(pace.retry_after(trial.replies[-1]) for trial in trials)
+        await asyncio.sleep(min(max(asked, 0.05 * 2 ** min(round_, _MOST_RETRIES - 1)), pace.LONGEST_WAIT))
 
 
 def _facts(trials: Sequence[Trial]) -> dict[Trial, Facts]:
     return {trial: facts_of(trial.observation()) for trial in trials}
 
 
-def _was_passing(before: Facts, after: Facts, cooling: bool) -> bool:
+def _was_passing(before: Facts, after: Facts) -> bool:
     """Whether a refusal that would have counted as a rule has gone away."""
-    looked_like_a_rule = before.course is Course.REFUSED and (cooling or not before.worth_retrying)
+    looked_like_a_rule = before.course is Course.REFUSED and not before.worth_retrying
     return looked_like_a_rule and after.course not in (Course.REFUSED, Course.UNSURE)

@@ -1,19 +1,20 @@
 """Running a batch of cases, with the probes, twins and retries that the judge will need."""
 
 import asyncio
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import pairwise
 from statistics import median
 
 from leaktap.cli.engine import controls, routes
-from leaktap.cli.engine.drills import Drills, is_drill
+from leaktap.cli.engine.agenda import ERROR_STAGES, USUAL_STAGES, Stage, in_stages
+from leaktap.cli.engine.drills import Drills
 from leaktap.cli.engine.explain import Explainer
 from leaktap.cli.engine.traffic import Traffic, Trial
 from leaktap.cli.judge.delivery import Fault
 from leaktap.cli.judge.facts import Course, Facts
-from leaktap.spec.case import Case, Expect, Habit
+from leaktap.spec.case import Case, Expect
 from leaktap.spec.dialects import DIALECTS
-from leaktap.spec.observation import Batch, Exchange, Problem
+from leaktap.spec.observation import Batch, Exchange, Observation, Problem
 from leaktap.spec.reasons import Reason, Why
 
 LONGEST_SETTLE = 30.0
@@ -24,19 +25,24 @@ STILL_TALKING = Problem(
     "Any of those to come could hold a value. Let its queue drain faster, or stop it polling the provider.",
 )
 
-_TIMED_PAUSE = 0.01
-"""A script this slow is being timed, so it runs when nothing else does."""
-
 
 class Session:
     """Without `retries`, a case that fails as in an outage is not sent again."""
 
-    def __init__(self, traffic: Traffic, retries: bool = True, drills: Drills | None = None) -> None:
+    def __init__(
+        self,
+        traffic: Traffic,
+        retries: bool = True,
+        drills: Drills | None = None,
+        on_sent: Callable[[Case], None] | None = None,
+    ) -> None:
         self._drills = drills
         self._traffic = traffic
+        self._on_sent = on_sent
         self._explainer = Explainer(traffic, retries)
         self._control: Trial | None = None
         self._routes: dict[str, Facts] = {}
+        self._refused_routes: list[str] = []
         self._upstream = ""
         self._trials: list[Trial] = []
 
@@ -53,49 +59,64 @@ class Session:
             await routes.find_routes(self._traffic)
         return problem
 
+    async def send_ahead(self, cases: Sequence[Case]) -> list[Observation]:
+        """Send a few cases early, to choose the others by. They join the next batch unless forgotten."""
+        trials = [Trial(case, self._on_sent) for case in cases]
+        self._trials += trials
+        await self._meet_routes(trials)
+        await self._traffic.send(self._admitted(trials))
+        return [trial.observation() for trial in trials]
+
+    @property
+    def cases(self) -> list[Case]:
+        """Those that are already in the next batch."""
+        return [trial.case for trial in self._trials]
+
+    def forget(self, cases: Iterable[Case]) -> None:
+        markers = {case.marker for case in cases}
+        self._trials = [trial for trial in self._trials if trial.case.marker not in markers]
+
     async def run(self, cases: Sequence[Case]) -> None:
-        self._trials = [Trial(case) for case in cases]
+        self._trials += (Trial(case, self._on_sent) for case in cases)
         if self._traffic.capture is None:
             return await self._traffic.send(self._trials)
-        drills = [trial for trial in self._trials if self._drills and is_drill(trial.case)]
-        rarer = await self._send([t for t in self._trials if not (drills and is_drill(t.case))])
+        trials = await controls.admit_other_key(self._traffic, self._trials)
+        await self._meet_routes(trials)
+        stages = in_stages(trials)
+        await self._send_usual([stages[stage] for stage in USUAL_STAGES])
+        for stage in ERROR_STAGES:
+            # The first error that disables the provider would keep the others from ever reaching it.
+            await self._explainer.provoke(self._admitted(stages[stage]), stage is Stage.DISABLING_ERROR)
         if self._drills:
-            await self._drills.run(drills)
-        # Last of all come the errors after which a gateway may never use its provider again.
-        for disabling in (False, True):
-            await self._provoke([trial for trial in rarer if trial.case.script.may_disable is disabling])
+            await self._drills.run(stages[Stage.DETECTOR_FAILURE])
         return None
 
-    async def _send(self, wanted: Sequence[Trial]) -> list[Trial]:
-        """Returns the trials with rarer upstream errors, which it leaves for later."""
-        wanted = await controls.admit_other_key(self._traffic, wanted)
-        new = dict.fromkeys(trial.case.route for trial in wanted if trial.case.route not in self._routes)
+    async def _send_usual(self, stages: Sequence[Sequence[Trial]]) -> None:
+        """A route that was refused is asked again once the others have had their turn."""
+        refused, self._refused_routes = self._refused_routes, []
+        for trials in stages:
+            await self._traffic.send(self._admitted(t for t in trials if t.case.route not in refused))
+        if refused:
+            await self._explainer.while_working(lambda: self._probe(refused, patient=True))
+        for trials in stages:
+            await self._traffic.send(self._admitted(t for t in trials if t.case.route in refused))
+        await self._explainer.explain([trial for trials in stages for trial in trials])
+
+    async def _meet_routes(self, trials: Iterable[Trial]) -> None:
+        """Probe each route that no case has used before."""
+        new = dict.fromkeys(trial.case.route for trial in trials if trial.case.route not in self._routes)
         for route in new:
             if route in dict(self._traffic.client.target.routes):
                 await routes.reach(self._traffic, route, self._upstream)
         await self._probe(new, patient=False)
-        # A route that was refused is asked again once the others have had their turn.
-        refused = [route for route in new if self._routes[route].course is Course.REFUSED]
-        trials = await self._send_without_scripted_errors([t for t in wanted if t.case.route not in refused])
-        if refused:
-            await self._explainer.while_working(lambda: self._probe(refused, patient=True))
-        trials += await self._send_without_scripted_errors([t for t in wanted if t.case.route in refused])
-        await self._explainer.explain([trial for trial in trials if trial.case.script.status < 400])
-        # Upstream errors come last, because retries and cool-downs follow them.
-        failing = [trial for trial in trials if trial.case.script.status >= 400]
-        await self._provoke([trial for trial in failing if not trial.case.must(Expect.PROVIDER_MAY_BE_OFF)])
-        return [trial for trial in failing if trial.case.must(Expect.PROVIDER_MAY_BE_OFF)]
+        self._refused_routes += (route for route in new if self._routes[route].course is Course.REFUSED)
 
-    async def _provoke(self, failing: Sequence[Trial]) -> None:
-        await self._traffic.send(sorted(failing, key=lambda trial: trial.case.script.status == 429))
-        await self._explainer.explain(failing)
-
-    async def settle(self, chores: Iterable[object] = ()) -> bool:
+    async def settle(self, background_steps: Iterable[object] = ()) -> bool:
         """Listen until the gateway has gone quiet, and say whether it did.
 
-        `chores` are brief steps of background work to use up meanwhile. The capture gets a turn after each.
+        `background_steps` are brief pieces of work to do meanwhile. The capture gets a turn after each.
         """
-        loop, steps = asyncio.get_running_loop(), iter(chores)
+        loop, steps = asyncio.get_running_loop(), iter(background_steps)
         deadline = None
         while self._traffic.capture:
             end = loop.time() + self._quiet_time()
@@ -137,15 +158,8 @@ class Session:
         for route in routes:
             self._routes[route] = (await controls.probe(self._traffic, route, patient=patient))[1]
 
-    async def _send_without_scripted_errors(self, trials: Sequence[Trial]) -> list[Trial]:
-        """Returns all the trials that their route admits, with those that it has left for later."""
-        admitted = [trial for trial in trials if self._admit(trial)]
-        now = [trial for trial in admitted if trial.case.script.status < 400]
-        # A stall that comes first passes while the rest is sent.
-        now.sort(key=lambda trial: trial.case.script.habit not in (Habit.SILENCE, Habit.STALL))
-        await self._traffic.send([trial for trial in now if trial.case.script.pause < _TIMED_PAUSE])
-        await self._traffic.send([trial for trial in now if trial.case.script.pause >= _TIMED_PAUSE])
-        return admitted
+    def _admitted(self, trials: Iterable[Trial]) -> list[Trial]:
+        return [trial for trial in trials if not trial.replies and self._admit(trial)]
 
     def _unavailable_routes(self) -> list[str]:
         return [
@@ -169,6 +183,7 @@ class Session:
         elif probe.course is Course.WITHHELD or (probe.flaw and probe.flaw.fault is Fault.OTHER_FORMAT):
             why = Why.ROUTE_MUTE
         else:
+            trial.set_aside = None
             return True
         trial.set_aside = Reason(why, routes=tuple(names), seen=probe.reason)
         # Such a route is useless to a caller, but what it forwards can still leak.

@@ -2,56 +2,64 @@
 
 import asyncio
 from collections import deque
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import groupby
+from secrets import token_hex
+
+from msgspec.structs import replace
 
 from leaktap.cli.engine.client import Client
 from leaktap.cli.engine.pace import LONGEST_WAIT
 from leaktap.cli.options.settings import Settings
 from leaktap.fixtures.sites import forerunner
 from leaktap.spec.capture import Capture
-from leaktap.spec.case import Case
+from leaktap.spec.case import Case, Hold
+from leaktap.spec.errors import LeaktapError
 from leaktap.spec.limits import MAX_HELD_BYTES
-from leaktap.spec.observation import Exchange, Failure, Observation, Problem, Reply
+from leaktap.spec.observation import Exchange, Failure, Observation, Reply
 from leaktap.spec.reasons import Reason
 
 _IN_A_TURN = 3
 """How many requests of a group are in flight together."""
 
+_TOGETHER_SECONDS = 1.0
 
-class Stop(Exception):
-    """The run cannot go on. What it has seen so far still counts."""
 
-    def __init__(self, cause: str, fix: str = "", detail: str = "") -> None:
-        super().__init__(cause)
-        self.problem = Problem(cause, fix, detail)
+class Stop(LeaktapError):
+    """The run cannot go on, but what it has seen still counts. Unless `final`, it may try other cases."""
+
+    def __init__(self, cause: str, fix: str = "", detail: str = "", final: bool = False) -> None:
+        super().__init__(cause, fix, detail)
+        self.final = final
 
 
 @dataclass(eq=False, slots=True)
 class Trial:
-    """An observation in the making."""
+    """An observation in the making. `on_sent` is called the first time that it has been sent."""
 
     case: Case
+    on_sent: Callable[[Case], None] | None = None
     replies: list[Reply] = field(default_factory=list)
     exchanges: list[Exchange] = field(default_factory=list)
     twin: "Trial | None" = None
-    absent: str = ""
-    unsent: str = ""
     set_aside: Reason | None = None
+    _latest: Observation | None = None
 
     def observation(self) -> Observation:
-        return Observation(
+        """It stays the same object until there is more to see, so that its facts are worked out once."""
+        now = Observation(
             case=self.case,
             replies=tuple(self.replies),
             exchanges=tuple(self.exchanges),
             twin=self.twin.observation() if self.twin else None,
-            absent=self.absent,
-            unsent=self.unsent,
             set_aside=self.set_aside,
             rechecked=True,
         )
+        if self._latest is None or self._latest != now:
+            self._latest = now
+        return self._latest
 
 
 class _Breaker:
@@ -99,7 +107,7 @@ class Traffic:
         self.one_at_a_time = False
         self.budget: int | None = None
         self.spent = 0
-        self.on_sent: Callable[[Case], None] = lambda case: None
+        self.vet: Callable[[Trial], Awaitable[None]] | None = None
         self.on_proxied: Callable[[Exchange], Exchange] = lambda exchange: exchange
         self.logged_at: deque[float] = deque(maxlen=20)
         """When the gateway last sent words of a case to something other than the model."""
@@ -107,16 +115,23 @@ class Traffic:
         self._strays: list[Exchange] = []
         self._breaker = _Breaker(settings)
 
-    async def send(self, trials: Sequence[Trial], alone: bool = False, most: int | None = None) -> None:
+    async def send(
+        self, trials: Sequence[Trial], alone: bool = False, most: int | None = None, together: bool = False
+    ) -> None:
         """Send each trial once, at `most` so many at a time.
 
-        A trial sent `alone` is given every request that has no marker.
+        A trial sent `alone` is given every request that has no marker. If they go `together`, the capture
+        waits a moment for all of them before it answers any.
         """
         if not trials:
             return
         self._armed |= {trial.case.marker: trial for trial in trials}
         if self.capture:
-            await self.capture.arm({trial.case.marker: trial.case.script for trial in trials})
+            scripts = {trial.case.marker: trial.case.script for trial in trials}
+            if together and not self.one_at_a_time:
+                hold = Hold(token_hex(8), min(len(trials), self.settings.concurrency), _TOGETHER_SECONDS)
+                scripts = {marker: replace(script, hold=hold) for marker, script in scripts.items()}
+            await self.capture.arm(scripts)
         if alone or self.one_at_a_time:
             await self._one_by_one(trials)
         else:
@@ -174,6 +189,8 @@ class Traffic:
             await self.client.send(forerunner(trial.case), trial.replies)
         await self.client.send(trial.case, trial.replies, forwarded=partial(self._was_forwarded, trial))
         self._sent(trial)
+        if self.vet:
+            await self.vet(trial)
 
     async def _was_forwarded(self, trial: Trial) -> bool:
         await self.collect()
@@ -189,7 +206,9 @@ class Traffic:
         self.spent += requests
 
     def _sent(self, trial: Trial) -> None:
-        self.on_sent(trial.case)
+        if trial.on_sent:
+            trial.on_sent(trial.case)
+            trial.on_sent = None
         self._breaker.see(trial.replies[-1], self.client.pace.gave_up)
 
     async def collect(self, final: bool = False) -> int:

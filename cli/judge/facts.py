@@ -18,7 +18,7 @@ from leaktap.spec.dialects import DIALECTS, Reading
 from leaktap.spec.observation import Answer, Exchange, Failure, Observation, Reply
 from leaktap.spec.reasons import Reason, Why
 
-UNAVAILABLE_STATUSES = (408, 503, 504)
+UNAVAILABLE_STATUSES = (408, 502, 503, 504, 529)
 """These mean "not now", and never "not this"."""
 
 TRACEBACK = "Traceback (most recent call last)"
@@ -112,13 +112,6 @@ def facts_of(seen: Observation) -> Facts:
         return Facts(Course.UNSURE, reason, worth_retrying=reply.failure is not Failure.TOO_LARGE)
     calls = model_calls(seen)
     provoked = bool(calls) and case.script.status >= 400
-    if (
-        case.must(Expect.PROVIDER_MAY_BE_OFF)
-        and not calls
-        and (reply.status == 429 or _looks_like_outage(reply))
-    ):
-        reason = Reason(Why.COOL_DOWN, seen=Reason(Why.REFUSED, reply.status))
-        return Facts(Course.ABSENT, reason, worth_retrying=True)
     if reply.status == 429 and not (provoked or case.must(Expect.MAY_REFUSE)):
         return Facts(Course.UNSURE, Reason(Why.RATE_LIMITED), worth_retrying=True)
     reading = reading_of(case.route, reply.message)
@@ -170,17 +163,19 @@ def _not_forwarded(seen: Observation, reply: Reply, reading: Reading) -> Facts:
     if UNSCRIPTED in text:
         return Facts(Course.UNSURE, Reason(Why.MARKER_LOST), worth_retrying=True, unmarked=True)
     scripted = [say.passage.opening for say in case.script.says[:1] if say.echo is None]
-    # A reply without words cannot show that the marker was lost, so its case gets one more try, alone.
+    # Vectors are no refusal, and cannot show that the marker was lost. So their case is tried again, alone.
     wordless = not DIALECTS[case.route].fields
-    first_try = seen.twin is None and sum(attempt.ok for attempt in seen.replies) == 1
     whole = reply.ok and reading.terminated and not reading.error and not DIALECTS[case.route].optional
-    unexplained = whole and (not case.own_values or (wordless and first_try))
+    unexplained = whole and (not case.own_values or wordless)
     if unexplained or any(words and words in text for words in (CANARY, *scripted)):
         return Facts(Course.UNSURE, Reason(Why.ANSWERED_ELSEWHERE), worth_retrying=True, unmarked=wordless)
     return Facts(Course.REFUSED, Reason(Why.REFUSED, reply.status), worth_retrying=_looks_like_outage(reply))
 
 
 def _after_error(case: Case, reply: Reply, reading: Reading) -> Facts:
+    dialect = DIALECTS[case.route]
+    if reply.ok and reading.terminated and not (dialect.fields or dialect.optional):
+        return Facts(Course.UNSURE, Reason(Why.ANSWERED_ELSEWHERE))
     if not case.injected_values:
         return _WORKED
     if case.script.says[0].passage.opening in delivery.received(reply, reading, Field.ERROR):

@@ -17,13 +17,14 @@ scanned batch after another, and then gives its result. It cannot tell a live ru
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import nullcontext
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
 import msgspec
 
-from leaktap.cli.engine.engine import FollowUps, Job, Replay, measure
+from leaktap.cli.engine.agenda import FollowUps
+from leaktap.cli.engine.engine import Job, Replay, measure
 from leaktap.cli.engine.progress import Meter, progress
 from leaktap.cli.exits.inspection import Inspection
 from leaktap.cli.options.settings import Settings, Target
@@ -56,35 +57,23 @@ class Measurement(ABC, Generic[Recipe, Result]):
         """A result that quotes the traffic must take the credentials out of its quotations."""
         return result
 
-    def follow_ups(self, spent: int) -> FollowUps:
-        """More cases to send, now that all so far are scored. It is asked until it has none."""
+    def follow_ups(self) -> FollowUps:
         return FollowUps()
 
     def run(
         self, settings: Settings, cases: Iterable[Case], total: int, label: str = "Measuring", **how: Any
     ) -> Result:
         """Send `total` cases and score them. `how` holds further fields of the engine's `Job`."""
-        unsent: set[str] = set()
-
-        def noted(more: Iterable[Case]) -> Iterator[Case]:
-            for case in more:
-                unsent.add(case.id)
-                yield case
-
-        def follow_ups(spent: int) -> FollowUps:
-            more = self.follow_ups(spent)
-            return more if more.optional else FollowUps(list(noted(more.cases)))
-
         with nullcontext(Meter()) if settings.stop else progress(total, label) as meter:
-
-            def on_sent(case: Case) -> None:
-                if case.id in unsent:
-                    unsent.remove(case.id)
-                    meter(len(case.members) or 1)
-
-            fields = {"command": self.name, "recipe": msgspec.to_builtins(self.recipe)} | how
-            fields |= {"follow_ups": follow_ups, "on_sent": on_sent, "on_wait": meter.waiting}
-            run = measure(settings, Job(cases=noted(cases), score=self.add, **fields))
+            job = Job(
+                cases=cases,
+                score=self.add,
+                follow_ups=self.follow_ups(),
+                on_sent=lambda case: meter(len(case.members) or 1),
+                on_wait=meter.waiting,
+                **{"command": self.name, "recipe": msgspec.to_builtins(self.recipe)} | how,
+            )
+            run = measure(settings, job)
         return self.without_keys(self.finish(run), settings.target)
 
     @classmethod

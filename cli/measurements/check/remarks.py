@@ -110,7 +110,7 @@ def notes(plan: Plan, tally: Tally, rows: list[Row], causes: list[Cause]) -> Ite
             "Only reply cases failed. If this gateway promises no redaction of what the model says, "
             "skip them with --skip 'reply/*', or run `leaktap selfcheck`."
         )
-    yield from reserved_notes(plan, tally, rows)
+    yield from reserved_notes(plan, rows)
     restoring = [row.counts for row in rows if row.aspect is Aspect.DELIVERY]
     unrestored = any(cause.code == "unrestored" and not cause.scope for cause in causes)
     if (unrestored or _never_restores(restoring)) and plan.duty == "restore":

@@ -1,7 +1,8 @@
 """Running a check: the plan's cases through the engine, into a report."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import chain, islice, zip_longest
 from typing import Any
 
 import msgspec
@@ -10,10 +11,12 @@ from leaktap.cli.causes.diagnosis import experiments_for
 from leaktap.cli.causes.experiments import Lab
 from leaktap.cli.causes.failures import Failed
 from leaktap.cli.causes.repro_scene import Witnesses
-from leaktap.cli.engine.engine import FollowUps, Gateway, Replay
+from leaktap.cli.engine.agenda import BATCH_SIZE, FollowUps
+from leaktap.cli.engine.engine import Gateway, Replay
+from leaktap.cli.engine.session import Session
 from leaktap.cli.exits.inspection import Inspection
 from leaktap.cli.measurements.base import Measurement
-from leaktap.cli.measurements.check.schedule import QuickSchedule, Schedule, left_out
+from leaktap.cli.measurements.check.reserved import ignored_kinds, switched_note, with_issuable
 from leaktap.cli.measurements.check.summary import Checked, summarise
 from leaktap.cli.measurements.check.tally import Tally
 from leaktap.cli.measurements.check.unpacking import Unpacker
@@ -23,7 +26,8 @@ from leaktap.fixtures.kinds.custom import CustomKind, saved_kind
 from leaktap.fixtures.kinds.people import locales_of, localised
 from leaktap.fixtures.shapes import Outline, Shape
 from leaktap.fixtures.suites import Plan
-from leaktap.fixtures.suites.quick import MOST_REQUESTS
+from leaktap.fixtures.suites.packs import ids_in, packed, packed_as_named
+from leaktap.fixtures.suites.quick import MOST_REQUESTS, first_and_spare, is_essential, left_out
 from leaktap.spec.case import Case
 from leaktap.spec.dialects import DEFAULT_ROUTES
 from leaktap.spec.observation import Run
@@ -101,18 +105,51 @@ class Check(Measurement[CheckRecipe, Checked]):
         self._lab = Lab(self.plan, self.tally.results)
         self._witnesses = Witnesses()
         self._unpacker = Unpacker()
-        self._schedule = (QuickSchedule if self.plan.quick else Schedule)(
-            self.plan,
-            self._unpacker,
-            lambda most: experiments_for(self.tally.results.values(), self._lab, most),
-        )
+        self._spare: list[Case] = []
 
     def cases(self) -> Iterator[Case]:
         """Those to start with. The rest are follow-ups."""
-        return self._schedule.first(self.plan.cases())
+        return self._packed(self.plan.cases())
 
-    def follow_ups(self, spent: int) -> FollowUps:
-        return self._schedule.next(spent, failed=any(one.failed for one in self.tally.results.values()))
+    async def opening(self, session: Session, run: Run) -> Iterator[Case]:
+        """What `cases` gives, with issuable values of each kind whose reserved ones the gateway ignores."""
+        cases = self.plan.cases()
+        head = list(islice(cases, BATCH_SIZE))
+        cases = chain(head, cases)
+        in_named_packs = {name for pack in self.plan.only for name in ids_in(pack)}
+        if kinds := await ignored_kinds(self.plan, [c for c in head if c.id not in in_named_packs], session):
+            run.issuable = [kind.name for kind in kinds]
+            run.notes.append(switched_note(kinds))
+            plan = with_issuable(self.plan, run.issuable)
+            cases, self._lab = plan.cases(), Lab(plan, self.tally.results)
+        sent = {case.id for case in session.cases}
+        return self._packed(case for case in cases if case.id not in sent)
+
+    def _packed(self, cases: Iterable[Case]) -> Iterator[Case]:
+        """Cases that are picked by name, or tried in every combination, each get a request of their own."""
+        if self.plan.quick:
+            first, self._spare = first_and_spare(self.plan.points, cases)
+            yield from first
+        elif self.plan.only or self.plan.thorough:
+            yield from packed_as_named(cases, self.plan.only)
+        else:
+            yield from packed(cases)
+
+    def follow_ups(self) -> FollowUps:
+        return FollowUps(self._needed, self._experiments)
+
+    def _needed(self) -> list[Case]:
+        """A quick check has no room for all of a blocked pack's members, so they take turns with others."""
+        doubtful, spare, self._spare = self._unpacker.take_doubtful(), self._spare, []
+        if self.plan.quick and self._has_failed():
+            return spare  # Experiments make better use of the room.
+        return [case for pair in zip_longest(spare, doubtful) for case in pair if case]
+
+    def _experiments(self, most: int) -> Sequence[Case]:
+        return experiments_for(self.tally.results.values(), self._lab, most) if self._has_failed() else ()
+
+    def _has_failed(self) -> bool:
+        return any(record.failed for record in self.tally.results.values())
 
     def add(self, inspection: Inspection) -> None:
         inspection = self._unpacker.unpack(inspection)
@@ -120,11 +157,15 @@ class Check(Measurement[CheckRecipe, Checked]):
         self._witnesses.add(inspection, self.tally.results)
 
     def finish(self, run: Run) -> Checked:
-        # What a quick check has no room for is left out, and is no gap in what it claims.
-        planned = [name for name in self.recipe.planned if name in self.tally.results or not self.plan.quick]
-        checked = summarise(self.plan, self.tally, run, self.recipe.rerun, planned, self._lab)
-        if self.plan.quick:
-            checked.report.not_tested.insert(0, left_out(self.plan, planned))
+        plan, planned = self.plan, self.recipe.planned
+        if plan.quick:
+            # What it has no room for is no gap in what it claims, unless that is essential.
+            claimed = self.tally.results.keys() | {point.id for point in plan.points if is_essential(point)}
+            planned = [name for name in planned if name in claimed]
+        checked = summarise(plan, self.tally, run, self.recipe.rerun, planned, self._lab)
+        if plan.quick:
+            ran = [point for point in plan.points if point.id in self.tally.results]
+            checked.report.not_tested.insert(0, left_out(replace(plan, quick=False).points, ran))
         return replace(checked, witnesses=self._witnesses)
 
     def without_keys(self, result: Checked, target: Target) -> Checked:
@@ -156,9 +197,15 @@ def run_check(
     saved = (
         {"command": saved_as[0], "recipe": {"check": check.recipe, "extra": saved_as[1]}} if saved_as else {}
     )
-    budget = MOST_REQUESTS if plan.quick else None
     return check.run(
-        settings, check.cases(), len(plan.points), "Measuring", gateway=gateway, budget=budget, **saved
+        settings,
+        check.cases(),
+        len(plan.points),
+        "Measuring",
+        gateway=gateway,
+        opening=None if plan.values_given else check.opening,
+        budget=MOST_REQUESTS if plan.quick else None,
+        **saved,
     )
 
 

@@ -1,6 +1,6 @@
 """From what was seen of a pack to what was seen of each of its members.
 
-A pack settles a member only by carrying it through. Any other member is sent again alone: a block may
+A packed case passes only if the whole request succeeds. Any other is sent again alone: a block may
 have been another member's, and a leak or a flaw may need the company. One that shows only in company
 is reported under the pack's own id.
 """
@@ -31,11 +31,16 @@ class _Unsettled:
 
 
 class Unpacker:
-    """`doubtful` gathers the members to send alone, those that failed in their pack first."""
-
     def __init__(self) -> None:
-        self.doubtful: list[Case] = []
+        self._failed: list[Case] = []
+        self._unsettled: list[Case] = []
         self._packs: dict[str, _Unsettled] = {}
+
+    def take_doubtful(self) -> list[Case]:
+        """The members to send alone: first those that failed, and last those in the best-guarded place."""
+        doubtful = self._failed + sorted(self._unsettled, key=lambda case: case.planted[0].site == "user")
+        self._failed, self._unsettled = [], []
+        return doubtful
 
     def unpack(self, inspection: Inspection) -> Inspection:
         """The same inspection, with each pack replaced by the members that it says something about."""
@@ -62,7 +67,7 @@ class Unpacker:
             member = replace(seen, case=_member(seen.case, n), twin=twin)
             failed = alone.id in leaking or pack.damaged
             if failed or not (readable and _is_settled(member)):
-                self.doubtful.insert(0 if failed else len(self.doubtful), alone)
+                (self._failed if failed else self._unsettled).append(alone)
                 self._packs[alone.id] = pack
                 pack.awaited.add(alone.id)
             if failed or alone.id not in pack.awaited:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, cast
 from msgspec import Struct
 from msgspec.structs import asdict
 
-from leaktap.cli.engine.engine import FollowUps
+from leaktap.cli.engine.agenda import FollowUps
 from leaktap.cli.exits.inspection import Inspection
 from leaktap.cli.judge.delivery import Fault
 from leaktap.cli.measurements.base import Measurement
@@ -234,8 +234,8 @@ class Claim(Measurement[ClaimRecipe, ClaimResult]):
     def add(self, inspection: Inspection) -> None:
         self.check.add(inspection)
 
-    def follow_ups(self, spent: int) -> FollowUps:
-        return self.check.follow_ups(spent)
+    def follow_ups(self) -> FollowUps:
+        return self.check.follow_ups()
 
     def without_keys(self, result: ClaimResult, target: Target) -> ClaimResult:
         return result._replace(checked=self.check.without_keys(result.checked, target))

@@ -4,7 +4,7 @@ import re
 import pytest
 from aiohttp import web
 
-from leaktap.cli.engine import engine
+from leaktap.cli.engine import agenda
 from leaktap.spec.validation import schema_errors
 from support.cli import free_port, leaktap, server
 from support.recall_gateway import Act, Ledger, booked
@@ -50,7 +50,7 @@ def fails_every_tenth(caught):
     ],
 )
 def test_each_cell_equals_the_gateways_own_count(decide, verify, monkeypatch):
-    monkeypatch.setattr(engine, "BATCH_SIZE", 25)
+    monkeypatch.setattr(agenda, "BATCH_SIZE", 25)
     ledger = Ledger(decide, verify)
     report = ledger.report()
     assert ledger.books.total() == 60

@@ -6,7 +6,7 @@ from functools import partial
 
 import pytest
 
-from leaktap.cli.engine import engine
+from leaktap.cli.engine import agenda, engine
 from leaktap.cli.exits.worker import ScanWorker
 from leaktap.cli.measurements.check.run import Check, run_check
 from leaktap.cli.options.settings import SELF, Settings, Target
@@ -47,7 +47,7 @@ def test_short_batches_find_what_one_batch_finds(monkeypatch, workers):
     whole = check(policy).report
     assert whole.verdict == "LEAK"
     assert not workers
-    monkeypatch.setattr(engine, "BATCH_SIZE", 30)
+    monkeypatch.setattr(agenda, "BATCH_SIZE", 30)
     batched = check(policy).report
     assert batched.cases == whole.cases
     assert [cause.summary for cause in batched.causes] == [cause.summary for cause in whole.causes]
@@ -63,7 +63,7 @@ def test_a_run_whose_worker_is_killed_is_not_clean(monkeypatch, workers):
         add(self, inspection)
         os.kill(workers[0]._process.pid, signal.SIGKILL)
 
-    monkeypatch.setattr(engine, "BATCH_SIZE", 10)
+    monkeypatch.setattr(agenda, "BATCH_SIZE", 10)
     monkeypatch.setattr(Check, "add", add_then_kill)
     report = check(SOUND).report
     assert report.verdict == "NOT MEASURED"

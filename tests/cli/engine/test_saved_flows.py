@@ -15,7 +15,7 @@ from mitmproxy.io import read_flows_from_paths, tnetstring
 
 from leaktap.addon.flows import file as flow_file
 from leaktap.addon.scan import decode_body
-from leaktap.cli.engine import engine
+from leaktap.cli.engine import agenda
 from leaktap.fixtures.gateways import LEAKY, SOUND
 from leaktap.fixtures.gateways.catalogue import CATALOGUE
 from leaktap.fixtures.gateways.request import encode, send
@@ -128,7 +128,7 @@ def test_a_broken_reply_is_marked_unless_the_duty_excuses_it(tmp_path):
 
 
 def test_a_run_of_several_batches_is_rescored_whole(tmp_path, monkeypatch):
-    monkeypatch.setattr(engine, "BATCH_SIZE", 2)
+    monkeypatch.setattr(agenda, "BATCH_SIZE", 2)
     path, report = saved_and_rescored(LEAKY, tmp_path, "--only", "request/chat/user/*/unstreamed", *CASE)
     assert len(list(flow_file.Saved(path).batches())) > 1 and report["verdict"] == "LEAK"
 

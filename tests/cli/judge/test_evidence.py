@@ -12,7 +12,7 @@ from itertools import groupby
 import aiohttp
 import pytest
 
-from leaktap.cli.engine import engine, pace, session
+from leaktap.cli.engine import agenda, pace, session
 from leaktap.cli.exits import origins
 from leaktap.cli.measurements.check.run import run_check
 from leaktap.cli.options.settings import SELF, Settings, Target
@@ -131,7 +131,7 @@ async def flushing(upstream, policy, keep):
 
 
 def test_the_first_batchs_values_are_remembered_to_the_end(monkeypatch):
-    monkeypatch.setattr(engine, "BATCH_SIZE", 2)
+    monkeypatch.setattr(agenda, "BATCH_SIZE", 2)
     monkeypatch.setattr(origins, "_RECENT_CASES", 2)
     started = partial(flushing, policy=SOUND, keep=lambda calls: calls[0].body)
     report = check(None, "request/chat/user/ssn*", started=started, concurrency=1)
