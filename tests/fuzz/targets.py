@@ -264,6 +264,9 @@ def corpus(data):
 
 
 def corpus_seeds():
+    yield b"id word tag\n1 Ask O\n2 Ann B-Full Name\n1 Lee PER\n"
+    yield b'[["Ask Ann", {"entities": [[4, 7, "PER"]]}], {"tokens": ["Ann"], "tags": ["B-PER"]}]'
+    yield b"text,spans\nAsk Ann,\"[{'start': 4, 'end': 7, 'value': 'Ann', 'label': 'PER'}]\"\n"
     yield b"-DOCSTART- O\n\nAsk\tO\nAnn\tB-PER\nLee\tI-PER\n"
     result = [{"value": {"start": 4, "end": 7, "text": "Ann", "labels": ["PER"]}}]
     yield json.dumps([{"data": {"text": "Ask Ann"}, "annotations": [{"result": result}]}]).encode()
