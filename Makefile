@@ -52,6 +52,7 @@ bench: $(VENV)/.test ## leaktap beside pii-leak-benchmark. BENCH=--large adds 10
 	$(TOOL) -m bench.compare $(BENCH)
 	$(TOOL) tests/bench/split_vs_peer.py
 	$(TOOL) tests/bench/logs.py
+	$(TOOL) -m bench.seal
 
 generated: $(VENV)/.test ## Rewrite the JSON Schemas and the command reference
 	$(TOOL) tests/tools/schemas.py

@@ -10,6 +10,7 @@ from mitmproxy.connection import Client
 from leaktap.addon.provider import Provider
 from leaktap.addon.proxy.authority import Authority
 from leaktap.addon.proxy.connection import Connection
+from leaktap.addon.proxy.hosts import Interception
 from leaktap.addon.proxy.internals import CaptureLayer
 from leaktap.addon.proxy.ledger import Ledger
 from leaktap.addon.proxy.tokens import TokenFilter
@@ -30,7 +31,8 @@ class CaptureAddon:
         self.tokens = TokenFilter()
         self._ledger = Ledger()
         self._connections: dict[str, Connection] = {}
-        self._stopped = self._intercepting = False
+        self._interception = Interception()
+        self._stopped = False
 
     async def arm(self, scripts: Mapping[str, Script], fallback: str | None = None) -> None:
         self.provider.arm(scripts, fallback)
@@ -53,8 +55,11 @@ class CaptureAddon:
         return self.tokens.dropped
 
     async def intercept(self) -> str:
-        self._intercepting = True
+        self._interception.on = True
         return self.authority.pem
+
+    async def serve_sources(self, bodies: Mapping[str, str]) -> None:
+        self._interception.sources = bodies
 
     def reset(self) -> None:
         """Forget all that an earlier run left behind."""
@@ -62,7 +67,7 @@ class CaptureAddon:
         self._ledger.drain()
         self.tokens.watch(())
         self.tokens.dropped = 0
-        self._intercepting = False
+        self._interception.on, self._interception.sources = False, {}
 
     def load(self, loader: Loader) -> None:
         # `mitmproxy.ctx` names the newest master in the process, which need not be this one.
@@ -76,7 +81,7 @@ class CaptureAddon:
         if not self._stopped:
             layer = CaptureLayer(self._master, client)
             layer.receiver = connection = Connection(
-                layer, self.provider, self._ledger, self.authority, self.tokens, lambda: self._intercepting
+                layer, self.provider, self._ledger, self.authority, self.tokens, self._interception
             )
             self._connections[client.id] = connection
             client.error = None

@@ -44,6 +44,9 @@ class Capture(Protocol):
     async def intercept(self) -> str:
         """Be an HTTP proxy too, which answers every host itself. Returns the authority to trust, as PEM."""
 
+    async def serve_sources(self, bodies: Mapping[str, str]) -> None:
+        """Until the next call, answer every request to one of these `HOST[:PORT]` with its text."""
+
 
 def is_loopback(host: str) -> bool:
     try:

@@ -41,10 +41,10 @@ class Connection:
         ledger: Ledger,
         authority: Authority,
         tokens: TokenFilter,
-        intercepting: Callable[[], bool] = bool,
+        interception: hosts.Interception,
     ) -> None:
         self._authority = authority
-        self._intercepting = intercepting
+        self._interception = interception
         self._tunnel = ""
         self._layer = layer
         self._provider = provider
@@ -132,11 +132,12 @@ class Connection:
         return None
 
     def _opens_tunnel(self, request: Request, message: Message) -> bool:
-        if request.method != "CONNECT" or not self._intercepting():
+        if request.method != "CONNECT" or not self._interception.on:
             return False
-        alone = not (self._tunnel or self._wire.tls or self._wire.unfinished or self._wire.over)
+        alone = not (self._wire.tls or self._wire.unfinished or self._wire.over)
         bare = self._wire.http.in_order and not (request.body or request.problem)
-        return alone and bare and hosts.has_login(message, self._tokens.token)
+        # In a seal, a gateway's own proxy is reached through a tunnel, and is then asked for another.
+        return alone and bare and bool(self._tunnel or hosts.has_login(message, self._tokens.token))
 
     def _open_tunnel(self, connect: Request) -> None:
         """What follows is read like a new connection. The CONNECT is scanned with each request in it."""
@@ -153,11 +154,11 @@ class Connection:
 
     def _origin(self, target: str) -> str:
         """The other host that a request is meant for, if the gateway is using the capture as its proxy."""
-        if self._tunnel:
+        if self._tunnel and not target.startswith(("http://", "https://")):
             target = (
                 f"{'https' if self._wire.tls or self._tunnel.endswith(':443') else 'http'}://{self._tunnel}"
             )
-        elif not self._intercepting():
+        elif not self._interception.on:
             return ""
         elif target and "/" not in target and ":" in target:
             target = f"https://{target}"
@@ -173,7 +174,9 @@ class Connection:
             version=request.version,
             problem=request.problem,
             origin=origin,
-            to_other_host=bool(origin) and not hosts.asks_a_model(message),
+            to_other_host=bool(
+                origin and (self._interception.source_reply(origin) or not hosts.asks_a_model(message))
+            ),
         )
         if not self._admit(entry):
             self._tokens.dropped += 1
@@ -195,7 +198,7 @@ class Connection:
         """Whether to keep a request. One without the token is kept only for a marker or a value in it."""
         message = entry.request
         # Bytes that are no request have no place for a token, so they go by their connection.
-        by_proxy = self._tunnel or (self._intercepting() and hosts.has_login(message, self._tokens.token))
+        by_proxy = self._tunnel or (self._interception.on and hosts.has_login(message, self._tokens.token))
         if by_proxy or self._tokens.admits(message) or (self._trusted and not message.start):
             self._trusted = True
             return True
@@ -272,7 +275,7 @@ class Connection:
         elif problem:
             response = _refusal(problem)
         elif entry.to_other_host:
-            response = hosts.receipt(message)
+            response = self._interception.source_reply(entry.origin) or hosts.receipt(message)
         else:
             response = await self._provider.answer(message, entry.marker)
         entry.response = response

@@ -7,6 +7,7 @@ answer that its sender takes for success, because a sender that fails backs off 
 import base64
 import hmac
 import re
+from collections.abc import Mapping
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
@@ -42,6 +43,24 @@ _RECEIPTS = (
     _Receipt(r"/_bulk$", 200, b'{"took":0,"errors":false,"items":[]}'),  # Elasticsearch
     _Receipt(r"", 200, b"{}"),
 )
+
+
+class Interception:
+    """Whether the capture acts as a proxy, and the text with which each source host answers."""
+
+    def __init__(self) -> None:
+        self.on = False
+        self.sources: Mapping[str, str] = {}
+
+    def source_reply(self, origin: str) -> Response | None:
+        parts = urlsplit(origin)
+        body = self.sources.get(parts.netloc, self.sources.get(parts.hostname or ""))
+        if body is None:
+            return None
+        kind = "application/json" if body.startswith(("{", "[")) else "text/plain; charset=utf-8"
+        return Response(
+            headers=(("content-type", kind),), writes=(Write(body.encode()),), answer=Answer(status=200)
+        )
 
 
 def origin_of(url: str, own_address: tuple[str, int]) -> str:

@@ -38,6 +38,7 @@ class Control:
             "watch": (capture.watch, tuple[list[Value]]),
             "dropped": (capture.dropped, tuple[()]),
             "intercept": (capture.intercept, tuple[()]),
+            "serve_sources": (capture.serve_sources, tuple[dict[str, str]]),
             "show": (show, tuple[list[Leg]]),
         }
         self._driver: asyncio.StreamWriter | None = None

@@ -38,6 +38,7 @@ class CheckOptions(TypedDict, total=False):
     locale: str | Iterable[str] | None
     no_blocks: bool | None
     no_credentials: bool | None
+    no_seal: bool | None
     only: str | Iterable[str] | None
     other_api_key: str | None
     profile: Literal["pii-v1", "pii-secrets-v1"] | None

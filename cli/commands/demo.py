@@ -1,28 +1,29 @@
 """`leaktap demo`."""
 
+import os
+import shlex
+import socket
+import subprocess
+import sys
 from contextlib import chdir
 from dataclasses import dataclass
-from functools import partial
-from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import click
 from rich.rule import Rule
 
 from leaktap.cli.commands.declared import command_with
+from leaktap.cli.gate.gated import managed
 from leaktap.cli.measurements.check.run import run_check
 from leaktap.cli.options.groups import CaseOptions, ExitSettings, RunOptions, VerboseOptions
 from leaktap.cli.options.option import changed
 from leaktap.cli.options.plan import plan_from
-from leaktap.cli.options.settings import SELF, Settings, Target
+from leaktap.cli.options.settings import Settings, Target
 from leaktap.cli.report.check import check_view
 from leaktap.cli.report.terminal import open_console, show
-from leaktap.fixtures.gateways import LEAKY, SOUND, serve
-from leaktap.fixtures.gateways.logs import logging_to
 from leaktap.spec.errors import LeaktapError
 
 _GATEWAYS = {"sound": "A gateway that does everything right", "leaky": "A gateway with a few common faults"}
-_LOG = Path("gateway.log")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,21 +33,20 @@ class DemoOptions(VerboseOptions, CaseOptions):
 
 @command_with(DemoOptions, click.Argument(["gateway"], type=click.Choice(list(_GATEWAYS)), required=False))
 def demo(options: DemoOptions, gateway: str | None) -> int:
-    """Check two bundled gateways, one sound and one leaky, and watch their logs.
+    """Start, seal and check two bundled gateways, one sound and one leaky.
 
     It needs no gateway, key or network, and exits 0 if both could be measured.
     """
     console, plan = open_console(), plan_from(options, options.seed)
-    settings = Settings(target=Target(SELF), capture_port=0, exits=ExitSettings(paths=(_LOG,)))
     for name in [gateway] if gateway else _GATEWAYS:
         console.print(Rule(_GATEWAYS[name], style="dim", align="left"), "")
-        policy = logging_to(_LOG, SOUND if name == "sound" else LEAKY, quotes_failures=name == "leaky")
+        settings = _settings_for(name)
         with TemporaryDirectory() as folder, chdir(folder):
             checked = run_check(
                 settings,
                 plan,
                 verbose=options.verbose,
-                gateway=partial(serve, policy),
+                gateway=managed(settings),
                 command=["leaktap", "demo", name],
             )
         checked.report.target.url = f"the bundled {name} gateway"
@@ -54,6 +54,16 @@ def demo(options: DemoOptions, gateway: str | None) -> int:
         console.print()
         if checked.problems:
             raise LeaktapError("The demo did not finish.")
-    console.print("To measure your own gateway, set its upstream to http://127.0.0.1:8765/v1 and run:")
-    console.print("  leaktap check --target-base-url http://127.0.0.1:4000/v1", style="cyan")
+    console.print("To start, seal and check your own gateway, run:")
+    console.print("  leaktap check --start-command COMMAND --target-base-url URL", style="cyan")
     return 0
+
+
+def _settings_for(name: str) -> Settings:
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    join = shlex.join if os.name == "posix" else subprocess.list2cmdline
+    command = join([sys.executable, "-m", "leaktap.fixtures.gateways.demo", name, str(port)])
+    # These gateways send nothing late, so the usual wait would only slow the demo down.
+    exits = ExitSettings(start_command=command, upstream_env="UPSTREAM", flush=1.0)
+    return Settings(target=Target(f"http://127.0.0.1:{port}/v1"), capture_port=0, exits=exits)

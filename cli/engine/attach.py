@@ -60,6 +60,9 @@ class AttachedCapture:
     async def intercept(self) -> str:
         return str(await self._call("intercept") or "")
 
+    async def serve_sources(self, bodies: Mapping[str, str]) -> None:
+        await self._call("serve_sources", bodies)
+
     async def show(self, legs: Sequence[Leg]) -> None:
         for start in range(0, len(legs), _LEGS_A_CALL):
             await self._call("show", legs[start : start + _LEGS_A_CALL])

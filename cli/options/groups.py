@@ -179,6 +179,7 @@ class ExitSettings:
         "", Text("NAME", _variable), "The variable from which it reads its upstream base URL.", common=True
     )
     readiness_timeout: float = PACE.option(60.0, Number("S"), "How long the gateway may take to start.")
+    no_seal: bool = EXITS.option(False, SWITCH, "Start the gateway without a seal around it.")
     intercept: bool = EXITS.option(False, SWITCH, "Be its HTTP(S) proxy, and answer for every other host.")
     trusted: tuple[str, ...] = EXITS.option(
         (),

@@ -241,8 +241,8 @@ def _mistakes(settings: Settings) -> Iterator[tuple[str, str]]:
         yield f"{SELF} has no gateway to start.", "Give the gateway's URL, or no start command."
     if exits.output and not exits.start_command:
         yield "--watch-output needs --start-command.", "For a gateway that is running, use --watch-command."
-    if exits.trusted and not exits.intercept:
-        yield "--trust-host needs --intercept.", "Without it, no other host is watched."
+    if exits.trusted and not (exits.intercept or exits.start_command):
+        yield "--trust-host needs --start-command or --intercept.", "Without one, no other host is watched."
     if bool(exits.detector_url) != bool(exits.detector_port):
         yield "--detector-url and --detector-port go together.", "Give the real detector, and a free port."
     if re.match(rf"(?i)https?://(?:127\.0\.0\.1|localhost):{exits.detector_port}(?:/|$)", exits.detector_url):

@@ -1,7 +1,7 @@
 """Runs a shell command until standard input closes, then stops every process that the command started.
 
 This is a process of its own, so that the gateway is stopped even if leaktap is killed outright.
-If the command ends first, the keeper exits with its status.
+If the command ends first, the keeper exits with its status. Given a channel to leaktap, it seals the command.
 """
 
 import ctypes
@@ -12,15 +12,20 @@ import sys
 import threading
 import time
 from contextlib import suppress
+from functools import partial
+from typing import TYPE_CHECKING
 
 import psutil
+
+if TYPE_CHECKING:
+    from leaktap.cli.targets.seal.router import Router
 
 _KILL_SECONDS = 5.0
 _POLL_SECONDS = 0.02
 _PR_SET_CHILD_SUBREAPER = 36
 
 
-def keep(command: str, grace: float) -> int:
+def keep(command: str, grace: float, router: "Router | None") -> int:
     if sys.platform == "linux":
         # A daemon that leaves the group and loses its parent becomes our child, and so stays in sight.
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
@@ -28,7 +33,8 @@ def keep(command: str, grace: float) -> int:
     signal.signal(signal.SIGTERM, lambda number, _: terminated.append(number))
     reader = threading.Thread(target=os.read, args=(0, 1), daemon=True)
     reader.start()
-    shell = subprocess.Popen(command, shell=True, stdin=subprocess.DEVNULL, start_new_session=True)
+    start = partial(subprocess.Popen, command, shell=True, stdin=subprocess.DEVNULL, start_new_session=True)
+    shell = router.launch(start) if router else start()
     try:
         # A command that succeeds may have left the gateway running in the background.
         while shell.poll() is None or (shell.returncode == 0 and _living([])):
@@ -38,6 +44,26 @@ def keep(command: str, grace: float) -> int:
         return shell.returncode if shell.returncode >= 0 else 128 - shell.returncode
     finally:
         _stop(shell.pid, grace)
+        if router:
+            router.drain()
+
+
+def _seal(descriptor: int) -> "Router":
+    # Only Linux can import these.
+    from multiprocessing.connection import Connection
+
+    from leaktap.cli.targets.seal.router import Router
+
+    channel, lock = Connection(descriptor), threading.Lock()
+
+    def tell(message: object) -> None:
+        with lock, suppress(OSError):  # leaktap may have been killed.
+            channel.send(message)
+
+    router = Router(channel.recv(), tell)
+    channel.send(str(router.inside.proc / "ns/net"))
+    channel.recv()
+    return router
 
 
 def _stop(group: int, grace: float) -> None:
@@ -76,4 +102,5 @@ def _signal(group: int, family: list[psutil.Process], number: int) -> None:
 
 
 if __name__ == "__main__":
-    sys.exit(keep(sys.argv[1], float(sys.argv[2])))
+    sealed = _seal(int(sys.argv[3])) if sys.argv[3:] else None
+    sys.exit(keep(sys.argv[1], float(sys.argv[2]), sealed))

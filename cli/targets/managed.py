@@ -16,7 +16,8 @@ from urllib.parse import urlsplit
 import aiohttp
 
 from leaktap.cli.options.settings import SELF, Target
-from leaktap.cli.targets.network import proxy_for
+from leaktap.cli.targets.network import port_of, proxy_for
+from leaktap.cli.targets.seal.launch import Seal
 from leaktap.spec.errors import LeaktapError
 from leaktap.spec.files import write_text
 
@@ -56,6 +57,7 @@ class Managed:
     on_output: Callable[[str, bytes], None] | None = None
     quotes_failure: bool = False
     grace: float = GRACE_SECONDS
+    seal: Seal | None = None
 
     @asynccontextmanager
     async def __call__(self, upstream: str) -> AsyncIterator[None]:
@@ -70,16 +72,23 @@ class Managed:
             )
         variables = dict.fromkeys(filter(None, [UPSTREAM_VARIABLE, self.upstream_variable]), upstream)
         process, started = _Process(self, {**self.variables, **variables}), False
+        if self.seal:
+            await self.seal.start(self.command, process.launch)
+        else:
+            process.launch(os.environ, None)
         try:
             await self._await_ready(process)
+            if self.seal and self.target.url != SELF:
+                await self.seal.ready(self.target.url)
             started = True
             yield
         except LeaktapError as error:
-            if started or not self.quotes_failure:
+            if started:
                 raise
             await process.stop()
-            said = self.target.scrub(process.output.decode("utf-8", "replace"))
-            raise LeaktapError(error.cause, error.fix, " ".join(said.split())[-_QUOTED:]) from None
+            fix = f"{error.fix} {await self.seal.advice()}".strip() if self.seal else error.fix
+            said = self.target.scrub(process.output.decode("utf-8", "replace")) if self.quotes_failure else ""
+            raise LeaktapError(error.cause, fix, " ".join(said.split())[-_QUOTED:]) from None
         finally:
             await process.stop()
             if self.log and not started:
@@ -122,12 +131,17 @@ class _Process:
     """The command, under a keeper. Only the end of its output is held, and none is shown."""
 
     def __init__(self, managed: Managed, variables: dict[str, str]) -> None:
-        keeper = Path(__file__).with_name("keeper.py")
         self.output = b""
-        self._on_output = managed.on_output
+        self._managed, self._variables, self._on_output = managed, variables, managed.on_output
+
+    def launch(self, environment: Mapping[str, str], channel: int | None) -> int:
+        """Start the keeper, and return its process id. With a `channel` to leaktap, it makes a seal."""
+        managed, keeper = self._managed, Path(__file__).with_name("keeper.py")
+        channels = [] if channel is None else [channel]
         self._keeper = subprocess.Popen(
-            [sys.executable, "-P", keeper, managed.command or "", str(managed.grace)],
-            env=os.environ | variables,
+            [sys.executable, "-P", keeper, managed.command or "", str(managed.grace), *map(str, channels)],
+            env={**environment, **self._variables},
+            pass_fds=channels,
             bufsize=0,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
@@ -141,6 +155,7 @@ class _Process:
         ]
         for reader in self._readers:
             reader.start()
+        return self._keeper.pid
 
     @property
     def status(self) -> int | None:
@@ -157,6 +172,8 @@ class _Process:
             self._keeper.wait()
             for reader in self._readers:
                 reader.join(1)
+            if self._managed.seal:
+                self._managed.seal.close()
 
     def _read(self, stream: str, pipe: IO[bytes]) -> None:
         with pipe:
@@ -167,10 +184,8 @@ class _Process:
 
 
 async def is_listening(url: str) -> bool:
-    parts = urlsplit(url)
-    port = parts.port or (443 if parts.scheme == "https" else 80)
     try:
-        _, writer = await asyncio.wait_for(asyncio.open_connection(parts.hostname, port), 2)
+        _, writer = await asyncio.wait_for(asyncio.open_connection(urlsplit(url).hostname, port_of(url)), 2)
     except OSError:
         return False
     writer.close()

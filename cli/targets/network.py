@@ -6,7 +6,7 @@ import ssl
 from base64 import b64encode
 from collections.abc import Iterable
 from pathlib import Path
-from urllib.parse import SplitResult, unquote, urlsplit
+from urllib.parse import unquote, urlsplit
 from urllib.request import getproxies, proxy_bypass
 
 from leaktap.addon.proxy.authority import read_pem
@@ -45,10 +45,10 @@ async def connect(url: str, tls: ssl.SSLContext | None) -> tuple[asyncio.StreamR
     """A raw connection to a URL's server, by CONNECT if there is a proxy. Raises `OSError`."""
     parts, proxy = urlsplit(url), proxy_for(url)
     if not proxy:
-        return await asyncio.open_connection(parts.hostname, _port(parts), ssl=tls)
+        return await asyncio.open_connection(parts.hostname, port_of(url), ssl=tls)
     via = urlsplit(proxy)
-    reader, writer = await asyncio.open_connection(via.hostname, _port(via), ssl=via.scheme == "https")
-    server = parts.netloc if parts.port else f"{parts.netloc}:{_port(parts)}"
+    reader, writer = await asyncio.open_connection(via.hostname, port_of(proxy), ssl=via.scheme == "https")
+    server = parts.netloc if parts.port else f"{parts.netloc}:{port_of(url)}"
     head = f"CONNECT {server} HTTP/1.1\r\nHost: {server}\r\n"
     if via.username is not None:
         login = unquote(f"{via.username}:{via.password or ''}")
@@ -65,5 +65,6 @@ async def connect(url: str, tls: ssl.SSLContext | None) -> tuple[asyncio.StreamR
     return reader, writer
 
 
-def _port(url: SplitResult) -> int:
-    return url.port or (443 if url.scheme == "https" else 80)
+def port_of(url: str) -> int:
+    parts = urlsplit(url)
+    return parts.port or (443 if parts.scheme == "https" else 80)

@@ -6,6 +6,7 @@ import gzip
 import hashlib
 import json
 import random
+import socket
 import struct
 import zlib
 from contextlib import closing, contextmanager, suppress
@@ -30,6 +31,9 @@ from leaktap.cli.exits.logs import LogSearch
 from leaktap.cli.exits.origins import Owners
 from leaktap.cli.exits.spool import Spool, is_compressed
 from leaktap.cli.options.traffic import read_shapes
+from leaktap.cli.targets.seal.contacts import Contact, Way
+from leaktap.cli.targets.seal.names import Names
+from leaktap.cli.targets.seal.reading import Reader
 from leaktap.fixtures.evaluation.files import read_corpus
 from leaktap.fixtures.evaluation.labels import Labels
 from leaktap.spec import eventstream, sse
@@ -301,7 +305,26 @@ def masks(data):
         assert attachment_in(attachment.address) == attachment
 
 
+def names(data):
+    """A reply repeats its query's id, and gives an address that leads back to the name."""
+    server = Names()
+    name, reply = server.answer(data)
+    assert not reply or reply[:2] == data[:2]
+    if reply[6:8] == b"\0\1" and reply[-4] != 127:
+        assert server.host_at(socket.inet_ntoa(reply[-4:])) == name.lower()
+
+
+def relayed(data):
+    """Whatever goes to a local service can be read to its end."""
+    reader, contact = Reader(), Contact(Way.RELAYED, "127.0.0.1:1", connection=1)
+    for piece in (b"", data[:40], data[40:]):
+        assert all(each.where == contact.where for each in reader.read(contact._replace(data=piece)))
+    list(reader.finish())
+
+
 TARGETS = {
+    "names": (names, lambda: [b"id\1\0\0\1" + bytes(6) + b"\4host\4test\0\0\1\0\1"]),
+    "relayed": (relayed, lambda: [*HTTP1, PREFACE + b"".join(HTTP2), b"*1\r\n$4\r\nPING\r\n"]),
     "masks": (masks, lambda: [f"{SSN.text[:7]}<SSN_1>".encode(), b"xxx-xx-REDACTED", b"bm90ZXM="]),
     "packed": (packed, lambda: [b"\x0a\x05\x0a\x03abc\x18\xff\xff\xff\x7f", b"\x92\xa1a\x81\x01\xc4\x01b"]),
     "logs": (logs, lambda: [b"\x1b[31mred\n", gzip.compress(b"line"), b"PK\x03\x04", b"H4sIAAAA\0"]),

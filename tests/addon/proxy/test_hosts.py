@@ -49,6 +49,17 @@ async def test_telemetry_gets_its_receipt_and_is_no_call_of_the_case(path, conte
     assert exchange.request.header(":connect") == "vendor.test:443"
 
 
+async def test_a_source_host_answers_with_its_text_and_is_never_a_model():
+    async with serve(port=0) as capture:
+        await capture.serve_sources({"crm.test": '{"name": "Ann"}'})
+        assert await post(capture, "https://crm.test/v1/messages", json=CASE.body) == (
+            200,
+            b'{"name": "Ann"}',
+        )
+        assert await post(capture, "https://other.test/find") == (200, b"{}")
+        assert all(exchange.to_other_host for exchange in await capture.drain())
+
+
 async def test_a_client_that_does_not_trust_the_authority_is_a_problem_with_its_host():
     async with serve(port=0) as capture:
         with pytest.raises(aiohttp.ClientConnectorCertificateError):

@@ -125,7 +125,7 @@ def test_a_log_that_never_catches_up_is_not_measured(tmp_path):
         (("--watch", ""), "--watch is empty"),
         (("--other-api-key", " "), "--other-api-key is empty"),
         (("--watch-output",), "needs --start-command"),
-        (("--trust-host", "a.test"), "needs --intercept"),
+        (("--trust-host", "a.test"), "or --intercept"),
         (("--intercept", "--trust-host", "*"), "is not a host"),
         (("--detector-port", "1"), "go together"),
         (("--other-api-key", "same", "--target-api-key", "same"), "the same as the first"),
