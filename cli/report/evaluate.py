@@ -69,7 +69,7 @@ def evaluate_view(report: EvaluateReport, evaluated: Evaluated | None = None) ->
         subject="Type, range and sensitivity",
         target=subject.name,
         headline=Span("Evaluation", "accent") if report.sound else badge(Verdict.NOT_MEASURED),
-        reason=f"What {_name(subject)} did with {counted(len(report.ledger), 'value')} in {texts:,} texts.",
+        reason=f"What {_name(subject)} did with {counted(len(report.ledger), 'value')} in {counted(texts, 'text')}.",
         head=[Facts([("Run", f"{moment(report.generated_at)}, {report.seconds:.1f} s{seed}")])],
     )
     if problems := evaluated.problems if evaluated else report.problems:

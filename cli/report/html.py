@@ -14,6 +14,7 @@ from leaktap.cli.report.view import View, inlines, more, percent
 from leaktap.spec.text import printable
 
 _LONGEST_TEXT = 1000
+_CODE = re.compile(r"`([^`]+)`|(?<![\w-])(--[a-z][a-z-]{1,24})\b")
 _TEMPLATES = Path(__file__).with_name("templates")
 
 
@@ -52,5 +53,5 @@ def _shown(value: Any) -> Any:
 
 
 def _prose(text: str) -> Markup:
-    """Words in backticks are set as code."""
-    return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", str(escape(_shown(text)))))
+    """Words in backticks are set as code, and so is an option, which must not break at its dashes."""
+    return Markup(_CODE.sub(r"<code>\1\2</code>", str(escape(_shown(text)))))

@@ -23,6 +23,9 @@ from leaktap.spec.reports.recall import ALL, NegativeCell, RecallCell, RecallGat
 from leaktap.spec.text import counted
 from leaktap.spec.verdict import Verdict
 
+_POOR = 0.5
+"""Without a gate, a recall below this is drawn in red."""
+
 
 def recall_view(report: RecallReport) -> View:
     headline, reason = _result(report)
@@ -64,7 +67,8 @@ def _result(report: RecallReport) -> tuple[Span, str]:
     if report.problems or overall.recall is None:
         why = report.problems[0].cause if report.problems else "No payload could be judged."
         return badge(Verdict.NOT_MEASURED), why
-    tone: Tone = "bad" if report.exit_code else "warn" if overall.missed or overall.errors else "good"
+    tone: Tone = "warn" if overall.missed or overall.errors else "good"
+    tone = "bad" if report.exit_code or (overall.recall < _POOR and not report.gate) else tone
     caught = f"The filter caught {overall.caught:,} of {counted(overall.caught + overall.missed, 'payload')}"
     judge = "what reached the provider" if report.run.verified else "its own replies alone"
     return Span(f"{percent(overall.recall)} recall", tone), f"{caught}, judged by {judge}."
@@ -100,7 +104,7 @@ def _cells(report: RecallReport) -> Table:
     split = ["blocked", "masked"] if report.run.verified else []
 
     def row(cell: RecallCell) -> Row:
-        tone: Tone = "good" if not cell.missed else "bad" if (cell.recall or 0) < (least or 0.5) else "warn"
+        tone: Tone = "good" if not cell.missed else "bad" if (cell.recall or 0) < (least or _POOR) else "warn"
         counts = map(str, (cell.total, cell.caught, cell.missed, cell.errors))
         rate = [percent(cell.recall), _interval(cell.recall, cell, tone, least)]
         return Row(

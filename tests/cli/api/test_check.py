@@ -5,6 +5,7 @@ import contextvars
 import json
 import os
 import pickle
+import re
 import signal
 import subprocess
 import sys
@@ -64,7 +65,8 @@ def test_it_gives_what_the_command_gives(capfd):
     for key in ("verdict", "causes", "findings", "cases", "choices", "target"):
         assert written[key] == commanded[key]
     assert report.exit_code == ran.code
-    assert str(report).splitlines()[:-1] == ran.out.splitlines()[:-1]
+    printed = [re.sub(r"(?m)^Run .*", "", text) for text in (str(report), ran.out)]
+    assert printed[0].split() == printed[1].split()
 
 
 def test_keywords_win_over_the_file_and_none_leaves_it_alone():

@@ -37,22 +37,23 @@ def test_a_gateway_that_is_good_then_regresses_then_is_fixed(monkeypatch):
     ran, report, good = managed("good", "v1")
     assert (ran.code, report["verdict"], report["attestation"]["revision"]) == (0, "CLEAN", "abc123")
     assert report["entities"] == {"EMAIL": "contained", "PHONE": "contained"}
-    assert "## leaktap: CLEAN" in good and "**Gate passed.**" in good
+    assert "## leaktap: CLEAN" in good and "**GATE PASSED**" in good and "leaktap claim" in good
     assert set(json.loads(Path("v1/control.raw.json").read_text())["entities"].values()) == {"leak"}
 
     ran, report, regressed = managed("regressed", "v2", "--baseline-report", "v1/current.json")
     assert (ran.code, report["verdict"], report["comparison"]["new"]) == (1, "LEAK", [TOOL_CASE])
     assert report["comparison"]["regressions"] == ["EMAIL", "configured_upstream_boundary"]
-    assert "`v2` against `v1`" in regressed and "**Regression:** 1 new, 0 known, 0 fixed." in regressed
+    assert "v2 against v1: 1 new, 0 known, 0 fixed." in regressed
     assert f"| `{TOOL_CASE}` |" in regressed
     assert "GATE FAILED 1 case has a new failure." in ran.words
     red = ElementTree.parse("v2/junit.xml").findall(".//testcase[failure]")
     assert [test.get("name") for test in red] == ["gate", TOOL_CASE]
     assert not schema_errors(report) and json.loads(Path("v2/current.raw.json").read_text())["cases"]
 
+    monkeypatch.setenv("BENCHMARK_SUBMISSION_SECTION", "false")
     ran, report, fixed = managed("good", "v3", "--baseline-report", "v2")
     assert (ran.code, report["verdict"], report["comparison"]["fixed"]) == (0, "CLEAN", [TOOL_CASE])
-    assert "**No regression:** 0 new, 0 known, 1 fixed." in fixed
+    assert "0 new, 0 known, 1 fixed." in fixed and "leaktap claim" not in fixed
 
     assert Path("job.md").read_text() == "\n".join([good, regressed, fixed])
 
@@ -126,6 +127,7 @@ def test_known_and_accepted_leaks_pass_the_gate_and_stay_leaks():
     ran = leaktap("ci", *NO_GATEWAY)
     assert (ran.code, current("pii-check")["verdict"]) == (0, "LEAK")
     assert "GATE PASSED Every failure is accepted or known from the baseline." in ran.words
+    assert "It fails on new findings of any severity" in Path("pii-check/report.html").read_text()
 
 
 def test_a_control_that_misses_a_kind_stops_the_run(monkeypatch):
