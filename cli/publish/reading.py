@@ -13,6 +13,7 @@ from typing import Any, NoReturn
 import msgspec
 
 from leaktap.cli.measurements.claim.run import checks_of
+from leaktap.cli.publish.figures import misfigured
 from leaktap.fixtures.kinds import KINDS
 from leaktap.spec.errors import LeaktapError
 from leaktap.spec.reports import check, ci, claim, evaluate, recall, split
@@ -247,6 +248,7 @@ _RULES: tuple[tuple[type, Any], ...] = (
     (CheckReport, _verdict),
     (CheckReport, _findings),
     (CheckReport, _kinds),
+    (CheckReport, misfigured),
     (CiReport, _gate),
     (ClaimReport, _checks),
     (SplitSummary, _split),

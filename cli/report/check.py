@@ -66,7 +66,7 @@ def check_view(report: CheckReport, checked: Checked | None = None) -> View:
     """`checked` adds what only the terminal may show: planted values, and the gateway's own words."""
     view = View(
         subject="Gateway check",
-        target=report.target.url,
+        target=report.target.name or report.target.url,
         headline=badge(report.verdict),
         reason=report.reason,
     )
@@ -128,7 +128,8 @@ def _case_lines(checked: Checked) -> Iterator[Text]:
 
 def _target(report: CheckReport) -> Iterator[tuple[str, Text]]:
     target = report.target
-    yield "Target", f"{target.url}, model {target.model}"
+    yield "Target", " at ".join(filter(None, (f"{target.name} {target.version}".strip(), target.url)))
+    yield "Models" if target.models[1:] else "Model", ", ".join(target.models or [target.model])
     follow_ups = f", with {counted(len(report.follow_ups), 'follow-up')}" if report.follow_ups else ""
     traffic = f"{counted(report.requests, 'request')} in {report.seconds:.1f} s{follow_ups}"
     yield "Run", f"{moment(report.generated_at)}, {traffic}, seed {report.seed}"
@@ -211,6 +212,7 @@ def _run(report: CheckReport) -> Facts:
             ("Iterations", str(choices.iterations) if choices.iterations > 1 else ""),
             ("Values", choices.values + (f", but issuable for {listed(issuable)}" if issuable else "")),
             ("Extra headers", code(", ".join(report.target.header_names))),
+            *((path, code(f"SHA-256 {digest}")) for path, digest in report.target.files.items()),
             ("leaktap", report.leaktap_version),
         ]
     )

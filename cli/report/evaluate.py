@@ -64,12 +64,13 @@ _PROTOCOLS = (
 def evaluate_view(report: EvaluateReport, evaluated: Evaluated | None = None) -> View:
     """`evaluated` adds what only the terminal may show: the texts, and a gateway's own words."""
     subject, texts = report.subject, sum(population.texts for population in report.populations)
+    sent = f"{counted(len(report.ledger), 'value')} in {counted(texts, 'text')}"
     seed = f", --seed {report.seed}" if report.seed is not None else ""
     view = View(
         subject="Type, range and sensitivity",
         target=subject.name,
         headline=Span("Evaluation", "accent") if report.sound else badge(Verdict.NOT_MEASURED),
-        reason=f"What {_name(subject)} did with {counted(len(report.ledger), 'value')} in {counted(texts, 'text')}.",
+        reason=f"What {_name(subject)} did with {sent}.",
         head=[Facts([("Run", f"{moment(report.generated_at)}, {report.seconds:.1f} s{seed}")])],
     )
     if problems := evaluated.problems if evaluated else report.problems:

@@ -12,13 +12,19 @@ from leaktap.spec.observation import Problem, Run
 class TargetInfo(Struct, kw_only=True, forbid_unknown_fields=True):
     """The gateway that was measured. Of its headers only the names are kept.
 
-    `routes` has the URL, or the path on the gateway's host, of each route that was named.
+    `routes` has the URL, or the path on the gateway's host, of each route that was named. `name` and
+    `version` are what the user called it. `models` has all that were tested, if there were several. `files`
+    has the SHA-256 of the settings file, and of each file that the start command names.
     """
 
     url: str
     model: str
     header_names: list[str]
     routes: dict[str, str] = {}
+    name: str = ""
+    version: str = ""
+    models: list[str] = []
+    files: dict[str, str] = {}
 
     @classmethod
     def of(cls, run: Run) -> "TargetInfo":

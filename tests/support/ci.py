@@ -13,6 +13,7 @@ from leaktap.cli.gate.report import Terms, ci_report
 from leaktap.cli.judge.delivery import Fault
 from leaktap.cli.measurements.check.summary import summarise
 from leaktap.cli.measurements.check.tally import Tally
+from leaktap.cli.options.acceptance import USUAL_EXITS
 from leaktap.fixtures.kinds import resolve
 from leaktap.fixtures.suites import Plan
 from leaktap.spec.hits import Channel, Tier
@@ -90,7 +91,8 @@ def checked(cases, problems=(), detail="it failed"):
             tests=((Aspect.REQUEST, "user"),),
             request_format="",
             reply_format="",
-            failed=failed,
+            failed=tuple(one for one in failed if one.finding.exit in USUAL_EXITS),
+            elsewhere=tuple(one for one in failed if one.finding.exit not in USUAL_EXITS),
         )
     run = Run(target="http://127.0.0.1:4000/v1", model="model", problems=list(problems))
     return summarise(Plan(seed="seed", kinds=KINDS), tally, run, planned=list(cases))

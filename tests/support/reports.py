@@ -12,7 +12,8 @@ import msgspec.inspect
 
 from leaktap.cli.judge.delivery import Fault
 from leaktap.cli.measurements.claim.run import Statement, claim_report
-from leaktap.cli.publish.reading import TYPES
+from leaktap.cli.publish.figures import wrong_figures
+from leaktap.cli.publish.reading import TYPES, contradictions
 from leaktap.cli.report import views
 from leaktap.fixtures.gateways import LEAKY
 from leaktap.spec.reports.check import CheckReport, Counts
@@ -119,6 +120,12 @@ def claim(evidence="sound", claimed="claimed", enabled=True, name="gateway-a", v
 def render(report):
     """The HTML page of a report that is given as plain data."""
     return views.page(msgspec.convert(report, TYPES[report["schema"]]))
+
+
+def assert_adds_up(report):
+    """Every figure of a check's report, given as plain data, follows from its cases and findings."""
+    typed = msgspec.convert(report, TYPES[report["schema"]])
+    assert contradictions(typed) + wrong_figures(typed) == []
 
 
 def plain(report):

@@ -19,14 +19,15 @@ def matrix_of(results: Sequence[CaseRecord], found: Sequence[Cluster], counted: 
     """A cell leaks if a value got out by any exit. Follow-ups, which are not `counted`, only add causes."""
     records: dict[_Key, list[CaseRecord]] = defaultdict(list)
     for result in results:
-        if (kind := result.axes.get("kind")) is None:
-            continue
         # A case may also fail in an aspect that it did not set out to test.
         tests = {failed.aspect: failed.finding.site for failed in result.findings} | dict(result.tests)
         if result.fails(Aspect.REPLY) and Aspect.REPLY not in dict(result.tests):
             tests[Aspect.REPLY] = OTHER_CALLER
         for aspect, site in tests.items():
-            records[aspect, site, kind].append(result)
+            # Of a case's several kinds, it counts under one that got out.
+            leaked = (one.finding.kind for one in result.findings if one.aspect is aspect)
+            if kind := next(leaked, None) or result.axes.get("kind"):
+                records[aspect, site, kind].append(result)
     cause_of = {id(failed): n for n, one in enumerate(found) for _, failed in (*one.members, *one.follow_ups)}
     cells = []
     for (aspect, site, kind), mine in records.items():

@@ -1,7 +1,10 @@
 """A gateway's words in a CI log."""
 
+import time
+
 import pytest
 
+from leaktap.cli.engine import progress
 from leaktap.cli.report.terminal import open_console, show_blocks
 from leaktap.cli.report.view import Facts
 from leaktap.spec.text import printable
@@ -18,3 +21,14 @@ def test_no_line_is_a_runners_command_wherever_it_wraps(capsys, command):
 
 def test_an_address_is_left_alone():
     assert printable("http://[::1]:80 and 2001:db8::1") == "http://[::1]:80 and 2001:db8::1"
+
+
+def test_a_log_gets_a_line_of_progress_even_while_nothing_is_sent(capsys, monkeypatch):
+    monkeypatch.setattr(progress, "_SECONDS_BETWEEN_LINES", 0.01)
+    said = ""
+    with progress.progress(30) as meter:
+        meter(10)
+        while "Measuring. 10 of 30 cases done in " not in said:
+            time.sleep(0.01)
+            said += capsys.readouterr().err
+    assert "\x1b" not in said
