@@ -56,11 +56,13 @@ class Writer:
             self._file = os.fdopen(descriptor, "wb")
         self._record("start", {})
 
-    def add(self, batch: Batch, legs: Iterable[Leg]) -> None:
+    def add(self, batch: Batch) -> None:
+        self._record("batch", batch)
+
+    def add_legs(self, legs: Iterable[Leg]) -> None:
         with self._writing():
             for leg in legs:
                 tnetstring.dump(to_flow(leg).get_state(), self._file)
-        self._record("batch", batch)
 
     def finish(self, ending: Ending) -> None:
         self._record("end", ending)

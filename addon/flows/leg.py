@@ -21,8 +21,9 @@ BROKEN_MARK = ":warning:"
 class Leg(Struct, kw_only=True):
     """`url` is the server's. `cuts` has the response body's length after each write or read.
 
-    `findings` describe leaks, and `flaw` a broken reply. `route` names the response's dialect, and `run`
-    tells this run's flows from another's in the same mitmweb.
+    `findings` describe leaks, whose `destinations` are each an exit and a place there, and `flaw` a broken
+    reply. `members` are the cases in a pack. `route` names the response's dialect, and `run` tells this
+    run's flows from another's in the same mitmweb.
     """
 
     id: str = ""
@@ -38,17 +39,24 @@ class Leg(Struct, kw_only=True):
     route: str = ""
     error: str = ""
     findings: list[str] = []
+    destinations: list[tuple[str, str]] = []
+    causes: list[str] = []
+    members: list[str] = []
     flaw: str = ""
     run: str = ""
 
     @property
     def comment(self) -> str:
-        leaks = f"LEAK {'; '.join(self.findings)}" if self.findings else ""
-        return " | ".join(filter(None, (leaks, self.broken, self.case, self.side, self.run)))
-
-    @property
-    def broken(self) -> str:
-        return f"BROKEN {self.flaw}" if self.flaw else ""
+        """What matters most comes first, since mitmweb's column is narrow."""
+        causes = f", {', '.join(self.causes)}" if self.causes else ""
+        failures = []
+        if self.findings:
+            exits = " and ".join(dict.fromkeys(name for name, _ in self.destinations))
+            failures.append(f"{exits} LEAK{causes}: {'; '.join(self.findings)}")
+        if self.flaw:
+            failures.append(f"reply BROKEN{'' if self.findings else causes}: {self.flaw}")
+        members = f"holds {' '.join(self.members)}" if self.members else ""
+        return " | ".join(filter(None, (*failures, self.case, self.side, self.run, members)))
 
 
 def to_flow(leg: Leg) -> http.HTTPFlow:
@@ -69,12 +77,13 @@ def to_flow(leg: Leg) -> http.HTTPFlow:
     flow.error = Error(leg.error, leg.ended) if leg.error else None
     flow.marked = LEAK_MARK if leg.findings else BROKEN_MARK if leg.flaw else ""
     flow.comment = encodable(leg.comment)
+    broken = f"BROKEN {leg.flaw}" if leg.flaw else ""
     flow.metadata[flows.METADATA] |= {
         "case": encodable(leg.case),
         "leg": leg.side,
         "route": leg.route,
         "cuts": list(leg.cuts),
-        "findings": [encodable(finding) for finding in (*leg.findings, leg.broken) if finding],
+        "findings": [encodable(finding) for finding in (*leg.findings, broken) if finding],
         "run": encodable(leg.run),
     }
     return flow

@@ -1,14 +1,18 @@
 """Keeping a run's traffic, for mitmweb and for a flow file, and playing a file back."""
 
+import gzip
+import tempfile
 import time
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from typing import Any, BinaryIO
 
 from msgspec.structs import replace
 
+from leaktap.addon import codec
 from leaktap.addon.flows.file import Ending, Saved, Writer
 from leaktap.addon.flows.leg import Leg
-from leaktap.cli.engine.legs import legs_of
+from leaktap.cli.engine.legs import LateMarks, legs_of
 from leaktap.cli.engine.scrub import Scrubber
 from leaktap.cli.exits.inspection import Inspection, Inspector
 from leaktap.cli.judge.facts import facts_of
@@ -36,18 +40,46 @@ class Recorder:
         self._scrubber = Scrubber()
         self._inspector = Inspector()
         self._altered = False
+        self.marks = LateMarks()
+        self._held: BinaryIO | None = None
+        self._held_sizes: list[int] = []
         self._failure: LeaktapError | None = None
 
     def add(self, live: Inspection, settings: Settings, target: Target, capture_url: str) -> list[Leg]:
         scrubbed = self._inspector.inspect(self._scrubber.scrub(live.batch, settings))
         self._altered |= _results(scrubbed) != _results(live)
         legs = legs_of(scrubbed, target, capture_url, self._name, self._must_restore)
-        if self._writer and not self._failure:
-            try:
-                self._writer.add(scrubbed.batch, legs)
-            except LeaktapError as error:
-                self._failure = error
+        self.marks.add(scrubbed, target)
+        try:
+            if not self._failure:
+                self._hold(legs)
+                if self._writer:
+                    self._writer.add(scrubbed.batch)
+        except LeaktapError as error:
+            self._failure = error
         return legs
+
+    def _hold(self, legs: list[Leg]) -> None:
+        """Legs wait on disk for the end of the run, which may still mark any of them."""
+        try:
+            self._held = self._held or tempfile.TemporaryFile()  # noqa: SIM115
+            data = gzip.compress(codec.encode(legs), 1)
+            self._held.write(data)
+            self._held.flush()
+            self._held_sizes.append(len(data))
+        except OSError as error:
+            why = (error.strerror or str(error)).lower()
+            raise LeaktapError(
+                f"Cannot keep the flows: {why}.", "Set TMPDIR to a folder with room."
+            ) from None
+
+    def final_legs(self) -> Iterator[Leg]:
+        """Every leg so far, with its late marks."""
+        if self._held:
+            self._held.seek(0)
+            for size in self._held_sizes:
+                legs = codec.decode(gzip.decompress(self._held.read(size)), list[Leg])
+                yield from map(self.marks.put_on, legs)
 
     def finish(self, run: Run, command: str, recipe: Any) -> None:
         if self._failure:
@@ -55,9 +87,13 @@ class Recorder:
         if self._writer:
             # A problem's detail quotes the gateway, whose words may hold a key of any shape.
             problems = [replace(problem, detail="") for problem in run.problems] + [_ALTERED] * self._altered
+            self._writer.add_legs(self.final_legs())
             self._writer.finish(Ending(command=command, recipe=recipe, run=replace(run, problems=problems)))
 
     def close(self) -> None:
+        if self._held:
+            with suppress(OSError):
+                self._held.close()
         if self._writer:
             self._writer.discard()
 

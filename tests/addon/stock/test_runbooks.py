@@ -108,7 +108,7 @@ def read_a_finding(page, url, tab, direction):
     rows.filter(has_not_text="LEAK").first.wait_for()
     page.get_by_placeholder("Search").fill("~marked")
     rows.filter(has_not_text="LEAK").first.wait_for(state="detached")
-    rows.filter(has_text=f"LEAK email in {direction}").first.click()
+    rows.filter(has_text=f": email in {direction}").first.click()
     page.locator(".flow-detail nav").get_by_text(tab, exact=True).click()
     view = page.locator(".contentview", has_text="Findings")
     view.wait_for()

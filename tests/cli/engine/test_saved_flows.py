@@ -116,12 +116,17 @@ def marked_comments(specimen, tmp_path, *flags):
 
 def test_a_comment_has_the_value_a_decoded_excerpt_and_the_run(tmp_path):
     (comment,) = marked_comments("originals-as-hex", tmp_path, "--only", "request/chat/user/email")
-    assert re.fullmatch(r"LEAK email .*hex.*: (\S+@\S+) in “.*\1.*” \| .* \| run [\d:]+ seed named", comment)
+    assert re.fullmatch(
+        r"provider LEAK.*: email .*hex.*: (\S+@\S+) in “.*\1.*” \| .* \| run [\d:]+ seed named", comment
+    )
 
 
 def test_a_broken_reply_is_marked_unless_the_duty_excuses_it(tmp_path):
     (comment,) = marked_comments("never-restores", tmp_path, "--only", "restore/chat/content/email")
-    assert comment.startswith("BROKEN placeholders are not restored: “") and "client to gateway" in comment
+    assert (
+        re.match("reply BROKEN.*: placeholders are not restored: “", comment)
+        and "client to gateway" in comment
+    )
     flags = ("--only", "isolation/*", "--kinds", "email")
     assert marked_comments("never-restores", tmp_path, *flags)
     assert not marked_comments("never-restores", tmp_path, *flags, "--duty", "anonymize")
