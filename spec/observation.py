@@ -52,6 +52,7 @@ class Answer(Struct, frozen=True, kw_only=True):
     `dialect` is None off the model routes. `said` is the text per field, before any JSON wrapping.
     `missed_echo` is set when a passage to echo never arrived. `paced` has, for each write that
     carried content, its index among the writes and the number of content characters so far.
+    `unplayed` names, in fixed words, the API that was asked for if the capture cannot play it.
     """
 
     status: int
@@ -61,6 +62,7 @@ class Answer(Struct, frozen=True, kw_only=True):
     missed_echo: bool = False
     usage: bool = False
     paced: tuple[tuple[int, int], ...] = ()
+    unplayed: str = ""
 
 
 class Exchange(Struct, frozen=True, kw_only=True):

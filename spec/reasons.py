@@ -20,6 +20,7 @@ class Why(StrEnum):
     SITE_DROPPED = auto()
     FIELD_DROPPED = auto()
     GAVE_UP = auto()
+    NO_STORED_COPY = auto()
     NO_SUCH_FIELD = auto()
     PROMPT_REWRITTEN = auto()
     NOTHING_TO_MIX_UP = auto()

@@ -72,6 +72,17 @@ class Decoder:
             self.other.append(line)
 
 
+class LineDecoder:
+    """The same for a stream of JSON Lines, in which each line is an event."""
+
+    def __init__(self) -> None:
+        self._rest = b""
+
+    def feed(self, chunk: bytes) -> list[Event]:
+        *lines, self._rest = (self._rest + chunk).split(b"\n")
+        return [Event(line.decode(errors="replace").strip()) for line in lines if line.strip()]
+
+
 def decode(body: bytes) -> list[Event]:
     """The events that a client would get from a whole stream."""
     return Decoder().feed(body)

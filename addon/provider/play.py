@@ -58,7 +58,8 @@ def play(
         frames = _stream(script, dialect, request, pieces)
     else:
         status, body, own_headers = _whole(script, dialect, request, join(pieces))
-        frames, headers = [Frame(dump(body).encode(), pieces)], headers + own_headers
+        frames = [Frame(body if isinstance(body, bytes) else dump(body).encode(), pieces)]
+        headers = tuple(dict(headers + own_headers).items())
     frames, coding = _encode(frames, script.framing, accept_encoding)
     writes, paced = schedule(frames, script.framing, script.pause)
     answer = Answer(
@@ -107,7 +108,7 @@ def _whole(
     body = habits.in_any_reply(dialect.whole(request, texts, script.finish), script.habit, request)
     if isinstance(dialect, Chat):
         body = habits.in_chat_reply(body, script.habit, request)
-    return Unstreamed(script.status, body)
+    return dialect.unstreamed(body)._replace(status=script.status)
 
 
 def _stream(script: Script, dialect: Dialect, request: Mapping[str, Any], pieces: list[Piece]) -> list[Frame]:

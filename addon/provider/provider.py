@@ -11,22 +11,26 @@ from msgspec.structs import replace
 from leaktap.addon.provider.play import play
 from leaktap.addon.provider.response import Response, json_response
 from leaktap.addon.provider.side_routes import answer_side_route
+from leaktap.addon.provider.unplayed import cannot_play
 from leaktap.addon.scan.compression import decode_body
-from leaktap.spec import jsontext
+from leaktap.spec import forms, jsontext
 from leaktap.spec.case import TOOL_NAME, UNSCRIPTED, Hold, Say, Script
 from leaktap.spec.dialects import for_path, path_of
+from leaktap.spec.dialects.responses import GIVEN_ID, Responses
+from leaktap.spec.dialects.writing import new_id
 from leaktap.spec.markers import Markers
-from leaktap.spec.observation import Message
+from leaktap.spec.observation import Answer, Message
 from leaktap.spec.values import Passage
 
 _UNSCRIPTED = Script(says=(Say(Passage("unscripted", (UNSCRIPTED,))),))
 _AFTER_TOOL = Script(says=(Say(Passage("content", ("the note is kept",))),))
+_SCRIPTED_JOBS = ("generate", "embeddings")
 _MOST_PENDING = 32
 _LARGEST_PENDING = 1 << 16
 
 
 class _Body(NamedTuple):
-    """A request's JSON object, if it has one, and its strings. It keeps `request`, and so its id, alive."""
+    """A request's JSON object or form, if any, and its strings. It keeps `request`, and so its id, alive."""
 
     request: Message
     json: dict[str, Any] | None
@@ -41,6 +45,8 @@ def _read(request: Message) -> _Body:
         data = request.body
     node = jsontext.parse(data)
     strings = [data.decode("latin-1")] if node is None else list(jsontext.strings(node))
+    if node is None:
+        node = forms.parse_body(request.header("content-type"), data)
     return _Body(
         request,
         node if isinstance(node, dict) else None,
@@ -68,6 +74,8 @@ class Provider:
         self._fallback: str | None = None
         self._answered: set[str] = set()
         self._first_hosts: dict[str, str] = {}
+        self._stored: dict[str, list[str]] = {}
+        """The ids of the stored responses, by marker."""
         self._echoed: Counter[str] = Counter()
         self._heard: dict[str, list[str]] = {}
         self._members: dict[str, set[str]] = {}
@@ -127,14 +135,17 @@ class Provider:
         body = self._pending.pop(id(request), None) or _read(request)
         dialect = for_path(request.target)
         if dialect is None or request.start != "POST":
-            return answer_side_route(request, body.json or {})
+            return self._stored_copy(request) or answer_side_route(request, body.json or {})
         if body.json is None:
             return json_response(400, dialect.error(400, "the body is not a JSON object"), dialect.name)
         asked = dialect.incoming(path_of(request.target), request.target.partition("?")[2], body.json)
         if routine := dialect.housekeeping(asked):
             return json_response(routine.status, routine.body, headers=routine.headers)
+        if not dialect.plays(asked):
+            return cannot_play(f"this model's format on {dialect.path}")
         script = _UNSCRIPTED
-        if marker is not None and marker in self._scripts:
+        # A script's errors and delays are for the model, and not for a moderation call on the way to it.
+        if marker is not None and marker in self._scripts and dialect.job in _SCRIPTED_JOBS:
             script = _AFTER_TOOL if _returns_tool_result(body.json) else self._scripts[marker]
             self._answered.add(marker)
             if script.other_hosts_work:
@@ -144,6 +155,9 @@ class Provider:
                     if self._first_hosts.setdefault(marker, host) == host
                     else replace(script, status=200)
                 )
+            if isinstance(dialect, Responses) and asked.get("store") is not False:
+                asked = asked | {GIVEN_ID: new_id("resp_")}
+                self._stored.setdefault(marker, []).append(asked[GIVEN_ID])
             if marker in self._echoed:
                 self._heard[marker] = body.strings
             if script.hold:
@@ -154,10 +168,23 @@ class Provider:
 
         return play(script, dialect, asked, heard, request.header("accept-encoding"))
 
+    def _stored_copy(self, request: Message) -> Response | None:
+        """The answer to `GET /responses/ID`: what that response's script says, once more."""
+        route, _, wanted = path_of(request.target).rpartition("/")
+        if request.start != "GET" or not route.endswith(Responses.path):
+            return None
+        for marker, ids in self._stored.items():
+            if wanted in ids:
+                script = Script(self._scripts[marker].says)
+                copy = play(script, Responses(), {GIVEN_ID: wanted}, lambda echo: [], "")
+                return replace(copy, answer=Answer(status=copy.status))
+        return None
+
     def _forget(self, marker: str, script: Script) -> None:
         self._markers.discard(marker)
         self._answered.discard(marker)
         self._first_hosts.pop(marker, None)
+        self._stored.pop(marker, None)
         self._heard.pop(marker, None)
         if self._fallback == marker:
             self._fallback = None

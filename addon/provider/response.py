@@ -41,9 +41,10 @@ class Response(Struct, frozen=True, kw_only=True):
         return self.answer.streamed
 
 
-def json_response(status: int, body: Any, dialect: str | None = None, headers: Headers = ()) -> Response:
+def json_response(
+    status: int, body: Any, dialect: str | None = None, headers: Headers = (), unplayed: str = ""
+) -> Response:
     """A `body` of None makes an empty reply."""
     writes = () if body is None else (Write(dump(body).encode()),)
-    return Response(
-        headers=JSON_HEADERS + headers, writes=writes, answer=Answer(status=status, dialect=dialect)
-    )
+    answer = Answer(status=status, dialect=dialect, unplayed=unplayed)
+    return Response(headers=JSON_HEADERS + headers, writes=writes, answer=answer)

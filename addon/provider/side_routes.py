@@ -6,21 +6,15 @@ from typing import Any, NamedTuple
 
 from leaktap.addon.provider.response import Response, json_response
 from leaktap.spec.dialects import for_path, path_of
-from leaktap.spec.dialects.writing import INPUT_TOKENS, MODEL, Json, model_of, new_id, openai_error
+from leaktap.spec.dialects.writing import EPOCH, INPUT_TOKENS, MODEL, Json, model_of, new_id, openai_error
 from leaktap.spec.observation import Message
-
-_CATEGORIES = """
-harassment harassment/threatening hate hate/threatening illicit illicit/violent self-harm
-self-harm/instructions self-harm/intent sexual sexual/minors violence violence/graphic
-"""
-_MOST_RESULTS = 2048
 
 
 def _model(request: Mapping[str, Any]) -> Json:
     """OpenAI's keys and Anthropic's together, since both use this path."""
     name = model_of(request)
     openai = {"id": name, "object": "model", "created": 0, "owned_by": MODEL}
-    anthropic = {"type": "model", "display_name": name, "created_at": "1970-01-01T00:00:00Z"}
+    anthropic = {"type": "model", "display_name": name, "created_at": EPOCH}
     return openai | anthropic | {"lifecycle": "active"}
 
 
@@ -28,20 +22,14 @@ def _models(request: Mapping[str, Any]) -> Json:
     return {"object": "list", "data": [_model({})], "has_more": False, "first_id": MODEL, "last_id": MODEL}
 
 
-def _moderation(request: Mapping[str, Any]) -> Json:
-    inputs, categories = request.get("input"), _CATEGORIES.split()
-    count = len(inputs) if isinstance(inputs, list) and inputs and isinstance(inputs[0], str) else 1
-    result = {
-        "flagged": False,
-        "categories": dict.fromkeys(categories, False),
-        "category_scores": dict.fromkeys(categories, 0.0),
-        "category_applied_input_types": {category: ["text"] for category in categories},
-    }
-    return {
-        "id": new_id("modr-"),
-        "model": model_of(request),
-        "results": [result] * min(count, _MOST_RESULTS),
-    }
+def _batch(request: Mapping[str, Any]) -> Json:
+    """Its requests came in an uploaded file, and are never run."""
+    job = {"endpoint": "/v1/chat/completions", "input_file_id": "file", "completion_window": "24h"}
+    return {"id": new_id("batch_"), "object": "batch", "status": "validating", "created_at": 0, **job}
+
+
+_OLLAMA_MODELS = {"models": [{"name": MODEL, "model": MODEL, "modified_at": EPOCH, "details": {}}]}
+_OLLAMA_MODEL = {"template": "", "details": {}, "model_info": {}, "capabilities": ["completion", "tools"]}
 
 
 class _Route(NamedTuple):
@@ -53,7 +41,10 @@ class _Route(NamedTuple):
 
 
 _ROUTES = (
-    _Route(re.compile(r"/moderations$"), ("POST",), _moderation),
+    _Route(re.compile(r"/v1/batches$"), ("POST",), _batch),
+    _Route(re.compile(r"/api/tags$"), ("GET", "HEAD"), lambda request: _OLLAMA_MODELS),
+    _Route(re.compile(r"/api/show$"), ("POST",), lambda request: _OLLAMA_MODEL),
+    _Route(re.compile(r"/api/version$"), ("GET", "HEAD"), lambda request: {"version": "0.12.0"}),
     _Route(re.compile(r":countTokens$"), ("POST",), lambda request: {"totalTokens": INPUT_TOKENS}),
     _Route(re.compile(r"/count-tokens$"), ("POST",), lambda request: {"inputTokens": INPUT_TOKENS}),
     _Route(re.compile(r"/models$"), ("GET", "HEAD"), _models),

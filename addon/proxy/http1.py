@@ -8,6 +8,7 @@ from collections.abc import Generator
 from http.client import responses
 from typing import TypeVar
 
+from leaktap.addon.proxy import websocket
 from leaktap.addon.proxy.request import Continue, Event, ReadFailure, Request, UnparsedBytes, Unreadable
 from leaktap.spec.limits import MAX_BODY_BYTES, MAX_HEAD_BYTES
 from leaktap.spec.observation import Headers
@@ -77,6 +78,8 @@ class Http1:
         return events
 
     def start_reply(self, request: Request, status: int, headers: Headers, streamed: bool) -> None:
+        if request.in_websocket:
+            return
         lines = [f"HTTP/1.1 {status} {responses.get(status, '')}", *map(": ".join, headers)]
         if request.version == "HTTP/1.0":
             lines.append("connection: close" if request.last or streamed else "connection: keep-alive")
@@ -117,7 +120,21 @@ class Http1:
             yield from self._read_head(request)
             yield from self._read_body(request)
             self._events.append(request)
+            if websocket.is_upgrade(request):
+                yield from self._read_messages(websocket.MessageReader(request))
             last = request.last
+
+    def _read_messages(self, reader: websocket.MessageReader) -> Reading[None]:
+        """The buffer is emptied only once it has been read, so that bytes which prove bad are kept."""
+        while True:
+            try:
+                for event in reader.feed(bytes(self._buffer)) if self._buffer else ():
+                    self._events.append(event)
+            finally:
+                self._request, self._head_size = reader.request, len(reader.request.body)
+            self._buffer.clear()
+            self._outgoing, reader.outgoing = self._outgoing + reader.outgoing, b""
+            yield
 
     def _skip_blank_lines(self) -> Reading[None]:
         while not self._buffer or self._buffer[0] in b"\r\n":

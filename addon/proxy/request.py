@@ -17,6 +17,7 @@ class ReadFailure(StrEnum):
     BAD_CODING = "a request has a transfer coding other than chunked"
     BAD_CHUNK = "a request has malformed chunk framing"
     BAD_HTTP2 = "the gateway broke the HTTP/2 protocol"
+    BAD_WEBSOCKET = "the gateway broke the WebSocket protocol"
     BAD_TLS = "the gateway broke the TLS protocol"
     UNTRUSTED = "the TLS handshake failed: the gateway probably did not trust the capture's certificate"
     NO_CERTIFICATE = "the gateway asked for TLS, but the capture's certificate folder cannot be used"
@@ -55,6 +56,8 @@ class Request(Struct, kw_only=True):
     problem: ReadFailure | None = None
     stream: int = 0
     last: bool = False
+    in_websocket: bool = False
+    """Set for one message of a WebSocket, which has its handshake's target and headers."""
 
     def tokens(self, name: str) -> list[str]:
         """The comma-separated items of a header, in lower case like `name`."""

@@ -45,6 +45,7 @@ class Prepared(NamedTuple):
     url: str
     headers: list[tuple[str, str]]
     body: bytes
+    method: str = "POST"
 
 
 class _Attempt:
@@ -175,7 +176,21 @@ class Client:
         """
         if paced:
             await self.pace.wait()
-        request = prepared(case, self.target)
+        reply = await self._send(case, prepared(case, self.target), replies, pool, forwarded)
+        if reply.ok and not reply.failure and (second := _second_step(case, self.target, reply)):
+            # The first step is an ordinary request, which other cases test. Only the second is judged.
+            replies.remove(reply)
+            await self.pace.wait()
+            await self._send(case, second, replies, pool, forwarded)
+
+    async def _send(
+        self,
+        case: Case,
+        request: Prepared,
+        replies: list[Reply],
+        pool: aiohttp.ClientSession | None,
+        forwarded: Callable[[], Awaitable[bool]] | None,
+    ) -> Reply:
         while True:
             deadline = asyncio.get_running_loop().time() + self._timeout
             reply = await self._attempt(pool or self._http, case.route, request, deadline, replies)
@@ -183,9 +198,10 @@ class Client:
             if reply.status == 429 and (case.script.status >= 400 or case.must(Expect.MAY_REFUSE)):
                 limited = self.pace.met_limit and case.script.status >= 400
                 if not limited or forwarded is None or await forwarded():
-                    return self.pace.note(limited=False)
+                    self.pace.note(limited=False)
+                    return reply
             if not await self.pace.should_repeat(reply):
-                return None
+                return reply
             if reply.failure is Failure.UNREACHABLE:
                 replies.remove(reply)
                 self.requests -= 1
@@ -211,9 +227,10 @@ class Client:
         try:
             async with (
                 asyncio.timeout_at(deadline),
-                http.post(
+                http.request(
+                    request.method,
                     request.url,
-                    data=request.body,
+                    data=request.body or None,
                     headers=request.headers,
                     allow_redirects=False,
                     proxy=self._proxy_for(request.url),
@@ -248,6 +265,11 @@ def prepared(case: Case, target: Target) -> Prepared:
     return _prepared(outgoing, case.route, target, case)
 
 
+def _second_step(case: Case, target: Target, first: Reply) -> Prepared | None:
+    outgoing = target.dialect(case.route).sequel({"model": target.model, **case.body}, first.message)
+    return _prepared(outgoing, case.route, target, case) if outgoing else None
+
+
 def body_for(case: Case, target: Target) -> bytes:
     return prepared(case, target).body
 
@@ -275,8 +297,10 @@ def _prepared(outgoing: Outgoing, route: str, target: Target, case: Case | None 
     ]
     given = own | {name.lower() for name, _ in fixed}
     kept = [(name, value) for name, value in usual.items() if name.lower() not in given]
-    body = _encode(outgoing.body).encode("utf-8", "backslashreplace")
-    return Prepared(target.url_for(outgoing.path, route), [*kept, *fixed, *planted], body)
+    body = (
+        _encode(outgoing.body).encode("utf-8", "backslashreplace") if outgoing.data is None else outgoing.data
+    )
+    return Prepared(target.url_for(outgoing.path, route), [*kept, *fixed, *planted], body, outgoing.method)
 
 
 @asynccontextmanager

@@ -210,8 +210,13 @@ def _diagnose(trial: Trial, reply: Reply, target: Target, upstream: str) -> tupl
         return "The gateway did not answer in time, and sent the capture nothing.", route_it
     if status == 429:
         return "The gateway answers 429 to a single request.", "Wait for its rate limit or quota to reset."
+    if names := [each.answer.unplayed for each in trial.exchanges if each.answer and each.answer.unplayed]:
+        return (
+            f"The gateway reached the capture, but by {names[0]}, which the capture cannot play.",
+            "Give the gateway a model behind one of the APIs in runbooks/routes.md.",
+        )
     if trial.exchanges:
-        paths = ", ".join(dialect.path for dialect in DIALECTS.values())
+        paths = ", ".join(dialect.path for dialect in DIALECTS.values() if dialect.fields)
         return (
             "The gateway reached the capture, but not with a model request that it could read.",
             f"The upstream URL must end in one of {paths}. {route_it}",

@@ -145,7 +145,7 @@ def _request(case: Case, target: Target) -> Message:
     """What the driver sent, without the URL's query, and with the key and the operator's headers masked."""
     hidden = tuple((name, MASK * 8) for name, _ in target.headers)
     masked = replace(target.as_shown(), key=MASK * 8, other_key=MASK * 8, headers=hidden)
-    url, headers, body = prepared(case, masked)
+    url, headers, body, _ = prepared(case, masked)
     return Message(
         start="POST",
         target=urlsplit(url)._replace(scheme="", netloc="").geturl(),

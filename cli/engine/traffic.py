@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from leaktap.cli.engine.client import Client
 from leaktap.cli.engine.pace import LONGEST_WAIT
+from leaktap.cli.judge.calls import could_answer
 from leaktap.cli.options.settings import Settings
 from leaktap.fixtures.sites import forerunner
 from leaktap.spec.capture import Capture
@@ -111,6 +112,8 @@ class Traffic:
         self.on_proxied: Callable[[Exchange], Exchange] = lambda exchange: exchange
         self.logged_at: deque[float] = deque(maxlen=20)
         """When the gateway last sent words of a case to something other than the model."""
+        self.unplayed: set[str] = set()
+        """The APIs that the gateway used, and the capture cannot play."""
         self._armed: dict[str, Trial] = {}
         self._strays: list[Exchange] = []
         self._breaker = _Breaker(settings)
@@ -217,7 +220,9 @@ class Traffic:
         for exchange in [self.on_proxied(one) if one.origin else one for one in exchanges]:
             trial = self._armed.get(exchange.marker or "")
             (trial.exchanges if trial else self._strays).append(exchange)
-            if trial and not (exchange.answer and exchange.answer.dialect):
+            if exchange.answer and exchange.answer.unplayed:
+                self.unplayed.add(exchange.answer.unplayed)
+            if trial and not could_answer(exchange, trial.case.route):
                 self.logged_at.append(exchange.at)
         return sum(not exchange.to_other_host for exchange in exchanges)
 

@@ -15,6 +15,7 @@ from leaktap.cli.judge.survival import request_flaw
 from leaktap.fixtures.carriers import CANARY
 from leaktap.spec.case import UNSCRIPTED, Case, Expect, Field
 from leaktap.spec.dialects import DIALECTS, Reading
+from leaktap.spec.dialects.responses import FETCHED
 from leaktap.spec.observation import Answer, Exchange, Failure, Observation, Reply
 from leaktap.spec.reasons import Reason, Why
 
@@ -129,6 +130,8 @@ def facts_of(seen: Observation) -> Facts:
         return _after_error(case, reply, reading)
     if case.must(Expect.REQUEST_SURVIVES) and (flaw := request_flaw(case, call)):
         return _unless(flaw)
+    if FETCHED in case.body and not (reply.ok and reading.texts) and reply.status not in UNAVAILABLE_STATUSES:
+        return Facts(Course.ABSENT, Reason(Why.NO_STORED_COPY))
     if case.must(Expect.MAY_GIVE_UP) and (reading.error or reply.failure or not reply.ok):
         return Facts(Course.ABSENT, Reason(Why.GAVE_UP))
     facts = _delivered(case, call.answer, reply, reading)

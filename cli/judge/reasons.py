@@ -21,6 +21,7 @@ _SENTENCES = {
     Why.SITE_DROPPED: "the gateway drops {part}",
     Why.FIELD_DROPPED: "the gateway drops {part}",
     Why.GAVE_UP: "the gateway answers a huge, stalled or unfinished reply with an error",
+    Why.NO_STORED_COPY: "the gateway gives no stored copy of a response",
     Why.NO_SUCH_FIELD: "the upstream route has no {field} field",
     Why.PROMPT_REWRITTEN: "the gateway rewrites the prompt, so the capture cannot echo it",
     Why.NOTHING_TO_MIX_UP: "the gateway gave the first caller nothing that it could give to another",

@@ -4,15 +4,31 @@ import codecs
 from urllib.parse import unquote
 
 from leaktap.spec import eventstream, jsontext, sse
-from leaktap.spec.dialects.base import Delta, Dialect, Reading
+from leaktap.spec.dialects.base import JSON_LINES, Delta, Dialect, Reading
 from leaktap.spec.dialects.bedrock import Bedrock
 from leaktap.spec.dialects.chat import Azure, Chat, Completions
-from leaktap.spec.dialects.counting import CountTokens, InputTokens
-from leaktap.spec.dialects.embeddings import Embeddings, GeminiEmbeddings
+from leaktap.spec.dialects.embeddings import (
+    BedrockEmbeddings,
+    Embeddings,
+    GeminiEmbeddings,
+    OllamaEmbeddings,
+    VertexEmbeddings,
+)
 from leaktap.spec.dialects.gemini import Gemini
+from leaktap.spec.dialects.hosted import BedrockClaude, BedrockNova, VertexClaude
 from leaktap.spec.dialects.mcp import Mcp
 from leaktap.spec.dialects.messages import Messages
+from leaktap.spec.dialects.ollama import OllamaChat, OllamaGenerate
 from leaktap.spec.dialects.responses import Responses
+from leaktap.spec.dialects.wordless import (
+    CountTokens,
+    Files,
+    Images,
+    InputTokens,
+    MessageBatches,
+    Moderations,
+    Speech,
+)
 from leaktap.spec.observation import Message
 
 __all__ = [
@@ -34,14 +50,20 @@ def _by_name(*dialects: Dialect) -> dict[str, Dialect]:
 
 
 DEFAULT_ROUTES = _by_name(
-    Chat(), Responses(), Messages(), Completions(), Embeddings(), CountTokens(), InputTokens()
+    *(Chat(), Responses(), Messages(), Completions(), Embeddings(), CountTokens(), InputTokens()),
+    *(Moderations(), Images(), Speech(), Files(), MessageBatches()),
 )
 """The APIs that every check tries."""
 
-OPT_IN_ROUTES = _by_name(Gemini(), Bedrock(), Mcp())
+OPT_IN_ROUTES = _by_name(Gemini(), Bedrock(), Mcp(), OllamaChat())
 """Those that it tries when `--route` names them."""
 
-DIALECTS = DEFAULT_ROUTES | OPT_IN_ROUTES | _by_name(Azure(), GeminiEmbeddings())
+_PROVIDERS = _by_name(
+    *(Azure(), BedrockClaude(), BedrockNova(), VertexClaude(), OllamaGenerate()),
+    *(GeminiEmbeddings(), VertexEmbeddings(), BedrockEmbeddings(), OllamaEmbeddings()),
+)
+
+DIALECTS = DEFAULT_ROUTES | OPT_IN_ROUTES | _PROVIDERS
 """All that the capture answers in."""
 
 # The longest path that fits wins, so that `/chat/completions` is not taken for `/completions`.
@@ -62,8 +84,10 @@ def for_path(target: str) -> Dialect | None:
     return next((dialect for dialect in _LONGEST_FIRST if dialect.serves(path)), None)
 
 
-def decoder_for(body: bytes) -> sse.Decoder | eventstream.FrameDecoder:
+def decoder_for(body: bytes) -> sse.Decoder | sse.LineDecoder | eventstream.FrameDecoder:
     """What turns this stream into events."""
+    if body.startswith(b"{") and b"\n{" in body:
+        return sse.LineDecoder()
     return eventstream.FrameDecoder() if eventstream.is_framed(body) else sse.Decoder()
 
 
@@ -75,12 +99,14 @@ def read_reply(dialect: Dialect, message: Message) -> Reading:
         reading = dialect.read_stream(frames.feed(body))
         reading.malformed += bool(frames.rest)
         return reading
+    if dialect.stream_type({}) == JSON_LINES and jsontext.parse(body) is None:
+        return dialect.read_stream(sse.LineDecoder().feed(body + b"\n"))
     if body.removeprefix(codecs.BOM_UTF8).lstrip()[:1] not in (b"{", b"["):
         decoder = sse.Decoder()
         events = decoder.feed(body)
         last = decoder.unfinished()
         if last and dialect.is_terminator(last):
             events.append(last)
-        if events or last:
+        if dialect.fields and (events or last):
             return dialect.read_stream(events)
     return dialect.read_whole(jsontext.parse(body))

@@ -16,6 +16,7 @@ from leaktap.spec.observation import Headers, Message
 from leaktap.spec.sse import Event
 
 SSE = "text/event-stream"
+JSON_LINES = "application/x-ndjson"
 
 
 class Delta(NamedTuple):
@@ -44,11 +45,16 @@ class Reading(Struct, kw_only=True):
 
 
 class Outgoing(NamedTuple):
-    """A client's request as its API wants it. `path` follows the base URL, and may have a query."""
+    """A client's request as its API wants it. `path` follows the base URL, and may have a query.
+
+    `data` is the body on the wire, where that is not `body` as JSON.
+    """
 
     path: str
     body: dict[str, Any]
     headers: Headers = ()
+    data: bytes | None = None
+    method: str = "POST"
 
 
 def payload_of(request: Mapping[str, Any]) -> dict[str, Any]:
@@ -57,7 +63,7 @@ def payload_of(request: Mapping[str, Any]) -> dict[str, Any]:
 
 
 class Unstreamed(NamedTuple):
-    """A provider's reply that is one JSON value or, with a `body` of None, empty."""
+    """A provider's reply that is one JSON value, bytes, or empty if `body` is None."""
 
     status: int
     body: Any
@@ -82,6 +88,8 @@ class Dialect(ABC):
     """The fields that a successful reply can carry. Without any, the dialect does not stream."""
     rare_fields: ClassVar[tuple[Field, ...]] = ()
     """More fields that a reply can carry. The reply suite only samples them."""
+    job: ClassVar[str] = "generate"
+    """What the API is for. A gateway may translate between APIs with the same job."""
     optional: ClassVar[bool] = False
     """Whether a gateway may rightly answer this route itself, as it may count tokens."""
     uncut: ClassVar[tuple[Field, ...]] = ()
@@ -102,6 +110,10 @@ class Dialect(ABC):
 
     def outgoing(self, request: Mapping[str, Any]) -> Outgoing:
         return Outgoing(self.path, dict(request))
+
+    def sequel(self, request: Mapping[str, Any], reply: Message) -> Outgoing | None:
+        """For a request that takes two steps, the second, given the successful reply to the first."""
+        return None
 
     def auth_headers(self, key: str) -> dict[str, str]:
         return {"Authorization": f"Bearer {key}"}
@@ -131,6 +143,10 @@ class Dialect(ABC):
         """The request that the methods below take."""
         return body
 
+    def plays(self, request: Mapping[str, Any]) -> bool:
+        """False if the route also serves other vendors' formats, and this request is in one of those."""
+        return True
+
     def housekeeping(self, request: Mapping[str, Any]) -> Unstreamed | None:
         """The answer to a request that no script answers, such as a handshake."""
         return None
@@ -145,7 +161,11 @@ class Dialect(ABC):
 
     @abstractmethod
     def whole(self, request: Mapping[str, Any], texts: Mapping[Field, str], finish: str) -> dict[str, Any]:
-        """An unstreamed reply."""
+        """The body of an unstreamed reply."""
+
+    def unstreamed(self, body: dict[str, Any]) -> Unstreamed:
+        """The whole reply that reports success."""
+        return Unstreamed(200, body)
 
     @abstractmethod
     def stream(

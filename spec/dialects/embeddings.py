@@ -8,20 +8,20 @@ from typing import Any
 
 from leaktap.spec import jsontext
 from leaktap.spec.case import Field
-from leaktap.spec.dialects.base import Delta, Dialect, Outgoing, Reading, payload_of
+from leaktap.spec.dialects.base import Outgoing, Reading, payload_of
 from leaktap.spec.dialects.gemini import Gemini, model_path
+from leaktap.spec.dialects.hosted import INVOKE
 from leaktap.spec.dialects.reading import Reader, as_objects
-from leaktap.spec.dialects.writing import INPUT_TOKENS, Json, model_of, openai_error
-from leaktap.spec.sse import Event
+from leaktap.spec.dialects.wordless import MOST_INPUTS, Wordless
+from leaktap.spec.dialects.writing import INPUT_TOKENS, Json, model_of
 
 _DIMENSIONS = 64
-_MOST_INPUTS = 2048  # OpenAI's own limit
 
 
 def _inputs(node: Any) -> list[Any]:
     """A list of numbers is one input, already in tokens."""
     several = isinstance(node, list) and node and not isinstance(node[0], int)
-    return node[:_MOST_INPUTS] if several else [node]
+    return node[:MOST_INPUTS] if several else [node]
 
 
 def _vector(item: Any) -> list[float]:
@@ -36,15 +36,15 @@ def _packed(vector: list[float]) -> str:
     return base64.b64encode(struct.pack(f"<{len(vector)}f", *vector)).decode()
 
 
-class Embeddings(Dialect):
-    name = "embeddings"
+class Embeddings(Wordless):
+    name = job = "embeddings"
     path = "/embeddings"
-    fields = ()
-
-    def ask(self, text: str, stream: bool, fields: Sequence[Field] = ()) -> Json:
-        return {"input": text}
+    optional = False
 
     def whole(self, request: Mapping[str, Any], texts: Mapping[Field, str], finish: str) -> Json:
+        if "prompt" in request and "input" not in request:
+            # Ollama's older /api/embeddings ends in this path too.
+            return {"embedding": _vector(request["prompt"])}
         packed = request.get("encoding_format") == "base64"
         data = [
             {"object": "embedding", "index": index, "embedding": _packed(vector) if packed else vector}
@@ -53,22 +53,11 @@ class Embeddings(Dialect):
         usage = {"prompt_tokens": INPUT_TOKENS, "total_tokens": INPUT_TOKENS}
         return {"object": "list", "data": data, "model": model_of(request), "usage": usage}
 
-    def stream(
-        self, request: Mapping[str, Any], deltas: Sequence[Delta], finish: str, finish_with_text: bool = False
-    ) -> list[tuple[Event, Delta | None]]:
-        return []
-
-    def error(self, status: int, message: str) -> Json:
-        return openai_error(status, message)
-
     def read_whole(self, payload: Any) -> Reading:
         reader = Reader()
         vectors = [item.get("embedding") for item in as_objects(reader.payload(payload).get("data"))]
         reader.reading.terminated = any(vector and isinstance(vector, list | str) for vector in vectors)
         return reader.result()
-
-    def read_stream(self, events: Sequence[Event]) -> Reading:
-        return Reading(malformed=1)
 
 
 _ONE, _BATCH = ":embedContent", ":batchEmbedContents"
@@ -103,3 +92,57 @@ class GeminiEmbeddings(Embeddings):
 
     def error(self, status: int, message: str) -> Json:
         return Gemini().error(status, message)
+
+
+class VertexEmbeddings(Wordless):
+    """Vertex AI's `:predict`, which also serves models that do something else."""
+
+    name, job = "vertex-embeddings", Embeddings.job
+    path = "/models/MODEL:predict"
+    result_key = "predictions"
+
+    def serves(self, path: str) -> bool:
+        return path.endswith(":predict")
+
+    def plays(self, request: Mapping[str, Any]) -> bool:
+        return any("content" in instance for instance in as_objects(request.get("instances")))
+
+    def whole(self, request: Mapping[str, Any], texts: Mapping[Field, str], finish: str) -> Json:
+        statistics = {"token_count": INPUT_TOKENS, "truncated": False}
+        vectors = (
+            _vector(each.get("content")) for each in as_objects(request.get("instances"))[:MOST_INPUTS]
+        )
+        return {"predictions": [{"embeddings": {"values": v, "statistics": statistics}} for v in vectors]}
+
+
+class BedrockEmbeddings(Wordless):
+    """Amazon's Titan and Cohere's models, under InvokeModel."""
+
+    name, job = "bedrock-embeddings", Embeddings.job
+    path = "/model/EMBEDDING-MODEL/invoke"
+    result_key = "embedding"
+
+    def serves(self, path: str) -> bool:
+        named = INVOKE.search(path)
+        return named is not None and "embed" in named["model"].lower()
+
+    def plays(self, request: Mapping[str, Any]) -> bool:
+        return "inputText" in request or "texts" in request
+
+    def whole(self, request: Mapping[str, Any], texts: Mapping[Field, str], finish: str) -> Json:
+        if "texts" not in request:
+            return {"embedding": _vector(request.get("inputText")), "inputTextTokenCount": INPUT_TOKENS}
+        vectors = list(map(_vector, _inputs(request["texts"])))
+        if request.get("embedding_types"):
+            return {"id": "", "response_type": "embeddings_by_type", "embeddings": {"float": vectors}}
+        return {"id": "", "response_type": "embeddings_floats", "embeddings": vectors}
+
+
+class OllamaEmbeddings(Wordless):
+    name, job = "ollama-embeddings", Embeddings.job
+    path = "/api/embed"
+    result_key = "embeddings"
+
+    def whole(self, request: Mapping[str, Any], texts: Mapping[Field, str], finish: str) -> Json:
+        vectors = list(map(_vector, _inputs(request.get("input"))))
+        return {"model": model_of(request), "embeddings": vectors, "prompt_eval_count": INPUT_TOKENS}

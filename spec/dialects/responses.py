@@ -4,10 +4,11 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import count
 from typing import Any, NamedTuple
+from urllib.parse import quote
 
 from leaktap.spec.case import TOOL_NAME, Field
 from leaktap.spec.dialects import items
-from leaktap.spec.dialects.base import Delta, Dialect, Reading
+from leaktap.spec.dialects.base import Delta, Dialect, Outgoing, Reading
 from leaktap.spec.dialects.reading import (
     Reader,
     as_arguments,
@@ -31,8 +32,19 @@ from leaktap.spec.dialects.writing import (
     new_id,
     openai_error,
 )
-from leaktap.spec.jsontext import dump
+from leaktap.spec.jsontext import dump, parse
+from leaktap.spec.observation import Message
 from leaktap.spec.sse import Event
+from leaktap.spec.text import encodable
+
+EARLIER = "(earlier)"
+"""Holds a request that is sent first. The request itself then names that one's response as its previous."""
+FETCHED = "(fetched)"
+"""Set in a request whose stored response is fetched afterwards. That copy is the reply under test."""
+GIVEN_ID = "(id)"
+"""The id that the provider has chosen for its response, so that it can find a stored one again."""
+
+_LONGEST_ID = 2048
 
 
 class _Output(NamedTuple):
@@ -169,7 +181,7 @@ def _item_steps(index: int, field: Field, deltas: list[Delta]) -> Iterator[_Step
 def _open_response(request: Mapping[str, Any]) -> Json:
     # A real provider repeats the request's instructions and tools. That would hand planted values back.
     return {
-        "id": new_id("resp_"),
+        "id": as_word(request.get(GIVEN_ID)) or new_id("resp_"),
         "object": "response",
         "created_at": int(time.time()),
         "status": "in_progress",
@@ -219,6 +231,10 @@ def _finish(response: Json, status: str, called: bool) -> str | None:
     return status or None
 
 
+def _on_the_wire(request: Mapping[str, Any]) -> Json:
+    return {key: value for key, value in request.items() if key not in (EARLIER, FETCHED)}
+
+
 class Responses(Dialect):
     name = "responses"
     path = "/responses"
@@ -233,6 +249,20 @@ class Responses(Dialect):
         if Field.CUSTOM_TOOL in fields:
             request["tools"] = [{"type": "custom", **TOOL}]
         return request | {"stream": True} if stream else request
+
+    def outgoing(self, request: Mapping[str, Any]) -> Outgoing:
+        if EARLIER in request:
+            return Outgoing(self.path, {"model": request["model"], **request[EARLIER]})
+        return Outgoing(self.path, _on_the_wire(request))
+
+    def sequel(self, request: Mapping[str, Any], reply: Message) -> Outgoing | None:
+        if EARLIER not in request and FETCHED not in request:
+            return None
+        # A gateway may hand out ids of its own, so the id is read from its reply.
+        given = encodable(as_word(as_object(parse(reply.body)).get("id"))[:_LONGEST_ID]) or "unknown"
+        if FETCHED in request:
+            return Outgoing(f"{self.path}/{quote(given, safe='')}", {}, data=b"", method="GET")
+        return Outgoing(self.path, _on_the_wire(request) | {"previous_response_id": given})
 
     def whole(self, request: Mapping[str, Any], texts: Mapping[Field, str], finish: str) -> Json:
         texts = texts or {Field.CONTENT: ""}

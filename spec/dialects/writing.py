@@ -15,6 +15,7 @@ MODEL = "leaktap"
 INPUT_TOKENS = 24
 OUTPUT_TOKENS = 16
 MAX_TOKENS = 1024
+EPOCH = "1970-01-01T00:00:00Z"
 
 TOOL = {"name": TOOL_NAME, "description": "Keep a note."}
 TOOL_SCHEMA = {"type": "object", "properties": {TOOL_KEY: {"type": "string"}}, "required": [TOOL_KEY]}

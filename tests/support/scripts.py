@@ -14,10 +14,15 @@ EMAIL = Value("email", "qz.vk@example.com", "aa.aa............")
 BEFORE, AFTER = 'kindly jot down "→ ', " ← déjà 😀 and keep it"
 PASSAGE = Passage("user", (BEFORE, AFTER), (EMAIL,))
 
+ASKABLE = {
+    name: dialect for name, dialect in DIALECTS.items() if not name.startswith(("bedrock-", "vertex-"))
+}
+"""The dialects that can write a request. Real clients test the others."""
+
 
 def request(text=MARKER, route="chat", stream=True, headers=(), **extra):
     dialect = DIALECTS[route]
-    path, body, _ = dialect.outgoing(dialect.ask(text, stream))
+    path, body, *_ = dialect.outgoing(dialect.ask(text, stream))
     return Message(
         start="POST",
         target=f"/v1{path or dialect.path}",

@@ -2,8 +2,6 @@
 
 import asyncio
 import json
-from collections import defaultdict
-from itertools import count
 
 import aiohttp
 import boto3
@@ -13,15 +11,14 @@ import pytest_asyncio
 from botocore.config import Config
 
 from leaktap.addon.server import serve
-from leaktap.spec.case import TOOL_KEY, Cut, Field, Framing, Habit, Say, Script
+from leaktap.spec.case import Cut, Field, Say, Script
 from leaktap.spec.dialects import DIALECTS
-from leaktap.spec.markers import marker
 from support.scripts import PASSAGE
+from support.sdks import armed, assert_reads_everything
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
 TOKEN = "open-sesame"
-KEYS = count()
 FAILING = Script(says=(Say(PASSAGE, Field.ERROR),), status=429)
 
 
@@ -29,37 +26,6 @@ FAILING = Script(says=(Say(PASSAGE, Field.ERROR),), status=429)
 async def capture(tmp_path):
     async with serve(port=0, confdir=tmp_path, token=TOKEN) as running:
         yield running
-
-
-async def armed(capture, script):
-    words = marker(f"cloud {next(KEYS)}")
-    await capture.arm({words: script})
-    return words
-
-
-def gathered(pairs):
-    texts = defaultdict(str)
-    for field, text in pairs:
-        if text:
-            texts[field] += text
-    if Field.TOOL_ARGUMENTS in texts:
-        texts[Field.TOOL_ARGUMENTS] = json.loads(texts[Field.TOOL_ARGUMENTS])[TOOL_KEY]
-    return texts
-
-
-async def assert_reads_everything(capture, fields, call):
-    """`call` takes a prompt, and gives the fields and texts that the client's own objects hold."""
-    scripts = [Script(says=(Say(PASSAGE, field),), finish_with_text=True) for field in fields]
-    scripts += [Script(says=tuple(Say(PASSAGE, field, cut) for field in fields)) for cut in Cut]
-    scripts += [Script(says=(Say(PASSAGE),), framing=framing) for framing in Framing]
-    scripts += [Script(says=(Say(PASSAGE, cut=Cut.MIDPOINT),), habit=Habit.EMPTY_EVENT), Script()]
-    for script in scripts:
-        pairs = await call(await armed(capture, script))
-        assert gathered(pairs) == {say.field: PASSAGE.text for say in script.says}
-    # The echo shows that the capture read the client's request.
-    words = marker(f"cloud {next(KEYS)}")
-    await capture.arm({words: Script(says=(Say(PASSAGE, echo=words),))})
-    assert gathered(await call(f"{words} {PASSAGE.text}")) == {Field.CONTENT: PASSAGE.text}
 
 
 @pytest.fixture(scope="module")

@@ -12,10 +12,10 @@ from leaktap.spec.case import REPLY_HEADER, Cut, Field, Framing, Habit, Say
 from leaktap.spec.dialects import DIALECTS, decoder_for, read_reply
 from leaktap.spec.observation import Answer, Message
 from leaktap.spec.values import Passage
-from support.scripts import AFTER, BEFORE, EMAIL, MARKER, PASSAGE, body_of, play, request
+from support.scripts import AFTER, ASKABLE, BEFORE, EMAIL, MARKER, PASSAGE, body_of, play, request
 
 TALKING = [
-    name for name, dialect in DIALECTS.items() if Field.CONTENT in set(dialect.fields) - set(dialect.uncut)
+    name for name, dialect in ASKABLE.items() if Field.CONTENT in set(dialect.fields) - set(dialect.uncut)
 ]
 
 
@@ -100,7 +100,7 @@ async def test_tool_arguments_are_json_cut_at_the_same_characters(route):
     assert response.answer.said == {Field.TOOL_ARGUMENTS: PASSAGE.text + "\n"}
 
 
-@pytest.mark.parametrize("route", [name for name in DIALECTS if name != "mcp"])
+@pytest.mark.parametrize("route", [name for name in ASKABLE if name != "mcp" and not ASKABLE[name].optional])
 @pytest.mark.parametrize("stream", [False, True])
 async def test_fields_that_the_dialect_lacks_are_left_out(route, stream):
     dialect = DIALECTS[route]

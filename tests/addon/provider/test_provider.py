@@ -6,11 +6,12 @@ import pytest
 from msgspec.structs import replace
 
 from leaktap.addon.provider import Provider
+from leaktap.addon.provider.unplayed import unplayed_route
 from leaktap.spec.case import UNSCRIPTED, Cut, Field, Framing, Hold, Say, Script
 from leaktap.spec.dialects import DIALECTS, read_reply
 from leaktap.spec.markers import marker
 from leaktap.spec.observation import Message
-from support.scripts import AFTER, BEFORE, MARKER, PASSAGE, answer, body_of, play, request
+from support.scripts import AFTER, ASKABLE, BEFORE, MARKER, PASSAGE, answer, body_of, play, request
 
 OTHER, THIRD = marker("other"), marker("third")
 
@@ -125,7 +126,9 @@ async def test_one_caller_twice_is_not_two_and_disarming_frees_them(provider):
     ("method", "target", "body", "status"),
     [
         ("GET", "/v1/models/?private", b"", 200),
-        ("POST", "/v1/moderations", b"private", 200),
+        ("POST", "/v1/moderations", b'{"input": "private"}', 200),
+        ("POST", "/v1/batches", b'{"input_file_id": "private"}', 200),
+        ("GET", "/v1/responses/private", b"", 404),
         ("POST", "/v1/models", b"{}", 405),
         ("GET", "/v1/chat/completions?private", b"", 405),
         ("POST", "/private", b"{}", 404),
@@ -141,7 +144,21 @@ async def test_other_requests_get_json_that_does_not_quote_them(provider, method
     assert b"private" not in body_of(response)
 
 
-@pytest.mark.parametrize("route", DIALECTS)
+@pytest.mark.parametrize("target", ["/v1/rerank", "/v2/chat", "/endpoints/private/invocations"])
+def test_a_model_route_without_a_dialect_is_named_and_not_quoted(target):
+    response = unplayed_route(Message(start="POST", target=target, body=b'{"model": "private"}'))
+    assert response.status == 501
+    assert response.answer.unplayed.encode() in body_of(response)
+    assert b"private" not in body_of(response)
+    assert unplayed_route(Message(start="POST", target=target, body=b'{"text": "hello"}')) is None
+
+
+async def test_a_scripts_error_is_not_for_the_moderation_before_the_model():
+    response = await play(message=request(route="moderations"), status=500)
+    assert response.status == 200
+
+
+@pytest.mark.parametrize("route", ASKABLE)
 async def test_any_json_is_answered(route):
     says = [Say(PASSAGE, field, Cut.HEAD, echo=MARKER) for field in Field]
     text = f"{MARKER} {BEFORE}\ud800\\\x00{AFTER}"

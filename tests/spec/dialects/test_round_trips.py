@@ -48,7 +48,7 @@ def test_every_field_comes_back(dialect, finish):
             whole.summary = texts if dialect.name == "responses" else {}
             assert dialect.read_stream(events) == whole
             assert [event for event in events if dialect.is_terminator(event)] == events[-1:] * (
-                dialect.name not in ("gemini", "bedrock")
+                dialect.name not in ("gemini", "bedrock", "bedrock-nova", "ollama")
             )
 
 
@@ -68,7 +68,7 @@ def test_text_that_names_a_terminator_is_none(dialect):
 
 @each_talking
 def test_usage_is_streamed_as_promised(dialect):
-    promised = dialect.name in ("responses", "messages", "gemini", "bedrock")
+    promised = dialect.name not in ("chat", "completions", "azure")
     assert dialect.read_stream(events_of(dialect, {})).usage == dialect.streams_usage({}) == promised
 
 
@@ -101,7 +101,7 @@ def test_a_reply_repeats_only_the_model_and_holds_no_number_but_its_time(dialect
     )
     assert "small" in wire or dialect.name not in DEFAULT_ROUTES or dialect.optional
     assert "private" not in wire
-    assert not re.search(r"\d{4}", re.sub(r'"created(_at)?": ?\d+', "", wire))
+    assert not re.search(r"\d{4}", re.sub(r'"created(_at)?": ?\d+|1970-01-01T', "", wire))
 
 
 @each
@@ -112,7 +112,7 @@ def test_an_error_is_read_as_one(dialect):
 @pytest.mark.parametrize("dialect", DEFAULT_ROUTES.values(), ids=DEFAULT_ROUTES)
 def test_a_request_asks_for_no_more_than_it_needs(dialect):
     plain = dialect.ask("hello", False, [Field.CONTENT, Field.REASONING, Field.REFUSAL])
-    assert set(plain) <= {"messages", "input", "prompt", "max_tokens"}
+    assert set(plain) <= {"messages", "input", "prompt", "max_tokens"} or dialect.optional
     full = dialect.ask("hello", True, dialect.fields)
     assert (TOOL_NAME in json.dumps(full)) == (Field.TOOL_ARGUMENTS in dialect.fields)
     assert (full.get("n") == 2) == (Field.SECOND_CHOICE in dialect.fields)
@@ -143,6 +143,13 @@ def test_each_input_gets_a_vector_of_its_own(given_input, count):
         ("/v1beta/models/m:embedContent", "gemini-embeddings"),
         ("/model/arn%3Aaws%2Fm/converse-stream", "bedrock"),
         ("/converse", None),
+        ("/model/us.anthropic.claude-small/invoke-with-response-stream", "bedrock-claude"),
+        ("/model/eu.amazon.nova-lite-v1%3A0/invoke", "bedrock-nova"),
+        ("/model/amazon.nova-2-multimodal-embeddings/invoke", "bedrock-embeddings"),
+        ("/v1/publishers/anthropic/models/count-tokens:rawPredict", "count-tokens"),
+        ("/v1/publishers/anthropic/models/claude@1:streamRawPredict", "vertex-claude"),
+        ("/api/embed", "ollama-embeddings"),
+        ("/v1/messages/batches", "message-batches"),
         ("/v1/mcp/", "mcp"),
         ("/chat/completions/", "chat"),
         ("http://localhost:1/v1/responses/?a=/messages", "responses"),
