@@ -113,13 +113,13 @@ def notes(plan: Plan, tally: Tally, rows: list[Row], causes: list[Cause]) -> Ite
     yield from reserved_notes(plan, rows)
     restoring = [row.counts for row in rows if row.aspect is Aspect.DELIVERY]
     unrestored = any(cause.code == "unrestored" and not cause.scope for cause in causes)
-    if (unrestored or _never_restores(restoring)) and plan.duty == "restore":
+    if (unrestored or (_never_restores(restoring) and not plan.no_blocks)) and plan.duty == "restore":
         yield "If this gateway masks one way by design, pass --duty anonymize."
     blocks = (one.coded for one in tally.results.values() if one.coded and one.state is State.BLOCKED)
     if unseen := sum(reason.why is Why.REFUSED and 200 <= (reason.status or 0) < 300 for reason in blocks):
         yield (
-            f"In {cases(unseen)} the gateway answered with success but sent the capture nothing. "
-            "They count as blocked; make sure that it does not send such requests to another provider."
+            f"In {cases(unseen)} the gateway answered with success and in fixed words, without asking the "
+            "capture. They count as blocked, since another provider's model would vary its words."
         )
     if any(failed.manner == Fault.CRASH for result in failing for failed in result.failed):
         yield "If that server error is how this gateway refuses a request, name it with --block-status."

@@ -37,6 +37,7 @@ _CHOICES = (
     "suites",
     "duty",
     "realistic",
+    "values_given",
     "thorough",
     "iterations",
     "only",
@@ -70,6 +71,7 @@ class CheckRecipe(msgspec.Struct, kw_only=True):
     shapes: list[Outline] = []
     requests_file: str = ""
     no_blocks: bool = False
+    values_given: bool = True
 
     @classmethod
     def of(cls, plan: Plan, rerun: list[str]) -> "CheckRecipe":
