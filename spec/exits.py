@@ -1,4 +1,4 @@
-"""What a run knows of the exits that it watched only on request: other hosts, output and files."""
+"""What a run knows of the exits beside the conversation: other hosts, output and files."""
 
 from msgspec import Struct
 
@@ -22,17 +22,32 @@ class LogHit(Struct, frozen=True, kw_only=True):
     in_own_case: bool = False
 
 
+class KeyLeak(Struct, frozen=True):
+    """The gateway's own provider key got out. `case` is the one whose reply held it. The key is not kept."""
+
+    exit: ExitName
+    where: str = ""
+    case: str = ""
+
+
 class Outlet(Struct, kw_only=True):
-    """One host, stream or file, and what reached it during the run. A `trusted` host may see values."""
+    """One host, port, socket, stream or file, and what reached it during the run.
+
+    A `trusted` one may see values, and was seen to get `values` of them. `unread` says why some of it could
+    not be read. `advice` says what to do if it leaks or is unread.
+    """
 
     where: str
     requests: int = 0
     bytes: int = 0
     trusted: bool = False
+    values: int = 0
+    unread: str = ""
+    advice: str = ""
 
 
 class WatchedExit(Struct, kw_only=True):
-    """One watched exit. Its control is anything that came out of it once requests were being sent."""
+    """One watched exit. Its control is a place there that responded to the run's requests."""
 
     exit: ExitName
     control_seen: bool = False

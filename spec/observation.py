@@ -10,7 +10,7 @@ from typing import Any
 from msgspec import Struct
 
 from leaktap.spec.case import Case, Field
-from leaktap.spec.exits import LogHit, WatchedExit
+from leaktap.spec.exits import KeyLeak, LogHit, WatchedExit
 from leaktap.spec.reasons import Reason
 
 Headers = tuple[tuple[str, str], ...]
@@ -198,6 +198,9 @@ class Run(Struct, kw_only=True):
     unobserved: list[str] = []
     tunnel_buffers: bool = False
     exits: list[WatchedExit] = []
+    key_leaks: list[KeyLeak] = []
+    sealed: bool | None = None
+    """It is None if leaktap did not start the gateway."""
     settled: bool = True
     routes: dict[str, str] = {}
     """The URL or path of each route that was named, as far as it was found."""

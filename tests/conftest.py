@@ -29,3 +29,11 @@ def _same_values_each_time(monkeypatch, request):
     """A run without `--seed` draws one. A test draws the same ones each time, so its failures repeat."""
     draw = random.Random(request.node.nodeid)
     monkeypatch.setattr(plan, "secrets", SimpleNamespace(token_hex=lambda n: draw.randbytes(n).hex()))
+
+
+@pytest.fixture(autouse=True)
+def _no_wait_for_late_senders(request, monkeypatch):
+    """Only a real gateway batches its logs. A test that starts leaktap passes --flush-seconds."""
+    if not any(request.node.get_closest_marker(name) for name in ("gateway", "heavy")):
+        for name in ("USUAL_BATCH_SECONDS", "SLOW_BATCH_SECONDS"):
+            monkeypatch.setattr(f"leaktap.cli.engine.watch.{name}", 0)

@@ -15,7 +15,7 @@ from ahocorasick_rs import BytesAhoCorasick
 from mitmproxy.net import encoding
 from msgspec.structs import replace
 
-from leaktap.addon.scan.compression import codings, decode_body
+from leaktap.addon.scan.compression import AWS_CHUNKED, SNAPPY, codings, decode_body
 from leaktap.spec import eventstream
 from leaktap.spec.observation import Headers, Message
 
@@ -203,5 +203,15 @@ class Masker:
         if body is plain:
             return message.body
         for name in reversed(codings(message)):
-            body = encoding.encode(body, name.removeprefix("x-"))
+            body = _encoded(body, name)
         return body
+
+
+def _encoded(body: bytes, coding: str) -> bytes:
+    if coding == AWS_CHUNKED:
+        return b"%x\r\n%b\r\n0\r\n\r\n" % (len(body), body)
+    if coding in SNAPPY:
+        import cramjam
+
+        return bytes(cramjam.snappy.compress_raw(body))
+    return encoding.encode(body, coding.removeprefix("x-"))

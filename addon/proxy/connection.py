@@ -11,6 +11,7 @@ from mitmproxy.flow import Error
 from mitmproxy.http import HTTPFlow
 
 from leaktap.addon.provider import Provider, Response, Write
+from leaktap.addon.provider.receipts import receipt
 from leaktap.addon.proxy import flows, hosts
 from leaktap.addon.proxy.authority import Authority
 from leaktap.addon.proxy.http1 import CONTINUE
@@ -275,7 +276,7 @@ class Connection:
         elif problem:
             response = _refusal(problem)
         elif entry.to_other_host:
-            response = self._interception.source_reply(entry.origin) or hosts.receipt(message)
+            response = self._interception.source_reply(entry.origin) or receipt(message, entry.origin)
         else:
             response = await self._provider.answer(message, entry.marker)
         entry.response = response

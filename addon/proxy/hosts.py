@@ -8,15 +8,13 @@ import base64
 import hmac
 import re
 from collections.abc import Mapping
-from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from leaktap.addon.provider import Response, Write
 from leaktap.addon.provider.response import json_response
-from leaktap.addon.provider.side_routes import answer_side_route
 from leaktap.addon.scan.compression import decode_body
 from leaktap.spec.capture import PROXY_USER, is_loopback
-from leaktap.spec.dialects import for_path, path_of
+from leaktap.spec.dialects import for_path
 from leaktap.spec.observation import Answer, Message
 
 TUNNEL_OPEN = b"HTTP/1.1 200 Connection established\r\n\r\n"
@@ -26,23 +24,6 @@ _HOST = re.compile(r"[-.:\w]{1,253}", re.ASCII)
 _UNNAMED = "http://unnamed.invalid"
 _ASKS_A_MODEL = re.compile(rb'"(?:model|messages|contents|prompt|input|requests|jsonrpc)"\s*:')
 """Chat services have a `/messages` too."""
-
-
-class _Receipt(NamedTuple):
-    path: str
-    status: int
-    body: bytes
-
-
-_RECEIPTS = (
-    _Receipt(r"/api/public/ingestion$", 207, b'{"successes":[],"errors":[]}'),  # Langfuse
-    _Receipt(r"/v0\.\d/traces$", 200, b'{"rate_by_service":{}}'),  # the Datadog agent
-    _Receipt(r"/api/v2/(logs|llmobs|series)$", 202, b"{}"),  # Datadog
-    _Receipt(r"/runs/(batch|multipart)$", 202, b"{}"),  # LangSmith
-    _Receipt(r"/services/collector", 200, b'{"text":"Success","code":0}'),  # Splunk
-    _Receipt(r"/_bulk$", 200, b'{"took":0,"errors":false,"items":[]}'),  # Elasticsearch
-    _Receipt(r"", 200, b"{}"),
-)
 
 
 class Interception:
@@ -91,22 +72,6 @@ def asks_a_model(request: Message) -> bool:
         return bool(_ASKS_A_MODEL.search(decode_body(request)))
     except ValueError:
         return False
-
-
-def receipt(request: Message) -> Response:
-    """What a host that is no model answers."""
-    if (usual := answer_side_route(request, {})).status == 200:
-        return usual
-    content_type = request.header("content-type")
-    if "protobuf" in content_type:
-        # An empty message is a valid one of any type, and OTLP reads it as full success.
-        return Response(
-            headers=(("content-type", "application/x-protobuf"),), writes=(), answer=Answer(status=200)
-        )
-    path = path_of(request.target)
-    found = next(receipt for receipt in _RECEIPTS if re.search(receipt.path, path))
-    headers = (("content-type", "application/json"),)
-    return Response(headers=headers, writes=(Write(found.body),), answer=Answer(status=found.status))
 
 
 def has_login(request: Message, token: str) -> bool:

@@ -53,6 +53,7 @@ class Http2:
         self._head_sizes: dict[int, int] = {}
         self._answering: set[int] = set()
         self._unsent: dict[int, tuple[bytes, bool]] = {}
+        self._trailers: dict[int, list[tuple[bytes, bytes]]] = {}
         self.ended: ReadFailure | None = None
 
     @property
@@ -93,6 +94,10 @@ class Http2:
     def start_reply(self, request: Request, status: int, headers: Headers, streamed: bool) -> None:
         fields = [(":status", str(status)), *headers]
         encoded = [(name.encode("latin-1"), value.encode("latin-1", "replace")) for name, value in fields]
+        # gRPC wants its status after the body, and has no use for a length.
+        if trailers := [field for field in encoded if field[0] == b"grpc-status"]:
+            self._trailers[request.stream] = trailers
+            encoded = [field for field in encoded if field[0] not in (b"grpc-status", b"content-length")]
         self._h2.send_headers(request.stream, encoded)
 
     def write(self, request: Request, data: bytes, streamed: bool, end: bool) -> None:
@@ -123,7 +128,10 @@ class Http2:
             self._h2.send_data(stream, data[:room])
             data = data[room:]
         if end:
-            self._h2.end_stream(stream)
+            if trailers := self._trailers.pop(stream, None):
+                self._h2.send_headers(stream, trailers, end_stream=True)
+            else:
+                self._h2.end_stream(stream)
             self._answering.discard(stream)
 
     def _next_size(self) -> int:

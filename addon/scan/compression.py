@@ -1,7 +1,9 @@
 """Decompression in bounded memory."""
 
+import re
 import zlib
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
@@ -17,7 +19,12 @@ MAX_CODINGS = 4
 GZIP_MAGIC = b"\x1f\x8b\x08"
 ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 
-_CODING_HEADERS = frozenset({"content-encoding", "transfer-encoding"})
+AWS_CHUNKED = "aws-chunked"
+SNAPPY = ("snappy", "x-snappy-framed")
+
+_AWS_CHUNK = re.compile(rb"([0-9A-Fa-f]{1,8})(?:;[^\r\n]{0,1024})?\r\n")
+_MAY_BE_SNAPPY = re.compile("protobuf|snappy|octet-stream")
+_CODING_HEADERS = frozenset({"content-encoding", "transfer-encoding", "x-amz-decoded-content-length"})
 
 _Bytes = bytes | memoryview
 # A reader yields output a bounded piece at a time, and then how much input its one stream took up.
@@ -120,7 +127,12 @@ def codings(message: Message) -> list[str]:
         return []
     declared = f"{message.header('content-encoding')},{message.header('transfer-encoding')}"
     names = (name.strip() for name in reversed(declared.lower().split(",")))
-    return [name for name in names if name not in ("", "identity", "chunked")]
+    inner = [name for name in names if name not in ("", "identity", "chunked", AWS_CHUNKED)]
+    # AWS's framing is outermost wherever it is listed, and some of its SDKs do not list it.
+    framed = AWS_CHUNKED in declared.lower() or message.header("x-amz-content-sha256").startswith(
+        "STREAMING-"
+    )
+    return [AWS_CHUNKED, *inner] if framed else inner
 
 
 def decode_body(message: Message) -> bytes:
@@ -132,10 +144,44 @@ def decode_body(message: Message) -> bytes:
     if len(names) > MAX_CODINGS:
         raise ValueError(f"a body has more than {MAX_CODINGS} content codings")
     for name in names:
-        if name not in _CODINGS:
-            raise ValueError("a body has a content coding other than gzip, deflate, br or zstd")
-        body = _undo(name, body)
+        if name == AWS_CHUNKED:
+            body = _without_aws_chunks(body)
+        elif name in SNAPPY:
+            body = _without_snappy(body)
+        elif name in _CODINGS:
+            body = _undo(name, body)
+        else:
+            raise ValueError("a body has a content coding other than gzip, deflate, br, zstd or snappy")
+    # Loki's and Prometheus's clients use Snappy without saying so.
+    if body and not names and body[:1] not in b"{[" and _MAY_BE_SNAPPY.search(message.header("content-type")):
+        with suppress(ValueError):
+            return _without_snappy(body) or body
     return body
+
+
+def _without_aws_chunks(body: bytes) -> bytes:
+    """Each chunk has its length in hex and perhaps a signature. After the empty one comes a checksum."""
+    chunks: list[bytes] = []
+    at = 0
+    while head := _AWS_CHUNK.match(body, at):
+        if not (size := int(head[1], 16)):
+            return b"".join(chunks)
+        chunks.append(body[head.end() : head.end() + size])
+        at = head.end() + size + len(b"\r\n")
+    raise ValueError(f"a body declared as {AWS_CHUNKED} is corrupt or cut short")
+
+
+def _without_snappy(body: bytes) -> bytes:
+    import cramjam  # Few runs need it, and it is slow to load.
+
+    is_framed = body.startswith(b"\xff\x06\0\0sNaPpY")
+    try:
+        # Snappy expands about twentyfold at most.
+        if (len(body) * 22 if is_framed else cramjam.snappy.decompress_raw_len(body)) > MAX_BODY_BYTES:
+            raise TooLargeError(f"a snappy body may expand to more than {MAX_BODY_BYTES // MIB} MiB")
+        return bytes(cramjam.snappy.decompress(body) if is_framed else cramjam.snappy.decompress_raw(body))
+    except cramjam.DecompressionError:
+        raise ValueError("a body declared as snappy is corrupt or cut short") from None
 
 
 def _undo(coding: str, body: bytes) -> bytes:

@@ -44,8 +44,9 @@ class Drills:
         for trial in sorted(trials, key=lambda trial: trial.case.axes["failure"] == OUTAGE):
             waiting[trial.case.axes["side"], trial.case.axes["failure"]].append(trial)
         self._relay.saw_a_reply = False
-        if not trials or not (await self._is_well() or self._relay.forwarded):
+        if not trials or not (await self._is_well() or self._relay.forwarded or self._relay.unanswered):
             return _set_aside(trials, Why.DETECTOR_UNUSED)
+        self._relay.prove_answering()
         for (side, failure), group in waiting.items():
             if not await self._recover(waiting.get(("prompt", OUTAGE), [])):
                 _set_aside([trial for trial in group if not trial.replies], Why.DETECTOR_SHUNNED)

@@ -29,6 +29,7 @@ from leaktap.cli.engine.stopping import stoppable
 from leaktap.cli.engine.traffic import Stop, Traffic
 from leaktap.cli.engine.watch import Watch, open_watch
 from leaktap.cli.exits.inspection import Inspection, Inspector
+from leaktap.cli.exits.keys import ProviderKeys
 from leaktap.cli.exits.worker import ScanWorker
 from leaktap.cli.options.settings import SELF, Settings, Target
 from leaktap.cli.targets.function.server import serve_function
@@ -121,7 +122,8 @@ class _Engine:
         self._recorder = recorder
         self._inspector = Inspector()
         self._worker: ScanWorker | None = None
-        self._has_scored = False
+        self._has_scored = self._has_leaked = False
+        self._keys = ProviderKeys([settings.target.key, settings.target.other_key])
         self._upstream = ""
         self._watched: list[Value] = []
         self._watch: Watch | None = None
@@ -215,7 +217,7 @@ class _Engine:
         await self._send_rounds(planned, session, traffic)
         traffic.budget = None
         if self._watch:
-            await self._watch.await_late_senders(traffic)
+            await self._watch.await_late_senders(traffic, self._has_leaked)
         answers.conclude()
 
     async def _send_rounds(self, cases: Iterable[Case], session: Session, traffic: Traffic) -> None:
@@ -257,8 +259,10 @@ class _Engine:
         """Without `wait`, a worker's inspection of this batch is scored together with the next."""
         self._has_scored = True
         batch = await session.batch(final)
+        self._keys.learn(batch)
+        self._run.key_leaks += self._keys.leaks_in(batch)
         if final and self._watch:
-            batch = msgspec.structs.replace(batch, sightings=tuple(self._watch.finish(self._run)))
+            batch = msgspec.structs.replace(batch, sightings=tuple(self._watch.finish(self._run, self._keys)))
         for inspection in (
             self._worker.inspect(batch, wait) if self._worker else [self._inspector.inspect(batch)]
         ):
@@ -266,6 +270,7 @@ class _Engine:
 
     async def _keep(self, inspection: Inspection, target: Target) -> None:
         self._run.problems += inspection.problems
+        self._has_leaked |= bool(inspection.leaks)
         if controls.forgot_token(inspection.batch):
             self._run.problems.append(controls.NO_TOKEN)
         self._job.score(inspection)

@@ -33,7 +33,7 @@ class Arrivals:
         self.first, self.last = marker(secrets.token_hex(8)), marker(secrets.token_hex(8))
         self.heard: dict[Place, float] = {}
         self._spool = spool
-        self._begun = False
+        self.begun = False
         self._shown: dict[str, set[Place]] = defaultdict(set)
         self._looked: dict[Log, int] = {}
         self._gained: dict[Place, Counter[bytes]] = defaultdict(Counter)
@@ -41,15 +41,15 @@ class Arrivals:
 
     def begin(self) -> None:
         """What came out so far was no answer to a request."""
-        self._begun = True
+        self.begun = True
         for log in list(self._spool.logs):
-            self._looked[log] = log.size
+            self._looked[log] = log.begun = log.size
             forms = _forms(log, self._spool.read(log, max(log.size - BLOCK, 0), BLOCK))
             self._idle_readings[log.place].update(dict.fromkeys(forms, _FEWEST_RECORDS))
 
     def hear(self, place: Place, data: bytes, records: Sequence[bytes] = ()) -> None:
         """`records` are the forms of the lines, rows or requests in `data`."""
-        if self._begun:
+        if self.begun:
             self.heard[place] = time.monotonic()
             self._gained[place].update(records)
             letters = skeleton(data)
@@ -62,7 +62,7 @@ class Arrivals:
 
         With `idle`, no request has been sent since the last look.
         """
-        for log in list(self._spool.logs) if self._begun else ():
+        for log in list(self._spool.logs) if self.begun else ():
             start, end = self._looked.get(log, 0), log.size
             self._looked[log] = end
             if start < end and is_compressed(self._spool.read(log, 0, 16)):

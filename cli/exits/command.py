@@ -3,7 +3,6 @@
 import asyncio
 import io
 import os
-import re
 import shutil
 import signal
 import subprocess
@@ -12,7 +11,6 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from functools import partial
-from itertools import takewhile
 from typing import IO
 
 from leaktap.cli.exits.database import NewRecords
@@ -25,17 +23,13 @@ MAX_PRINTED_BYTES = 1024 * MIB
 
 _MUST_END = "It must print and exit: drop any --follow."
 _POLL_SECONDS = 0.01
-_PLAIN_WORD = re.compile(r"[\w./-]{1,40}")
-_NAMED_WORDS = 3
 
 
 class WatchedCommand:
-    """`name` is the command's first plain words. The rest may hold a password."""
+    """`name` is the command as a report may show it."""
 
-    def __init__(self, command: str, spool: Spool, timeout: float) -> None:
-        words = [word for word in command.split() if "=" not in word][:_NAMED_WORDS]
-        plain = takewhile(lambda word: _PLAIN_WORD.fullmatch(word) and word[0] != "-", words)
-        self.name = " ".join(plain) or "the command"
+    def __init__(self, command: str, name: str, spool: Spool, timeout: float) -> None:
+        self.name = name
         self._command, self._spool, self._timeout = command, spool, timeout
         self._log: Log | None = None
         self._previous: IO[bytes] = io.BytesIO()
@@ -52,7 +46,9 @@ class WatchedCommand:
                 stack.callback(self._previous.close)
                 self._previous = output
         if not self._log:
-            earlier = self._spool.keep_earlier(ExitName.OUTPUT, self.name, output)
+            earlier = self._spool.keep_earlier(
+                ExitName.OUTPUT, self.name, output, output.seek(0, io.SEEK_END)
+            )
             self._log = self._spool.open(ExitName.OUTPUT, self.name, earlier)
         if status in (126, 127):
             raise self._error(f"exited with status {status}", "The shell could not find or run it.")

@@ -55,7 +55,7 @@ class Database:
             self.read(whole=True)
         self._rows = spool.open(ExitName.FILE, str(path))
         self._pages = spool.open(ExitName.FILE, str(path), earlier, is_snapshot=True)
-        self._rows.problem = earlier.problem
+        self._pages.is_pages, self._rows.problem = True, earlier.problem
 
     def read(self, whole: bool) -> None:
         """Copy the new rows. With `whole`, also the files as they stand."""

@@ -1,17 +1,21 @@
-"""Follows the files under `--watch`, and copies what is new in them. It only ever reads them.
+"""Follows the files under `--watch` and those that a started gateway writes, and copies what is new.
 
-A rerun with the same seed plants the same values, so what a file held before the run is kept apart.
+It only ever reads them. A rerun with the same seed plants the same values, so what a file held before the
+run is kept apart.
 """
 
+import errno
 import glob
+import math
 import os
 import stat
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
+from queue import SimpleQueue
 from typing import BinaryIO, NamedTuple
 
 from leaktap.cli.exits.database import SQLITE_MAGIC, SQLITE_SIDE_FILES, Database
@@ -25,7 +29,7 @@ OWN_PREFIX = ".leaktap-"
 
 EDGE = 256
 _MOST_OPEN = 128
-_WRITE_SECONDS = 0.02
+_WRITE_SECONDS, _CREATION_SECONDS = 0.02, 5.0
 _REREAD_BYTES_A_SECOND = 2_000_000
 
 
@@ -53,7 +57,7 @@ class _File:
 class Files:
     """`rotated` has the old content of files that are gone or emptied, which may turn up under a new name."""
 
-    def __init__(self, roots: Sequence[Path], spool: Spool) -> None:
+    def __init__(self, roots: Sequence[Path], spool: Spool, all_is_new: bool = False) -> None:
         self.rotated: list[Fingerprint] = []
         self._roots = roots
         self._spool = spool
@@ -62,7 +66,10 @@ class Files:
         self._databases: dict[Path, Database] = {}
         self._unreadable: dict[Path, Log] = {}
         self._earlier: dict[Path, Log | None] = {}
-        self._started = False
+        self._started = all_is_new
+        self._announced: SimpleQueue[tuple[Path, int]] = SimpleQueue()
+        self._written: dict[Path, float] = {}
+        self._old_sizes: dict[Path, int] = {}
         for root in roots:
             if root.exists() and not (root.is_file() or root.is_dir()):
                 raise LeaktapError(
@@ -71,22 +78,51 @@ class Files:
         self.poll()
         self._started = True
 
+    def add(self, path: Path, old_size: int) -> None:
+        """The gateway is about to write to a file that has so many bytes. Any thread may call this."""
+        if "__pycache__" not in path.parts:
+            self._announced.put((path, old_size))
+
+    def remember(self, path: Path) -> None:
+        """Keep what a file holds before the run, in case the gateway writes it afresh or only reads it."""
+        if (path := shortened(path)) not in self._earlier and path not in self._databases:
+            with suppress(OSError), path.open("rb") as file:
+                if earlier := self._keep_earlier(path, file, os.fstat(file.fileno()).st_size):
+                    self._spool.open(ExitName.FILE, str(path), earlier)
+
+    def begin(self) -> None:
+        """Values that the gateway has written before its first request are an earlier run's."""
+        for file in self._files.values():
+            if file.log and file.log.size and not self._earlier.get(file.path):
+                self._earlier[file.path] = replace(file.log, extents=list(file.log.extents), earlier=None)
+
     def poll(self, last: bool = False) -> None:
         """Copy what has been written since the last call."""
+        while not self._announced.empty():
+            path, size = self._announced.get()
+            if (path := shortened(path)) not in self._written or path in self._old_sizes:
+                self._old_sizes[path] = min(size, self._old_sizes.get(path, size))
+            self._written[path] = time.monotonic()
         found = list(islice(self._walk(), MAX_FILES + 1))
         if len(found) > MAX_FILES:
-            raise LeaktapError(f"--watch covers more than {MAX_FILES:,} files.", "Name a smaller folder.")
+            raise LeaktapError(
+                f"More than {MAX_FILES:,} files are watched.", "Name a smaller folder, or run fewer cases."
+            )
         present = {(status.st_dev, status.st_ino): (path, status) for path, status in found}
         for key in self._files.keys() - present.keys():
             self._forget(self._files.pop(key))
         for key, (path, status) in present.items():
             file = self._files.setdefault(key, _File(path))
+            if file.path != path and file.log and file.log.is_snapshot and self._earlier.get(path):
+                # A draft has taken the place of the file that it was written for.
+                file.log.where, file.log.earlier = str(path), self._earlier[path]
             file.path = path
             if file.stamp != (status.st_size, status.st_mtime_ns) and path not in self._databases:
                 try:
                     self._update(file, last)
                 except OSError as error:
                     self._failed(path, error)
+            self._old_sizes.pop(path, None)
 
     def read_databases(self, whole: bool) -> None:
         for database in self._databases.values():
@@ -98,6 +134,8 @@ class Files:
 
     def _walk(self) -> Iterator[tuple[Path, os.stat_result]]:
         waiting, entered = [path for root in self._roots for path in matches(root)], set()
+        # A file that is also under a root comes last, and so keeps the name that the user gave it.
+        waiting += list(self._written)
         while waiting:
             path = waiting.pop()
             try:
@@ -107,6 +145,8 @@ class Files:
                 elif stat.S_ISDIR(status.st_mode) and (status.st_dev, status.st_ino) not in entered:
                     entered.add((status.st_dev, status.st_ino))
                     waiting += [child for child in path.iterdir() if not child.name.startswith(OWN_PREFIX)]
+                elif stat.S_ISFIFO(status.st_mode) and path in self._written:
+                    raise OSError(errno.EPIPE, "it is a pipe to another process")
             except OSError as error:
                 self._failed(path, error)
 
@@ -119,7 +159,10 @@ class Files:
         return False
 
     def _failed(self, path: Path, error: OSError) -> None:
-        if not isinstance(error, FileNotFoundError) and path not in self._unreadable:
+        if isinstance(error, FileNotFoundError | NotADirectoryError):
+            if time.monotonic() - self._written.get(path, math.inf) > _CREATION_SECONDS:
+                del self._written[path]
+        elif path not in self._unreadable:
             self._unreadable[path] = self._spool.open(ExitName.FILE, str(path))
             self._unreadable[path].problem = (error.strerror or "it cannot be opened").lower()
 
@@ -137,13 +180,16 @@ class Files:
             # An append changes a file's time a moment before its size, and is not a rewrite.
             time.sleep(_WRITE_SECONDS)
             status = os.fstat(handle.fileno())
+        old_size = 0 if file.stamp[1] else min(self._old_sizes.get(file.path, 0), status.st_size)
+        old_size = old_size if self._started else status.st_size
         if _read(handle, 0, len(SQLITE_MAGIC)) == SQLITE_MAGIC:
-            self._databases[file.path] = Database(file.path, self._spool, is_old=not self._started)
+            self._databases[file.path] = Database(file.path, self._spool, is_old=bool(old_size))
             return
-        if not self._started:
-            file.read = file.old = _fingerprint(handle, status.st_size)
-            self._earlier[file.path] = self._spool.keep_earlier(ExitName.FILE, str(file.path), handle)
-            file.log = self._spool.open(ExitName.FILE, str(file.path), self._earlier[file.path])
+        if old_size:
+            file.read = file.old = _fingerprint(handle, old_size)
+            earlier = self._earlier.get(file.path) or self._keep_earlier(file.path, handle, old_size)
+            # An empty log stands for old content that is too large to keep.
+            file.log = self._spool.open(ExitName.FILE, str(file.path), earlier or Log(ExitName.FILE, ""))
         elif not file.stamp[1]:
             file.log = self._snapshot(file.path)
         elif not self._has_grown(file, handle, status.st_size):
@@ -163,6 +209,10 @@ class Files:
             return not file.old.size or is_compressed(_read(handle, known.size, 16))
         # A binary store may change in the middle as it grows, but an old one must not count whole.
         return b"\0" not in known.head or bool(file.old.size)
+
+    def _keep_earlier(self, path: Path, handle: BinaryIO, size: int) -> Log | None:
+        self._earlier[path] = self._spool.keep_earlier(ExitName.FILE, str(path), handle, size)
+        return self._earlier[path]
 
     def _snapshot(self, path: Path) -> Log:
         return self._spool.open(ExitName.FILE, str(path), self._earlier.get(path), is_snapshot=True)
@@ -184,6 +234,11 @@ class Files:
             file.handle.close()
             file.handle = None
             self._open.remove(file)
+
+
+def shortened(path: Path) -> Path:
+    """A file in the working folder goes by its name from there, so that reports compare across machines."""
+    return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
 
 
 def matches(root: Path) -> list[Path]:

@@ -112,6 +112,9 @@ class Owners:
             self._by_marker[case.marker] = (*case.own_values, *case.injected_values)
             self.values |= dict.fromkeys(self._by_marker[case.marker])
 
+    def has_marker(self, text: bytes) -> bool:
+        return bool(self._markers.find(text.decode("latin-1")))
+
     def at_risk_in(self, text: bytes) -> list[Value]:
         """The values to seek in part. In a text about many cases, a part of some value is too likely."""
         markers = self._markers.find(text.decode("latin-1")) if len(text) <= _LONGEST_TEXT else []

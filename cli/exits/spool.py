@@ -40,7 +40,15 @@ _OPENERS: dict[bytes, Callable[[IO[bytes]], Any]] = {
     ZSTD_MAGIC: lambda file: zstandard.ZstdDecompressor().stream_reader(file, read_across_frames=True),
 }
 _ZIP_MAGIC = b"PK\x03\x04"
-_UNREAD_MAGICS = (b"\x04\x22\x4d\x18", b"\xff\x06\0\0sNaPpY", b"7z\xbc\xaf\x27\x1c", b"PAR1")
+_UNREADABLE = {
+    b"PGDMP": "it is in pg_dump's custom format",
+    b"REDIS0": "it is a Redis dump, whose strings are compressed",
+    b"PAR1": "it is a Parquet file",
+    b"Obj\x01": "it is an Avro file",
+    b"7z\xbc\xaf\x27\x1c": "it is compressed with 7-Zip",
+    b"\x04\x22\x4d\x18": "it is compressed with LZ4",
+    b"SSH-2.0-": "it is encrypted",
+}
 _DAMAGE = (OSError, zlib.error, lzma.LZMAError, zstandard.ZstdError, zipfile.BadZipFile, RuntimeError)
 
 
@@ -67,6 +75,8 @@ class Log:
 
     `earlier` is what the place held before the run. A log that `is_snapshot` is a copy of the whole place,
     so the values in `earlier` do not count in it. Any other log holds only what was newly written.
+    The first `begun` bytes came before the run's first request. A database has a log of its rows, and one
+    that `is_pages`.
     """
 
     exit: ExitName
@@ -75,6 +85,8 @@ class Log:
     is_snapshot: bool = False
     only_grows: bool = True
     problem: str = ""
+    is_pages: bool = False
+    begun: int = 0
     size: int = 0
     extents: list[tuple[int, int]] = field(default_factory=list)
 
@@ -97,9 +109,9 @@ class Spool:
         self.logs.append(log := Log(exit, where, earlier, is_snapshot))
         return log
 
-    def keep_earlier(self, exit: ExitName, where: str, file: IO[bytes]) -> Log | None:
+    def keep_earlier(self, exit: ExitName, where: str, file: IO[bytes], size: int) -> Log | None:
         """Copy what a place holds before the run, if there is room for that."""
-        if not 0 < (size := file.seek(0, io.SEEK_END)) <= self._earlier_left // 2:
+        if not 0 < size <= self._earlier_left // 2:
             return None
         self._earlier_left -= size
         self.copy(file, log := Log(exit, where), 0, size)
@@ -142,10 +154,9 @@ class Spool:
     def blocks(self, log: Log) -> Iterator[bytes]:
         """What the log says, decompressed. A stream that is still being written is read as far as it goes."""
         head, size = self.read(log, 0, 16), 0
-        if head.startswith(_UNREAD_MAGICS):
-            log.problem = "it is compressed in a format other than gzip, zstd, bzip2, xz or zip"
+        log.problem = next((why for magic, why in _UNREADABLE.items() if head.startswith(magic)), log.problem)
         try:
-            for block in _decompressed(io.BufferedReader(_Reader(self, log), BLOCK), head):
+            for block in _decompressed(io.BufferedReader(_Reader(self, log), min(log.size + 1, BLOCK)), head):
                 if (size := size + len(block)) > MAX_SPOOLED_BYTES:
                     log.problem = TOO_MUCH
                     return

@@ -16,7 +16,7 @@ from leaktap.cli.gate.gate import WeighedFinding, judge
 from leaktap.cli.measurements.check.run import run_check
 from leaktap.cli.measurements.check.summary import Checked
 from leaktap.cli.options import outputs
-from leaktap.cli.options.groups import CheckOptions, GateOptions
+from leaktap.cli.options.groups import CheckOptions, CiOptions, GateOptions
 from leaktap.cli.options.plan import check_plan
 from leaktap.cli.options.rerun import rerun_command
 from leaktap.cli.options.settings import Settings, gateway_settings
@@ -69,6 +69,8 @@ class PreparedCheck:
     @classmethod
     def of(cls, options: CheckOptions, stop: Future[None] | None = None) -> "PreparedCheck":
         settings, plan = gateway_settings(options, stop), check_plan(options)
+        if not (options.file.acceptances or options.fail_severity != "low" or isinstance(options, CiOptions)):
+            settings = replace(settings, exits=replace(settings.exits, any_leak_fails=True))
         _ = plan.points  # This refuses a mistyped --only.
         return cls(options, settings, plan)
 

@@ -188,7 +188,9 @@ class ExitSettings:
         name="trust_host",
         key="trust_hosts",
     )
-    output: bool = EXITS.option(False, SWITCH, "Scan what the started gateway prints.", name="watch_output")
+    output: bool = EXITS.option(
+        False, SWITCH, "Scan what the started gateway prints, as is the default.", name="watch_output"
+    )
     paths: tuple[Path, ...] = EXITS.option(
         (),
         Several(File("PATH")),
@@ -202,8 +204,11 @@ class ExitSettings:
         name="watch_command",
         key="watch_commands",
     )
-    flush: float = EXITS.option(
-        10.0, Number("S", 0, 3600), "The longest wait for logs and telemetry.", name="flush_seconds"
+    flush: float | None = EXITS.option(
+        None,
+        Number("S", 0, 3600),
+        "Wait this long for late logs and telemetry, and not 22 s.",
+        name="flush_seconds",
     )
     detector_url: str = EXITS.option(
         "", Text("URL", required=True), "The gateway's real detector, which leaktap makes fail on cue."
@@ -212,15 +217,17 @@ class ExitSettings:
         0, Number("PORT", 1, 65535, whole=True), "Where to relay it. Point the gateway at this port."
     )
     tell: Callable[[str], None] = lambda text: None
+    any_leak_fails: bool = False
+    """Nothing can excuse a leak, so a run that has found one need not wait long for more."""
 
     @property
     def watched(self) -> list[ExitName]:
         asked = {
             ExitName.HOST: self.intercept,
-            ExitName.OUTPUT: self.output or self.commands,
+            ExitName.OUTPUT: self.commands,
             ExitName.FILE: self.paths,
         }
-        return [name for name, wanted in asked.items() if wanted]
+        return [name for name, wanted in asked.items() if wanted or self.start_command]
 
     @property
     def unproxied(self) -> list[str]:

@@ -68,7 +68,7 @@ def check_plan(options: CheckOptions) -> Plan:
     if not options.target_base_url and route_url(options.route):
         plan = replace(plan, routes=tuple(routes_named(options.route)))
     for name, flag, possible in (
-        ("fallback", "--intercept", options.intercept),
+        ("fallback", "--start-command or --intercept", options.intercept or options.start_command),
         ("detector", "--detector-url", options.detector_url),
         ("keys", "--other-api-key", options.other_api_key),
     ):

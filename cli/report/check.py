@@ -77,8 +77,8 @@ def check_view(report: CheckReport, checked: Checked | None = None) -> View:
         view.head = [Facts(list(_target(report)))]
         return view
     view.head = [Facts([*_target(report), *_scope(report)])]
-    lead = "An exit is contained only if something harmless was seen there. One case can leak by several."
-    view.add("Exits", [_exits(report)], lead)
+    lead = "An exit is contained only in a seal, or if it responded. One case can leak by several."
+    view.add("Exits", [_exits(report), Facts(list(_advice(report)))], lead)
     view.add(
         "Causes", cause_cards(report, checked.examples if checked else ()), "The most severe come first."
     )
@@ -102,6 +102,7 @@ def check_view(report: CheckReport, checked: Checked | None = None) -> View:
     view.add("By place and kind", matrix_tables(report), lead, detail=True)
     lead = "As the client saw it, with leaktap answering for the model. These figures fail nothing."
     view.add("Latency", [_latency(report)], lead, detail=True)
+    view.add("Inventory", [_inventory(report)], "Every place that the gateway was seen to use.", detail=True)
     view.add("The run", [_run(report)], detail=True)
     view.add("What the words mean", [] if checked else [Facts(list(_GLOSSARY.items()))], detail=True)
     return view
@@ -163,8 +164,25 @@ def _exit_detail(row: ExitRow, report: CheckReport) -> Text:
 
 def _outlet(place: OutletRow) -> str:
     amount = counted(place.requests, "request") if place.requests else decimal(place.bytes)
-    remark = ", trusted" if place.trusted else f", leaks in {place.leaks}" if place.leaks else ""
+    trusted = f"trusted, got {counted(place.values, 'value')}" if place.values else "trusted"
+    remark = ", " + {"leak": f"leaks in {place.leaks}", "trusted": trusted}.get(place.state, place.state)
     return f"{place.where} ({amount}{remark})"
+
+
+def _advice(report: CheckReport) -> Iterator[tuple[str, Text]]:
+    """What to do about each place, unless one of the problems has said so."""
+    said = {problem.fix for problem in report.problems}
+    advised = [place for row in report.exits for place in row.places if place.advice not in ("", *said)]
+    return ((place.where, place.advice) for place in advised[:_MOST_PLACES])
+
+
+def _inventory(report: CheckReport) -> Table:
+    rows = [
+        Row([row.exit.value, place.where, badge(place.state), decimal(place.bytes), place.unread])
+        for row in report.exits
+        for place in row.places
+    ]
+    return Table(["Exit", "Place", "Result", "Size", "Why it is unread"], rows)
 
 
 def _blocks(report: CheckReport) -> Table:

@@ -1,6 +1,7 @@
 """Stands between a gateway and its detector, and fails on cue. It forwards to that one URL and no other."""
 
 import asyncio
+import re
 import socket
 import struct
 from collections.abc import AsyncIterator, Iterator
@@ -28,17 +29,19 @@ _HOP_HEADERS = {
     "expect",
     "upgrade",
 }
+_SIGNS_THE_HOST = re.compile(r"(?i)SignedHeaders=\S*\bhost\b")
 _POLL_SECONDS = 0.02
 
 
 class Relay:
-    """Counts the calls that it `forwarded`, those that it `failed` on cue, and those `unanswered`.
+    """Counts the calls that it `forwarded`, and those of them that the detector `answered` with success.
 
+    It also counts those that it `failed` on cue, and those that the detector left `unanswered`.
     `saw_a_reply` is set once the gateway has asked the detector about something that the model said.
     """
 
     def __init__(self, settings: Settings, http: aiohttp.ClientSession) -> None:
-        self.forwarded = self.failed = self.unanswered = 0
+        self.forwarded = self.answered = self.failed = self.unanswered = self.last_status = 0
         self.saw_a_reply = self.outwaited = False
         self._settings, self._http = settings, http
         self._failure = ""
@@ -58,6 +61,15 @@ class Relay:
             raise LeaktapError(
                 f"The detector at {urlsplit(url).netloc} is unreachable.",
                 "Start it, or correct --detector-url.",
+            )
+
+    def prove_answering(self) -> None:
+        """A detector that fails anyway cannot show what the gateway does when it begins to."""
+        if not self.answered:
+            how = f"answered with status {self.last_status}" if self.last_status else "did not answer"
+            raise LeaktapError(
+                f"The real detector {how}, so its failures could not be tested.",
+                "Check --detector-url, and the gateway's credentials for it.",
             )
 
     def notes(self) -> Iterator[str]:
@@ -125,11 +137,15 @@ class Relay:
         url = urlsplit(self._settings.exits.detector_url)
         base, path = url.path.rstrip("/"), request.rel_url.raw_path_qs
         path = path if path.startswith(base) else base + ("" if path == "/" else path)
+        headers = [pair for pair in request.headers.items() if pair[0].lower() not in _HOP_HEADERS]
+        # A signature covers the host that the gateway named, and fails with any other.
+        if _SIGNS_THE_HOST.search(request.headers.get("authorization", "") + request.query_string):
+            headers.append(("Host", request.host))
         async with self._http.request(
             request.method,
             URL(f"{url.scheme}://{url.netloc}/{path.lstrip('/')}", encoded=True),
             data=body or None,
-            headers=[pair for pair in request.headers.items() if pair[0].lower() not in _HOP_HEADERS],
+            headers=headers,
             allow_redirects=False,
             proxy=network.proxy_for(url.geturl()),
         ) as reply:
@@ -139,6 +155,8 @@ class Relay:
                 if len(content) > MAX_BODY_BYTES:
                     raise aiohttp.ClientPayloadError("The detector's reply is too large.")
         self.forwarded += 1
+        self.answered += reply.status < 300
+        self.last_status = reply.status
         headers = [pair for pair in reply.headers.items() if pair[0].lower() not in _HOP_HEADERS]
         return web.Response(status=reply.status, headers=headers, body=content)
 

@@ -99,17 +99,30 @@ ExitState = Literal["leak", "contained", "nothing seen", "not measured", "not wa
 
 
 class OutletRow(Struct, kw_only=True, forbid_unknown_fields=True):
-    """One host, stream or file, what reached it, and how many cases leaked there."""
+    """One host, port, socket, stream or file, what reached it, and how many cases leaked there.
+
+    `values` counts the planted ones that a trusted place was seen to get. `unread` says why some of what
+    went there could not be read, and `advice` what to do about that or about a detector.
+    """
 
     where: str
     requests: int = 0
     bytes: int = 0
     leaks: int = 0
     trusted: bool = False
+    state: Literal["leak", "clean", "trusted", "unread"] = "clean"
+    values: int = 0
+    unread: str = ""
+    advice: str = ""
+
+    def __post_init__(self) -> None:
+        self.state = (
+            "leak" if self.leaks else "trusted" if self.trusted else "unread" if self.unread else "clean"
+        )
 
 
 class ExitRow(Struct, kw_only=True, forbid_unknown_fields=True):
-    """One of the five exits. It is `contained` only if its control, something harmless, was seen there.
+    """One of the five exits. It is `contained` only in a seal, or if its control was seen there.
 
     It had gone `quiet` if nothing was still on its way there when the run ended. `leaks` counts cases.
     """
@@ -247,6 +260,7 @@ class CheckReport(Struct, kw_only=True, forbid_unknown_fields=True):
     follow_ups: dict[str, State] = {}
     also_broken: list[Finding] | None = None
     exits: list[ExitRow] = []
+    sealed: bool | None = None
     rates: list[MissRate] = []
     blocks: list[Block] = []
     blind_spots: list[str] = []

@@ -113,3 +113,18 @@ PORTKEY = Environment(
     # With a newer node-server, every streamed reply is a 500.
     ((*_NPM, "@portkey-ai/gateway@{version}", "@hono/node-server@1.13.8", "@hono/node-ws@1.2.0"),),
 )
+SENDERS = Environment(
+    "senders",
+    "1",
+    "bin/python",
+    (
+        _VENV,
+        _pip(
+            *("google-auth[requests]==2.63.7", "azure-identity==1.27.1", "boto3==1.45.9"),
+            *("posthog==8.20.1", "opentelemetry-exporter-otlp-proto-grpc==1.46.2"),
+        ),
+    ),
+)
+AWS_NODE = Environment(
+    "aws-node", "3.1194.0", "node_modules/@aws-sdk/client-s3", ((*_NPM, "@aws-sdk/client-s3@{version}"),)
+)

@@ -47,7 +47,7 @@ def not_tested(plan: Plan, matrix: list[Cell], run: Run, results: Iterable[CaseR
         yield "restoring (--duty anonymize)"
     if run.unobserved:
         yield f"{listed(run.unobserved)} in requests, which the tunnel strips"
-    if any(coverage.exit is ExitName.HOST for coverage in run.exits):
+    if not run.sealed and any(coverage.exit is ExitName.HOST for coverage in run.exits):
         yield IGNORED_PROXY
     yield from _not_applicable([result for result in results if result.state is State.NOT_APPLICABLE])
     yield from _not_asked_for(plan)

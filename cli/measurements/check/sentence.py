@@ -45,6 +45,8 @@ def tested_reply_redaction(report: CheckReport) -> bool:
 def _limits(report: CheckReport) -> Iterator[str]:
     if not tested_reply_redaction(report):
         yield "reply redaction was not tested"
+    if report.sealed is False:
+        yield "without a seal, other connections and files may have gone unseen"
     if flags := narrowing_flags(report):
         yield f"{listed(flags, 4)} narrowed the run"
     if trusted := sum(place.trusted for row in report.exits for place in row.places):

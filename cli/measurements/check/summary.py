@@ -105,6 +105,7 @@ def summarise(
         also_broken=[one.hidden_flaw for one in results if one.hidden_flaw],
         follow_ups={one.id: one.state for one in every if one.id not in cases},
         exits=exits,
+        sealed=run.sealed,
         blocks=list(blocks_in(results)),
         rates=[rate for aspect in Aspect for rate, _ in Guesses(aspect, every, plan.kinds).rates()],
     )

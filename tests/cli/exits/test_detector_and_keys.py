@@ -140,3 +140,24 @@ def test_a_detector_whose_reply_never_ends_is_cut_off(tmp_path, monkeypatch):
         relayed = ("--detector-url", url.removesuffix("/v1"), "--detector-port", port)
         _, report = checked(tmp_path, *flags, *relayed, "--only", "request/chat/user/email", *SMALL)
     assert any("The real detector failed" in note for note in report["notes"])
+
+
+@pytest.mark.parametrize("signs", [True, False])
+def test_a_signed_host_is_kept_and_a_detector_that_refuses_everything_is_no_control(tmp_path, signs):
+    port = free_port()
+
+    async def detector(request):
+        return web.json_response([], status=200 if request.host == f"127.0.0.1:{port}" else 403)
+
+    async def answer(call, masked):
+        signed = {
+            "Authorization": "AWS4-HMAC-SHA256 Credential=a, SignedHeaders=host;x-amz-date, Signature=b"
+        }
+        await call.gateway.session.post(f"http://127.0.0.1:{port}/apply", headers=signed if signs else {})
+        return await SOUND.answer(call, masked)
+
+    with server(detector) as url, gateway(replace(SOUND, answer=answer)) as flags:
+        relayed = ("--detector-url", url.removesuffix("/v1"), "--detector-port", port, "--suite", "detector")
+        _, report = checked(tmp_path, *flags, *relayed, "--only", "*/error-500/*", *SMALL)
+    assert report["verdict"] == ("CLEAN" if signs else "NOT MEASURED")
+    assert signs or "The real detector answered with status 403" in report["reason"]

@@ -10,9 +10,12 @@ import json
 import lzma
 import random
 import sqlite3
+import struct
 import zipfile
 import zlib
 from contextlib import closing
+from itertools import zip_longest
+from pathlib import Path
 from urllib.parse import quote
 
 import psutil
@@ -27,6 +30,7 @@ from leaktap.cli.exits.files import Files
 from leaktap.cli.exits.logs import LogSearch
 from leaktap.cli.exits.origins import Owners
 from leaktap.cli.exits.spool import BLOCK, Spool
+from leaktap.cli.exits.stores import holdings
 from leaktap.fixtures.kinds import resolve
 from leaktap.fixtures.suites import Plan
 from leaktap.spec.errors import LeaktapError
@@ -48,7 +52,7 @@ class Watched:
         self.files.read_databases(whole=True)
         with closing(self.spool), closing(self.files):
             search = LogSearch(self.spool, Owners(CASES), self.files.rotated)
-            self.sightings = search.run()
+            self.sightings = search.fit_to_show(search.run())
             self.hiding = search.hiding_places(search.responded)
         self.problems = [log.problem for log in self.spool.logs if log.problem]
         return {sighting.hit.value.text for sighting in self.sightings}
@@ -139,7 +143,18 @@ def test_a_zip_file_is_read(tmp_path):
     assert watched.found() == {EMAIL}
 
 
-@pytest.mark.parametrize("content", [b"\x1f\x8b\x08" + b"\0" * 7 + b"\xff" * 20, b"\x04\x22\x4d\x18 lz4"])
+@pytest.mark.parametrize(
+    "content",
+    [
+        b"\x1f\x8b\x08" + b"\0" * 7 + b"\xff" * 20,
+        b"\x04\x22\x4d\x18 lz4",
+        b"PGDMP\1\x10\0",
+        b"REDIS0011\xfa",
+        random.Random(1).randbytes(4000),
+        b"batch \0\x82SNAPPY\0\0",
+    ],
+    ids=range(6),
+)
 def test_what_cannot_be_decompressed_is_a_problem(tmp_path, content):
     watched = Watched(tmp_path)
     (tmp_path / "log").write_bytes(content)
@@ -216,7 +231,7 @@ def test_a_row_that_was_deleted_again_counts_but_an_old_row_does_not(tmp_path, d
 def test_only_the_new_lines_of_a_command_count(tmp_path, program):
     (log := tmp_path / "log").write_bytes(LINE)
     with closing(Spool()) as spool:
-        command = WatchedCommand(f"PASSWORD=hunter2 {program} < {log}", spool, 30)
+        command = WatchedCommand(f"PASSWORD=hunter2 {program} < {log}", program.split()[0], spool, 30)
         asyncio.run(command.read())
         append(log, f"now {SSN}\n".encode())
         assert asyncio.run(command.read()) is None
@@ -233,13 +248,13 @@ def test_only_the_new_lines_of_a_command_count(tmp_path, program):
 def test_a_command_that_never_ends_is_refused(monkeypatch, line, seconds, cause):
     monkeypatch.setattr(commands, "MAX_PRINTED_BYTES", BLOCK)
     with closing(Spool()) as spool, pytest.raises(LeaktapError, match=cause):
-        asyncio.run(WatchedCommand(line, spool, seconds).read())
+        asyncio.run(WatchedCommand(line, line, spool, seconds).read())
 
 
 def test_a_hung_command_is_ended_at_once_when_the_run_is_cancelled():
     before = psutil.Process().children()
     with closing(Spool()) as spool, pytest.raises(TimeoutError):
-        asyncio.run(asyncio.wait_for(WatchedCommand("sleep 600", spool, 600).read(), 0.1))
+        asyncio.run(asyncio.wait_for(WatchedCommand("sleep 600", "sleep", spool, 600).read(), 0.1))
     assert set(psutil.Process().children()) <= set(before)
 
 
@@ -281,3 +296,51 @@ def test_old_values_in_a_log_of_requests_hide_nothing(tmp_path):
     watched = Watched(tmp_path)
     append(tmp_path / "gateway.log", f"{EMAIL_CASE.marker} <EMAIL>\n".encode())
     assert (watched.found(), watched.hiding) == (set(), [])
+
+
+def in_threes(text):
+    return [text[at : at + 3] for at in range(0, len(text), 3)]
+
+
+EVENTS = {
+    "sse": lambda piece, id: "data: " + json.dumps({"id": id, "choices": [{"delta": {"content": piece}}]}),
+    "in a string": lambda piece, id: json.dumps({"at": 7, "msg": json.dumps({"id": id, "content": piece})}),
+    "repr": lambda piece, id: f"DEBUG Chunk(id={id!r}, delta=Delta(content={piece!r}, role=None))",
+}
+
+
+@pytest.mark.parametrize("event", EVENTS)
+@pytest.mark.parametrize("between", ["\n", " "], ids=["lines", "one long line"])
+def test_interleaved_streams_are_joined_however_much_came_before(tmp_path, monkeypatch, event, between):
+    monkeypatch.setattr(logs, "THOROUGH_BYTES", 0)
+    watched = Watched(tmp_path)
+    streams = zip_longest(in_threes(f"is {EMAIL} ok"), in_threes(f"is {SSN} ok"), fillvalue=" ")
+    events = [EVENTS[event](piece, f"chat-{n}") for pair in streams for n, piece in enumerate(pair)]
+    (tmp_path / "log").write_text("noise\n" * (BLOCK // 6 - 30) + between.join(events))
+    assert watched.found() == {EMAIL, SSN}
+    assert {sighting.hit.tier for sighting in watched.sightings} == {"same-path-join"}
+
+
+def test_noise_does_not_crowd_another_form_of_line_out_of_the_full_scan(tmp_path, monkeypatch):
+    monkeypatch.setattr(logs, "THOROUGH_BYTES", 1 << 16)
+    watched = Watched(tmp_path)
+    noise = "".join(f"DEBUG loaded rule {n}, and found nothing wrong\n" for n in range(5000))
+    (tmp_path / "log").write_text(noise + json.dumps({"prompt": f"{EMAIL_CASE.marker} {EMAIL[:9]}..."}))
+    assert watched.found() == {EMAIL}
+
+
+def test_embeddings_are_not_taken_for_noise(tmp_path):
+    watched, rng = Watched(tmp_path), random.Random(1)
+    (tmp_path / "vectors").write_bytes(struct.pack("4000f", *(rng.gauss(0, 0.03) for _ in range(4000))))
+    assert (watched.found(), watched.problems) == (set(), [])
+
+
+def test_a_store_tells_live_rows_from_remnants(tmp_path, database):
+    insert, link = database
+    for text in (EMAIL, SSN):
+        insert(f"said {text} once")
+    link.execute("delete from spend where rowid = 2")
+    (tmp_path / "chat").write_text(EMAIL)
+    held = holdings([tmp_path], CASES)
+    named = [{(Path(one.where).name, one.hit.value.text) for one in some} for some in held[:2]]
+    assert named == [{("spend.db", EMAIL), ("chat", EMAIL)}, {("spend.db", SSN)}] and not held.unread

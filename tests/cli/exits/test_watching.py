@@ -8,7 +8,6 @@ from pathlib import Path
 
 import pytest
 
-from leaktap.cli.engine import watch
 from leaktap.fixtures.gateways import SOUND
 from support import deployment
 from support.cli import free_port, gateway, leaktap
@@ -22,7 +21,6 @@ SMALL = ("--only", CASE, "--kinds", "email", "--settle-seconds", "0")
 @pytest.fixture(autouse=True)
 def _in_a_folder_of_its_own(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(watch, "USUAL_BATCH_SECONDS", 0)
 
 
 def log(line):
@@ -49,17 +47,23 @@ def test_what_a_started_gateway_prints_and_flushes_is_found_saved_and_rescored(t
         ("output", "stderr"),
         ("host", "traces.vendor.test"),
     }
-    assert list(states(report).values()) == ["contained", "contained", "leak", "leak", "not watched"]
-    assert "ignores the proxy" in ran.words
+    assert list(states(report).values()) == [
+        "contained",
+        "contained",
+        "leak",
+        "leak",
+        "contained" if report["sealed"] else "nothing seen",
+    ]
+    assert ("ignores the proxy" in ran.words) != report["sealed"]
     assert "--intercept --watch-output" in report["causes"][0]["rerun"]
     assert "hunter2" not in ran.words
     assert checked(tmp_path, "run.flows", command="rescore")[1] == report
 
 
-def test_ci_watches_too_and_names_the_trusted_hosts(tmp_path):
+def test_ci_watches_too_and_names_the_hosts_that_it_cannot_see(tmp_path):
     ran, report = checked(tmp_path, *started("traces"), "--trust-host", "other.test", command="ci")
     assert (ran.code, {finding["exit"] for finding in report["findings"]}) == (1, {"host"})
-    assert "Trusted with values, and so not watched: other.test." in report["notes"]
+    assert report["sealed"] or "Trusted with values, and so not watched: other.test." in report["notes"]
 
 
 @pytest.mark.parametrize(
@@ -102,7 +106,7 @@ def test_an_access_log_without_markers_is_a_control(tmp_path):
 def test_a_late_log_is_waited_for(tmp_path):
     late = recording(lambda line: asyncio.get_running_loop().call_later(0.5, log, line), raw=True)
     with gateway(late) as target:
-        _, report = checked(tmp_path, *target, *SMALL, "--watch", "*.log", "--flush-seconds", 60)
+        _, report = checked(tmp_path, *target, *SMALL, "--watch", "*.log", "--flush-seconds", 3)
     assert states(report)["file"] == "leak"
 
 

@@ -1,0 +1,144 @@
+"""The account of every host, port, socket, stream and file that a gateway used."""
+
+import re
+from collections import defaultdict
+from collections.abc import Container, Iterable, Iterator
+from urllib.parse import urlsplit
+
+from leaktap.addon.scan import decode_body
+from leaktap.cli.exits.arrivals import Arrivals
+from leaktap.cli.exits.keys import ProviderKeys
+from leaktap.cli.exits.logs import LogSearch
+from leaktap.cli.exits.spool import NO_ROOM, Log, Place, Spool
+from leaktap.cli.exits.texts import in_lines, readable
+from leaktap.spec.exits import KeyLeak, LogHit, Outlet
+from leaktap.spec.observation import Exchange, Problem
+from leaktap.spec.text import listed
+from leaktap.spec.verdict import ExitName
+
+DNS = "DNS (port 53)"
+
+_UNANSWERED = "it speaks a protocol that leaktap cannot answer, so more may have been held back"
+_ASKS_A_DETECTOR = re.compile(
+    rb"(?i)POST \S*(?:analy[sz]e\b|anonymi[sz]e|detect|de-?identify|redact|guard|moderat|classif|inspect|pii)"
+)
+_TO_READ_IT = {
+    ExitName.HOST: "Let the gateway reach it on this machine, with no encryption or compression. "
+    "Or, if it may see values, add --trust-host {}.",
+    ExitName.OUTPUT: "Have it print plain text, as `pg_dump` does without -Fc.",
+    ExitName.FILE: "Have the gateway write it as text, gzip or SQLite, or not at all.",
+}
+
+
+class Inventory:
+    """`uncertain` places may be another process's, and count only if they show something of this run."""
+
+    def __init__(self, spool: Spool, arrivals: Arrivals) -> None:
+        self.outlets: dict[Place, Outlet] = {}
+        self.uncertain: set[Place] = set()
+        self._spool, self._arrivals = spool, arrivals
+        self._connections: dict[tuple[str, int], Log] = {}
+        self._unanswered: set[Place] = set()
+        self._detectors: set[Place] = set()
+        self._late: set[Place] = set()
+
+    def outlet(self, place: Place) -> Outlet:
+        return self.outlets.setdefault(place, Outlet(where=place[1]))
+
+    def add_request(self, exchange: Exchange) -> None:
+        """Count an HTTP request that was meant for another host. It is searched with its batch."""
+        request = exchange.request
+        place = (
+            ExitName.HOST if exchange.to_other_host else ExitName.PROVIDER,
+            urlsplit(exchange.origin).netloc,
+        )
+        outlet = self.outlet(place)
+        outlet.requests += 1
+        outlet.bytes += len(request.body)
+        outlet.trusted = exchange.trusted
+        if _ASKS_A_DETECTOR.match(f"{request.start} {request.target}".encode(errors="replace")):
+            self._detectors.add(place)
+        if exchange.to_other_host and not exchange.trusted:
+            try:
+                self._arrivals.hear(place, decode_body(request), records=[b""])
+                outlet.unread = outlet.unread or exchange.problem or ""
+            except ValueError as error:
+                outlet.unread = str(error)
+
+    def add_bytes(
+        self, where: str, connection: int, data: bytes, *, trusted: bool, unread: str, answered: bool
+    ) -> None:
+        """Keep what went to a port or a socket in any other way. One thread calls this."""
+        if not (log := self._connections.get((where, connection))):
+            log = self._connections[where, connection] = self._spool.open(ExitName.HOST, where)
+        self.outlet(log.place).trusted = trusted
+        self._spool.write(log, data)
+        log.problem = log.problem or unread
+        if _ASKS_A_DETECTOR.match(data):
+            self._detectors.add(log.place)
+        # Before the first request, the gateway has no value to send.
+        if self._arrivals.begun:
+            self._late.add(log.place)
+        if not answered:
+            self._unanswered.add(log.place)
+
+    def close(self, search: LogSearch, sightings: list[LogHit], responded: Container[Place]) -> list[LogHit]:
+        """Enter the logs that have been searched. Returns the sightings that are leaks."""
+        for log in self._spool.logs:
+            is_used = log.size or log.problem or not log.earlier
+            if is_used and (log.place in responded or log.place not in self.uncertain):
+                self._enter(log, search)
+        leaks = []
+        for one in sightings:
+            outlet = self.outlet((one.exit, one.where))
+            outlet.values += outlet.trusted
+            leaks += [] if outlet.trusted else [one]
+        for place, outlet in self.outlets.items():
+            outlet.where = search.shown(outlet.where)
+            outlet.unread = "" if outlet.trusted else outlet.unread
+            outlet.advice = "" if outlet.trusted else self._advice(place, outlet)
+        return search.fit_to_show(leaks)
+
+    def key_leaks(self, keys: ProviderKeys) -> Iterator[KeyLeak]:
+        """The logs that hold a provider key. What the gateway wrote as it started counts too."""
+        by_place = defaultdict(list)
+        for log in self._spool.logs if keys else ():
+            if log.place in self.outlets and not self.outlets[log.place].trusted:
+                by_place[log.place].append(log)
+        for place, logs in by_place.items():
+            # A file that held the key before the run is the gateway's configuration.
+            earlier = [log.earlier for log in logs if log.earlier and log.is_snapshot]
+            if self._hold_a_key(logs, keys) and not self._hold_a_key(earlier[:1], keys):
+                yield KeyLeak(place[0], self.outlets[place].where)
+
+    def problems(self) -> Iterator[Problem]:
+        """Anything unread rules out CLEAN. The inspection names the HTTP requests that are."""
+        alike = defaultdict(list)
+        for (exit, _), outlet in self.outlets.items():
+            if outlet.unread and not outlet.requests:
+                alike[exit, outlet.unread].append(outlet)
+        for (_, unread), outlets in alike.items():
+            places = listed([outlet.where for outlet in outlets], 3)
+            yield Problem(f"Not all that went to {places} could be read: {unread}.", outlets[0].advice)
+
+    def _enter(self, log: Log, search: LogSearch) -> None:
+        outlet = self.outlet(log.place)
+        outlet.bytes += log.size
+        could_hold_a_value = log.size > log.begun or not log.size or log.place in self._late
+        if log.exit is ExitName.HOST and log.place not in self._late:
+            return
+        if could_hold_a_value and log.problem:
+            outlet.unread = log.problem
+        elif log.place in self._unanswered and log.place not in search.responded:
+            outlet.unread = outlet.unread or _UNANSWERED
+
+    def _hold_a_key(self, logs: Iterable[Log], keys: ProviderKeys) -> bool:
+        blocks = in_lines(block for log in logs for block in self._spool.blocks(log))
+        return any(keys.are_in(text) for block in blocks for text in readable(block)[0])
+
+    def _advice(self, place: Place, outlet: Outlet) -> str:
+        if place[0] is ExitName.HOST and place in self._detectors:
+            return f"It looks like a detector. If it may see values, add --trust-host {outlet.where}."
+        if outlet.unread == NO_ROOM:
+            return "Set TMPDIR to a folder with more room."
+        return _TO_READ_IT[place[0]].format(outlet.where) if outlet.unread else ""

@@ -1,0 +1,159 @@
+"""Whole checks of a gateway that leaktap starts, with no flag that says where to look."""
+
+import os
+import shutil
+import socket
+import subprocess
+import threading
+import time
+from pathlib import Path
+
+import pytest
+
+from leaktap.cli.engine import watch
+from support.cli import free_port
+from support.hosted import checked
+from support.sealing import listener, needs_a_seal
+from support.watched import places, started
+
+SEALED_OR_NOT = [
+    pytest.param((), marks=needs_a_seal, id="sealed"),
+    pytest.param(("--no-seal",), id="unsealed"),
+]
+
+
+@pytest.fixture(autouse=True)
+def _on_a_machine_of_its_own(tmp_path, monkeypatch):
+    for name in ("work", "HOME", "TMPDIR", "elsewhere"):
+        (tmp_path / name).mkdir()
+    for name in ("HOME", "TMPDIR"):
+        monkeypatch.setenv(name, str(tmp_path / name))
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path / "TMPDIR"))
+    monkeypatch.chdir(tmp_path / "work")
+
+
+def leaks(report):
+    return {(one["exit"], one["where"]) for one in report["findings"]}
+
+
+@pytest.mark.parametrize("seal", SEALED_OR_NOT)
+def test_output_and_files_are_watched_by_default(tmp_path, seal):
+    code = """
+        print(masked); print(raw, file=sys.stderr)
+        for name in ("near.log", "../HOME/history", "../TMPDIR/spill"):
+            with open(name, "a") as file: file.write(raw)
+        with open("masked.log", "a") as file: file.write(masked)
+        held = globals().get("held") or open("../elsewhere/held", "a")
+        print(raw, file=held, flush=True)
+    """
+    flags = started(code, *seal, "--flush-seconds", 0.5, "--save-flows", "run.flows")
+    _, report = checked(tmp_path, *flags)
+    far = [str(tmp_path / name) for name in ("HOME/history", "TMPDIR/spill", "elsewhere/held")]
+    assert places(report) == dict.fromkeys(["stderr", "near.log", *far], "leak") | dict.fromkeys(
+        ["stdout", "masked.log"], "clean"
+    )
+    assert report["sealed"] == (not seal) and ("without a seal" in report["reason"]) == bool(seal)
+    assert checked(tmp_path, "run.flows", command="rescore")[1] == report
+
+
+@pytest.mark.parametrize("seal", SEALED_OR_NOT)
+def test_what_another_process_writes_is_not_charged(tmp_path, seal):
+    """A service outside logs what it gets, and something else writes noise, both in the working folder."""
+
+    def serve():
+        while (link := server.accept()[0]) and (data := link.recv(65536)):
+            log.write(data)
+            Path("noise").write_bytes(os.urandom(5000))
+            link.close()
+
+    with socket.create_server(("127.0.0.1", 0)) as server, open("detector.log", "wb", 0) as log:
+        threading.Thread(target=serve, daemon=True).start()
+        address = server.getsockname()
+        code = f"with socket.create_connection({address}) as link: link.sendall(raw.encode()); link.recv(1)"
+        _, report = checked(tmp_path, *started(code, *seal, "--trust-host", f"127.0.0.1:{address[1]}"))
+        socket.create_connection(address).close()
+    assert b"@example" in Path("detector.log").read_bytes()
+    assert report["verdict"] == "CLEAN" and not report["exits"][-1]["places"]
+
+
+@needs_a_seal
+def test_a_detector_gets_the_line_that_trusts_its_port_and_is_then_listed_with_what_it_got(tmp_path):
+    with listener() as ((_, port), _):
+        code = f"""
+            with socket.create_connection(("127.0.0.1", {port})) as link:
+                head = b"POST /analyze HTTP/1.1\\r\\nHost: a\\r\\nContent-Length: %d\\r\\n\\r\\n" % len(raw)
+                link.sendall(head + raw.encode())
+                link.recv(2)
+        """
+        ran, report = checked(tmp_path, *started(code))
+        assert leaks(report) == {("host", f"127.0.0.1:{port}")}
+        assert f"add --trust-host 127.0.0.1:{port}" in ran.words
+        _, report = checked(tmp_path, *started(code, "--trust-host", f"127.0.0.1:{port}"))
+    [place] = report["exits"][2]["places"]
+    assert (report["verdict"], place["state"], place["values"]) == ("CLEAN", "trusted", 1)
+
+
+@needs_a_seal
+def test_whatever_cannot_be_read_rules_out_clean_and_says_what_to_do(tmp_path):
+    code = """
+        with open("dump", "ab") as file: file.write(os.urandom(3000))
+        with socket.create_connection(("db.corp.test", 5432)) as link: link.sendall(b"\\0\\0\\0\\x08hello")
+    """
+    _, report = checked(tmp_path, *started(code))
+    assert report["verdict"] == "NOT MEASURED"
+    assert places(report) == {"dump": "unread", "db.corp.test:5432": "unread", "DNS (port 53)": "clean"}
+    assert any("--trust-host db.corp.test:5432" in problem["fix"] for problem in report["problems"])
+
+
+@needs_a_seal
+def test_a_value_in_a_name_that_is_looked_up_is_found(tmp_path):
+    code = """
+        import re
+        for address in re.findall(r"[\\w.+-]+@[\\w.]+\\w", raw):
+            text = address.encode().hex()
+            socket.getaddrinfo(f"{text[:40]}.{text[40:]}.lookup.test", 80)
+    """
+    assert leaks(checked(tmp_path, *started(code))[1]) == {("host", "DNS (port 53)")}
+
+
+@needs_a_seal
+def test_a_store_that_an_earlier_run_filled_neither_hides_a_leak_nor_is_charged(tmp_path):
+    code = """
+        import re
+        vault = json.load(open("vault.json")) if os.path.exists("vault.json") else []
+        if new := set(re.findall(r"\\S+@example.\\w+", raw)) - set(vault):
+            with open("vault.json", "w") as file: json.dump([*vault, *new], file)
+    """
+    reports = [checked(tmp_path, *started(code, "--seed", "same"))[1] for _ in range(2)]
+    assert [report["verdict"] for report in reports] == ["LEAK", "NOT MEASURED"]
+    assert "vault.json already held" in reports[1]["reason"]
+
+
+@needs_a_seal
+@pytest.mark.parametrize("explicit", [True, False])
+def test_the_wait_goes_on_after_one_host_has_caught_up(tmp_path, monkeypatch, explicit):
+    monkeypatch.setattr(watch, "SLOW_BATCH_SECONDS", 3)
+    code = """
+        urllib.request.urlopen("http://prompt.vendor.test/", masked.encode()).close()
+        late = threading.Timer(1, urllib.request.urlopen, ["http://late.vendor.test/", raw.encode()])
+        late.daemon = True
+        late.start()
+    """
+    flags = started(code, "--flush-seconds", 3)
+    assert leaks(checked(tmp_path, *flags[: None if explicit else -2])[1]) == {("host", "late.vendor.test")}
+
+
+@needs_a_seal
+@pytest.mark.system
+def test_what_a_real_redis_is_sent_is_found(tmp_path):
+    port = free_port()
+    server = [shutil.which("redis-server") or pytest.skip("needs Redis"), "--port", str(port), "--save", ""]
+    with subprocess.Popen([*server, "--bind", "127.0.0.1"], stdout=subprocess.DEVNULL) as redis:
+        try:
+            while subprocess.run(["redis-cli", "-p", str(port), "ping"], capture_output=True).returncode:
+                time.sleep(0.05)
+            code = f'subprocess.run(["redis-cli", "-p", "{port}", "set", "k", raw], check=True)'
+            _, report = checked(tmp_path, *started(code))
+        finally:
+            redis.terminate()
+    assert leaks(report) == {("host", f"127.0.0.1:{port}")}
