@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 
+from leaktap.cli.engine.web import keeping_mitmweb
 from leaktap.cli.options.groups import SECTIONS
 from leaktap.cli.options.option import Option, Options, declared
 from leaktap.cli.options.outputs import refuse_overwriting
@@ -71,7 +72,8 @@ def command_with(
             given = {name: value for name, value in words.items() if value not in (None, False, ())}
             options = read_options(options_type, given)
             refuse_overwriting(options, [each for each in positional.values() if isinstance(each, Path)])
-            return function(options, **positional)
+            with keeping_mitmweb():
+                return function(options, **positional)
 
         params = [*arguments, *map(Flag, declared(options_type))]
         return _UnderHeadings(

@@ -7,11 +7,10 @@ import socket
 import subprocess
 import sys
 import tempfile
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
-
-import click
 
 from leaktap.addon import SCRIPT
 from leaktap.addon.stock.protocol import key_file
@@ -22,15 +21,26 @@ from leaktap.spec.errors import LeaktapError
 
 _START_SECONDS = 60
 _STOP_SECONDS = 10
+_STARTED: ContextVar[list["_Mitmweb"]] = ContextVar("started")
+
+
+@contextmanager
+def keeping_mitmweb() -> Iterator[None]:
+    """The runs inside share the mitmweb that the first starts. At the end it waits for Ctrl-C."""
+    token = _STARTED.set([])
+    try:
+        yield
+    finally:
+        for web in _STARTED.get():
+            web.close()
+        _STARTED.reset(token)
 
 
 @asynccontextmanager
 async def attach_to_web(settings: Settings) -> AsyncIterator[AttachedCapture]:
-    context = click.get_current_context()
-    web: _Mitmweb | None = context.meta.get(__name__)
-    if web is None:
-        web = context.meta[__name__] = _Mitmweb(settings)
-        context.call_on_close(web.close)
+    if not (started := _STARTED.get()):
+        started.append(_Mitmweb(settings))
+    web = started[0]
     await web.ready()
     async with attach(web.port) as capture:
         web.url = capture.welcome.web_url
@@ -98,11 +108,12 @@ class _Mitmweb:
         """Ctrl-C and SIGTERM end the wait, and leave the verdict's exit code as it is."""
         previous = {n: signal.signal(n, signal.default_int_handler) for n in (signal.SIGINT, signal.SIGTERM)}
         with suppress(KeyboardInterrupt):
-            click.echo(f"\nThe flows are at {self.url}", err=True)
-            click.echo(f"To rerun a case meanwhile, add --attach --capture-port {self.port}.", err=True)
-            click.echo("Search for ~marked to see what failed. Press Ctrl-C to close mitmweb.", err=True)
+            sys.stdout.flush()
+            print(f"\nThe flows are at {self.url}", file=sys.stderr)
+            print(f"To rerun a case meanwhile, add --attach --capture-port {self.port}.", file=sys.stderr)
+            print("Search for ~marked to see what failed. Press Ctrl-C to close mitmweb.", file=sys.stderr)
             if "token=" not in self.url:
-                click.echo("This mitmweb has no login: anyone on this machine can read it.", err=True)
+                print("This mitmweb has no login: anyone on this machine can read it.", file=sys.stderr)
             self._process.wait()
         for number, handler in previous.items():
             signal.signal(number, handler)
