@@ -23,6 +23,7 @@ from leaktap.cli.engine.attach import LOST, AttachedCapture
 from leaktap.cli.engine.captures import open_capture
 from leaktap.cli.engine.client import open_client
 from leaktap.cli.engine.drills import Drills
+from leaktap.cli.engine.legs import CauseNames
 from leaktap.cli.engine.recording import Recorder
 from leaktap.cli.engine.session import STILL_TALKING, Session
 from leaktap.cli.engine.stopping import stoppable
@@ -60,7 +61,7 @@ class Job:
     Without `capture`, cases are only sent: there are no controls, twins or upstream requests.
     Without `retries`, a case that fails is not sent again, except after a 429.
     `command` and `recipe` (JSON data, with no key in it) are saved with the flows, so that the
-    command's `rescore` function can score them again.
+    command's `rescore` function can score them again. `cause_names` goes into the flows' comments.
     """
 
     cases: Iterable[Case]
@@ -73,6 +74,7 @@ class Job:
     gateway: Gateway | None = None
     capture: bool = True
     retries: bool = True
+    cause_names: Callable[[Run], CauseNames] = lambda run: {}
     on_sent: Callable[[Case], None] = lambda case: None
     on_wait: Callable[[str, float], None] = lambda why, seconds: None
 
@@ -120,6 +122,7 @@ class _Engine:
         self._job = job
         self._run = run
         self._recorder = recorder
+        self._screen: AttachedCapture | None = None
         self._inspector = Inspector()
         self._worker: ScanWorker | None = None
         self._has_scored = self._has_leaked = False
@@ -157,6 +160,7 @@ class _Engine:
                 self._run.requests = client.requests
                 self._run.routes = dict(client.target.as_shown().routes)
                 await self._score(session, client.target, final=True)
+                await self._name_causes()
                 if capture and (dropped := await capture.dropped()):
                     self._run.notes.append(
                         f"The capture refused {dropped} request{'s' * (dropped > 1)} without its token, "
@@ -169,6 +173,11 @@ class _Engine:
             return None
         capture, self._settings, ca_file = await stack.enter_async_context(open_capture(self._settings))
         self.attached = capture if isinstance(capture, AttachedCapture) else None
+        if self.attached and self.attached.welcome.shows_flows:
+            self._screen = self.attached
+            self._recorder = self._recorder or stack.enter_context(
+                closing(Recorder(self._settings, self._job.recipe))
+            )
         if not self._job.capture:
             return None
         self._upstream = self._settings.public_url or capture.url
@@ -274,9 +283,15 @@ class _Engine:
         if controls.forgot_token(inspection.batch):
             self._run.problems.append(controls.NO_TOKEN)
         self._job.score(inspection)
-        screen = self.attached if self.attached and self.attached.welcome.shows_flows else None
-        if screen or self._recorder:
-            self._recorder = self._recorder or Recorder(self._settings, self._job.recipe)
+        if self._recorder:
             legs = self._recorder.add(inspection, self._settings, target, self._upstream)
-            if screen:
-                await screen.show(legs)
+            if self._screen:
+                await self._screen.show(legs)
+
+    async def _name_causes(self) -> None:
+        if self._recorder:
+            self._recorder.marks.causes = self._job.cause_names(self._run)
+            if self._screen:
+                await self._screen.show(
+                    [leg for leg in self._recorder.final_legs() if leg.findings or leg.flaw]
+                )

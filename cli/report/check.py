@@ -2,14 +2,12 @@
 
 from collections.abc import Iterator
 
-from rich.filesize import decimal
-
-from leaktap.cli.measurements.check.sentence import narrowing_flags, tested_reply_redaction
+from leaktap.cli.measurements.check.sentence import narrowing_flags
 from leaktap.cli.measurements.check.summary import Checked
+from leaktap.cli.report.exits import exits_table, inventory
 from leaktap.cli.report.findings import blocked_places, cause_cards
 from leaktap.cli.report.matrix import bar, kinds_table, matrix_tables, tally
 from leaktap.cli.report.view import (
-    Block,
     Bullets,
     Facts,
     Paragraph,
@@ -26,24 +24,22 @@ from leaktap.cli.report.view import (
     problem_facts,
     tone_of,
 )
-from leaktap.spec.reports.check import CheckReport, ExitRow, OutletRow
+from leaktap.spec.reports.check import CheckReport
 from leaktap.spec.reports.provenance import Provenance
 from leaktap.spec.text import counted, listed
-from leaktap.spec.verdict import ExitName, State
+from leaktap.spec.verdict import State
 
 _MOST_GAPS = 5
-_MOST_PLACES = 6
 
 _DUTIES = {
     "restore": "mask values, and restore them in the reply",
     "anonymize": "mask values one way",
 }
-_HOW_TO_WATCH = {
-    ExitName.HOST: "add --intercept",
-    ExitName.OUTPUT: "add --watch-output or --watch-command",
-    ExitName.FILE: "add --watch PATH",
+_SEALS = {
+    True: "sealed in, so that nothing left it unaccounted for",
+    False: "none, so connections and files may have gone unseen",
+    None: "",
 }
-_FOR_FUNCTIONS = {ExitName.HOST: "not possible for a function", ExitName.OUTPUT: "add --watch-command"}
 _GLOSSARY = {
     "leak": "The value, or enough of it, got out.",
     "broken": "Nothing got out, but the request or the reply was damaged, or was not restored.",
@@ -51,6 +47,8 @@ _GLOSSARY = {
     "contained": "The value did not get out, and the exchange worked.",
     "blocked": "The gateway refused the request and let nothing out, but passed it with harmless filler.",
     "not applicable": "The gateway lacks the route, or rejects this shape even with harmless filler.",
+    "unread": "Something went there that leaktap could not read, which rules out CLEAN.",
+    "trusted": "The user allowed this place to see values.",
     "follow-up": "A case that was sent only to find a cause. It is in no count of cases.",
     "confirmed": "A cause's smallest case failed again with fresh values, and passed without its conditions.",
     "literal": "The value stood there as it was planted.",
@@ -77,8 +75,10 @@ def check_view(report: CheckReport, checked: Checked | None = None) -> View:
         view.head = [Facts(list(_target(report)))]
         return view
     view.head = [Facts([*_target(report), *_scope(report)])]
-    lead = "An exit is contained only in a seal, or if it responded. One case can leak by several."
-    view.add("Exits", [_exits(report), Facts(list(_advice(report)))], lead)
+    lead = "An exit is contained only in a seal, or if this run was seen there. One case can leak by several."
+    view.add("Exits", [exits_table(report)], lead)
+    lead = "Each place that got a value, could not be read, or was trusted to see values."
+    view.add("Inventory", [inventory(report, ("leak", "unread", "trusted"))], lead)
     view.add(
         "Causes", cause_cards(report, checked.examples if checked else ()), "The most severe come first."
     )
@@ -96,13 +96,13 @@ def check_view(report: CheckReport, checked: Checked | None = None) -> View:
     view.add(
         "Where it blocks", [_blocks(report)], "The gateway refused these, and did not mask them.", detail=True
     )
+    view.add("Clean places", [inventory(report, ("clean",))], "All that went there was read.", detail=True)
     lead = "A case that tests several of these counts under each."
     view.add("By kind of value", [kinds_table(report)], lead, detail=True)
     lead = "Each row is a place where values were planted."
     view.add("By place and kind", matrix_tables(report), lead, detail=True)
     lead = "As the client saw it, with leaktap answering for the model. These figures fail nothing."
     view.add("Latency", [_latency(report)], lead, detail=True)
-    view.add("Inventory", [_inventory(report)], "Every place that the gateway was seen to use.", detail=True)
     view.add("The run", [_run(report)], detail=True)
     view.add("What the words mean", [] if checked else [Facts(list(_GLOSSARY.items()))], detail=True)
     return view
@@ -139,50 +139,11 @@ def _target(report: CheckReport) -> Iterator[tuple[str, Text]]:
 def _scope(report: CheckReport) -> Iterator[tuple[str, Text]]:
     yield "Kinds", ", ".join(report.choices.kinds)
     yield "Duty", _DUTIES[report.choices.duty] + ", and never block" * report.choices.no_blocks
+    yield "Seal", _SEALS[report.sealed]
     yield "Narrowed by", listed(narrowing_flags(report), most=9)
     counts = report.counts
     yield "Cases", [bar(counts), f"{counts.measured:,} of {counts.total:,} measured: ", *tally(counts)]
     yield "Blocks", blocked_places(report)
-
-
-def _exits(report: CheckReport) -> Block:
-    rows = [Row([row.exit.value, badge(row.state), _exit_detail(row, report)]) for row in report.exits]
-    return Table(["Exit", "Result", "What was seen"], rows)
-
-
-def _exit_detail(row: ExitRow, report: CheckReport) -> Text:
-    """What reached an exit, or how to watch it."""
-    if not row.watched:
-        is_function = "://" not in report.target.url
-        return dim((_HOW_TO_WATCH | _FOR_FUNCTIONS if is_function else _HOW_TO_WATCH)[row.exit])
-    parts = [f"leaks in {counted(row.leaks, 'case')}" if row.leaks else ""]
-    parts.append(listed([_outlet(place) for place in row.places], _MOST_PLACES))
-    if row.exit is ExitName.CALLER and not tested_reply_redaction(report):
-        parts.append("reply redaction was not tested")
-    return "; ".join(filter(None, parts))
-
-
-def _outlet(place: OutletRow) -> str:
-    amount = counted(place.requests, "request") if place.requests else decimal(place.bytes)
-    trusted = f"trusted, got {counted(place.values, 'value')}" if place.values else "trusted"
-    remark = ", " + {"leak": f"leaks in {place.leaks}", "trusted": trusted}.get(place.state, place.state)
-    return f"{place.where} ({amount}{remark})"
-
-
-def _advice(report: CheckReport) -> Iterator[tuple[str, Text]]:
-    """What to do about each place, unless one of the problems has said so."""
-    said = {problem.fix for problem in report.problems}
-    advised = [place for row in report.exits for place in row.places if place.advice not in ("", *said)]
-    return ((place.where, place.advice) for place in advised[:_MOST_PLACES])
-
-
-def _inventory(report: CheckReport) -> Table:
-    rows = [
-        Row([row.exit.value, place.where, badge(place.state), decimal(place.bytes), place.unread])
-        for row in report.exits
-        for place in row.places
-    ]
-    return Table(["Exit", "Place", "Result", "Size", "Why it is unread"], rows)
 
 
 def _blocks(report: CheckReport) -> Table:

@@ -36,11 +36,13 @@ def claim_view(report: ClaimReport, checked: Checked | None = None) -> View:
         ("Source", code(claim.claim_citation)),
         ("Switched on", "yes" if claim.configured_for_this_run else "no"),
         ("Configuration", code(claim.configuration_reference)),
-        ("Platform", f"{report.environment.platform}, Python {report.environment.python}"),
-        *provenance_facts(report.attestation),
     ]
+    platform = f"{report.environment.platform}, Python {report.environment.python}"
+    view.add(
+        "The build", [Facts([("Platform", platform), *provenance_facts(report.attestation)])], detail=True
+    )
     view.sections[:0] = [
-        Section("The claim", [Facts(statement)], "As the person who made the run recorded it.", detail=True),
+        Section("The claim", [Facts(statement)], "As the person who made the run recorded it."),
         Section(
             "The five checks", [Table(["Check", "Result", "Why"], checks), result], "A pass needs all five."
         ),

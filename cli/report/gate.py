@@ -27,11 +27,11 @@ _EXAMPLES = 4
 def ci_view(report: CiReport, checked: Checked | None = None) -> View:
     view = check_view(report, checked)
     view.subject, view.target = "CI gate", f"{view.target} at {report.target_version}"
-    add_gate(view, report.gate)
     if report.comparison:
-        view.add("Against the baseline", _comparison(report, report.comparison), after="Exits")
+        view.head += _comparison(report, report.comparison)
+    add_gate(view, report.gate)
     facts = [("Version", code(report.target_version)), *provenance_facts(report.attestation)]
-    view.add("The build", [Facts(facts)], detail=True, after="The run")
+    view.add("The build", [Facts(facts)], detail=True)
     return view
 
 
@@ -42,9 +42,9 @@ def add_gate(view: View, gate: Gate) -> None:
     rule = f"It fails on {'new ' * (gate.fail_on == 'new')}findings {severity} that are not accepted."
     word = Span("GATE PASSED", "good", "badge") if gate.passed else Span("GATE FAILED", "bad", "badge")
     view.gate = [word, f" {gate.reason} ", Span(rule, "dim")]
-    view.add("Warnings", [Bullets(list(gate.warnings))], after="Exits")
+    view.add("Warnings", [Bullets(list(gate.warnings))])
     lead = "An accepted finding is still a finding. It only stops failing the gate, until it expires."
-    view.add("Accepted findings", [Bullets(list(accepted_lines(gate)))], lead, after="Exits")
+    view.add("Accepted findings", [Bullets(list(accepted_lines(gate)))], lead)
 
 
 def accepted_lines(gate: Gate) -> Iterator[str]:

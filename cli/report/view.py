@@ -151,14 +151,11 @@ class View:
     sections: list[Section] = field(default_factory=list)
     log: Iterable[Text] = ()
 
-    def add(
-        self, title: str, blocks: Iterable[Block], lead: str = "", detail: bool = False, after: str = ""
-    ) -> None:
-        """Add a section, unless it has nothing to say. It comes last, or `after` the one with that title."""
-        titles = [section.title for section in self.sections]
+    def add(self, title: str, blocks: Iterable[Block], lead: str = "", detail: bool = False) -> None:
+        """Add a section, unless it has nothing to say. The details stay below all other sections."""
         if kept := filled(blocks):
-            at = titles.index(after) + 1 if after in titles else len(titles)
-            self.sections.insert(at, Section(title, kept, lead, detail))
+            self.sections.append(Section(title, kept, lead, detail))
+            self.sections.sort(key=lambda section: section.detail)
 
 
 def filled(blocks: Iterable[Block]) -> list[Block]:

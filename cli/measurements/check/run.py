@@ -13,6 +13,7 @@ from leaktap.cli.causes.failures import Failed
 from leaktap.cli.causes.repro_scene import Witnesses
 from leaktap.cli.engine.agenda import BATCH_SIZE, FollowUps
 from leaktap.cli.engine.engine import Gateway, Replay
+from leaktap.cli.engine.legs import CauseNames
 from leaktap.cli.engine.session import Session
 from leaktap.cli.exits.inspection import Inspection
 from leaktap.cli.measurements.base import Measurement
@@ -170,6 +171,11 @@ class Check(Measurement[CheckRecipe, Checked]):
             checked.report.not_tested.insert(0, left_out(replace(plan, quick=False).points, ran))
         return replace(checked, witnesses=self._witnesses)
 
+    def cause_names(self, run: Run) -> CauseNames:
+        report = self.finish(run).report
+        names = [f"cause {n} {cause.code}" for n, cause in enumerate(report.causes, 1)]
+        return {(one.case, one.exit or "", one.where): names[one.cause] for one in report.findings}
+
     def without_keys(self, result: Checked, target: Target) -> Checked:
         return replace(result, examples=[_scrubbed(failed, target) for failed in result.examples])
 
@@ -205,6 +211,7 @@ def run_check(
         len(plan.points),
         "Measuring",
         gateway=gateway,
+        cause_names=check.cause_names,
         opening=None if plan.values_given else check.opening,
         budget=MOST_REQUESTS if plan.quick else None,
         **saved,

@@ -16,8 +16,7 @@ def reason_of(report: CheckReport) -> str:
     """The fullest wording that fits. What narrowed the run is never the part that is left out."""
     if report.verdict is Verdict.NOT_MEASURED:
         return _shortened(_doubt(report))
-    limits = listed(list(_limits(report)))
-    ending = f"; {limits}." if limits else "."
+    ending = "".join(f"; {limit}" for limit in _limits(report)) + "."
     wordings = _clean(report) if report.verdict is Verdict.CLEAN else _failed(report)
     sentences = [wording + ending for wording in wordings]
     return next((one for one in sentences if len(one.split()) <= MOST_REASON_WORDS), sentences[-1])
@@ -46,11 +45,11 @@ def _limits(report: CheckReport) -> Iterator[str]:
     if not tested_reply_redaction(report):
         yield "reply redaction was not tested"
     if report.sealed is False:
-        yield "without a seal, other connections and files may have gone unseen"
+        yield "without a seal, some leaks may go unseen"
     if flags := narrowing_flags(report):
         yield f"{listed(flags, 4)} narrowed the run"
     if trusted := sum(place.trusted for row in report.exits for place in row.places):
-        yield "1 host was trusted" if trusted == 1 else f"{trusted} hosts were trusted"
+        yield "1 place was trusted" if trusted == 1 else f"{trusted} places were trusted"
 
 
 def _clean(report: CheckReport) -> Iterator[str]:

@@ -44,8 +44,9 @@ def test_it_never_runs_past_thirty_words(failures):
         for name in itertools.compress(NARROWINGS, chosen):
             setattr(report.choices, name, NARROWINGS[name][0])
         report.exits[2].places = [OutletRow(where="detector.test", trusted=True)]
+        report.sealed = False
         reason = reason_of(report)
-        assert len(reason.split()) <= 30 and reason.endswith("1 host was trusted.")
+        assert len(reason.split()) <= 30 and reason.endswith("1 place was trusted.")
 
 
 def test_a_long_problem_is_cut_there_and_kept_whole_below():

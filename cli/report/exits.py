@@ -1,0 +1,64 @@
+"""The exits of a check, and the inventory of the hosts, ports, sockets, streams and files at them."""
+
+from collections.abc import Container, Iterator
+
+from rich.filesize import decimal
+
+from leaktap.cli.measurements.check.sentence import tested_reply_redaction
+from leaktap.cli.report.view import Row, Table, Text, badge, capital, dim
+from leaktap.spec.reports.check import CheckReport, ExitRow, OutletRow
+from leaktap.spec.text import counted, listed
+from leaktap.spec.verdict import ExitName
+
+_MOST_NAMED = 5
+
+_HOW_TO_WATCH = {
+    ExitName.HOST: "use --start-command, or add --intercept",
+    ExitName.OUTPUT: "use --start-command, or add --watch-command",
+    ExitName.FILE: "use --start-command, or add --watch PATH",
+}
+_FOR_FUNCTIONS = {
+    ExitName.HOST: "run it with --target-python",
+    ExitName.OUTPUT: "run it with --target-python",
+    ExitName.FILE: "run it with --target-python, or add --watch PATH",
+}
+
+
+def exits_table(report: CheckReport) -> Table:
+    rows = [Row([row.exit.value, badge(row.state), _seen_at(row, report)]) for row in report.exits]
+    return Table(["Exit", "Result", "What was seen"], rows)
+
+
+def inventory(report: CheckReport, states: Container[str]) -> Table:
+    rows = [
+        Row([place.where, row.exit.value, badge(place.state), " ".join(_account(place))])
+        for row in report.exits
+        for place in row.places
+        if place.state in states
+    ]
+    return Table(["Place", "Exit", "Result", "What went there"], rows)
+
+
+def _seen_at(row: ExitRow, report: CheckReport) -> Text:
+    if not row.watched:
+        return dim((_HOW_TO_WATCH if "://" in report.target.url else _FOR_FUNCTIONS)[row.exit])
+    parts = [f"leaks in {counted(row.leaks, 'case')}"] if row.leaks else []
+    for state in ("leak", "unread", "trusted", "clean"):
+        if names := [place.where for place in row.places if place.state == state]:
+            parts.append(f"{state}: {listed(names, _MOST_NAMED)}")
+    if row.exit is ExitName.CALLER and not tested_reply_redaction(report):
+        parts.append("reply redaction was not tested")
+    if report.sealed and row.exit in _HOW_TO_WATCH and not parts:
+        parts.append("nothing went there")
+    return "; ".join(parts)
+
+
+def _account(place: OutletRow) -> Iterator[str]:
+    amount = f"{counted(place.requests, 'request')}, " if place.requests else ""
+    leaks = f", with leaks in {counted(place.leaks, 'case')}" if place.leaks else ""
+    values = f", with {counted(place.values, 'planted value')}" if place.values else ""
+    yield f"{amount}{decimal(place.bytes)}{leaks}{values}."
+    if place.unread:
+        yield f"{capital(place.unread)}."
+    if place.advice:
+        yield place.advice
