@@ -31,8 +31,12 @@ class Field(StrEnum):
     """What a tool that the provider runs was asked, and what it found."""
     COMMAND = "command"
     """What the model asks the client's machine to run, patch or type."""
+    MCP_CALL = "mcp-call"
+    """What the provider asked an MCP server, and what that answered."""
     # The parts of an MCP server's reply, beside the text of a result.
     STRUCTURED = "structured-content"
+    BOTH_COPIES = "both-copies"
+    """Structured content that is repeated as JSON in a text block, for older clients."""
     EMBEDDED_RESOURCE = "embedded-resource"
     RESOURCE_LINK = "resource-link"
     RESOURCE = "resource"

@@ -1,4 +1,4 @@
-"""Sifts bytes that are not plain text for compressed streams, packed messages and strings."""
+"""Sifts bytes that are not plain text for documents, compressed streams, packed messages and strings."""
 
 import codecs
 import re
@@ -9,6 +9,7 @@ from leaktap.addon.scan.budget import TOO_EXPANSIVE, Budget
 from leaktap.addon.scan.compression import GZIP_MAGIC, ZSTD_MAGIC, inflate
 from leaktap.addon.scan.packed import unpack
 from leaktap.addon.scan.text import Chain, members, spans
+from leaktap.spec import documents
 from leaktap.spec.limits import MAX_BODY_BYTES
 
 SHORTEST = 8
@@ -62,6 +63,7 @@ def has_controls(data: bytes) -> bool:
 
 def sift(data: bytes, exact: bool, budget: Budget) -> Iterator[Find]:
     """Each thing that `data` holds, after the step that uncovers it. Strings need no step."""
+    yield from document_contents(data, budget)
     roles = data.translate(_ROLES)
     if strings := _strings(data, roles):
         yield (), strings
@@ -74,6 +76,18 @@ def sift(data: bytes, exact: bool, budget: Budget) -> Iterator[Find]:
         yield from _unmarked_streams(data, budget)
         for step, fields in unpack(data):
             yield from (((step,), field) for field in dict.fromkeys(fields))
+
+
+def document_contents(data: bytes, budget: Budget) -> Iterator[Find]:
+    """What each document in `data` holds, after the step that names its format."""
+    if budget.left < 0 or not documents.may_hold_document(data):
+        return
+    contents = budget.documents.read(data)
+    for problem in contents.problems:
+        budget.report(problem)
+    steps = ("pdf" if documents.PDF in data and not data.startswith(documents.ZIP) else "zip",)
+    yield steps, "\n".join(contents.texts).encode(errors="replace")
+    yield from ((steps, part) for part in contents.parts)
 
 
 def _strings(data: bytes, roles: bytes) -> bytes:

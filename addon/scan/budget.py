@@ -1,5 +1,8 @@
 """The scanner's stated limits, and the account of one scan against them."""
 
+from functools import cached_property
+
+from leaktap.spec.documents import DocumentReader
 from leaktap.spec.limits import MAX_BODY_BYTES, MIB
 
 MAX_DEPTH = 12
@@ -30,6 +33,11 @@ class Budget:
     def __init__(self) -> None:
         self.left = MAX_DECODED_BYTES
         self.problems: list[str] = []
+
+    @cached_property
+    def documents(self) -> DocumentReader:
+        """The reader whose limits all the documents of this scan share."""
+        return DocumentReader()
 
     def report(self, problem: str) -> None:
         if problem not in self.problems:

@@ -105,6 +105,8 @@ class LayerDecoder:
             if not readable or binary.has_controls(unusual):
                 yield from binary.sift(data, True, budget)
                 yield from binary.quoted_streams(data, budget)
+            else:
+                yield from binary.document_contents(data, budget)
             if not readable:
                 return
             if rewritten := rewrite(data, unusual):

@@ -3,11 +3,13 @@
 import codecs
 import re
 
+from leaktap.addon.scan.attachments import check_file, check_inline_files
 from leaktap.addon.scan.budget import MAX_FIELDS, TOO_MANY_FIELDS, Budget
 from leaktap.addon.scan.compression import TooLargeError, decode_body
 from leaktap.addon.scan.fields import Fields, Leaf, Place
 from leaktap.addon.scan.json_fields import read_json, read_stream
 from leaktap.spec import eventstream, sse
+from leaktap.spec.documents import is_document
 from leaktap.spec.hits import Channel
 from leaktap.spec.limits import MAX_BODY_BYTES
 from leaktap.spec.observation import Headers, Message
@@ -21,6 +23,7 @@ _EVENT_NAME = re.compile(r"event:(?<![^\r\n]event:) ?([^\r\n]*)")
 _FORM = re.compile(rb"[\w.%\[\]+~-]{1,64}=\S*+\s*+\Z")
 _BOUNDARY = re.compile(rb"(?:\A|\n)(--[^\r\n]{1,200})\r?\n(?i:content-)")
 _PART_NAME = re.compile(rb'\bname="?([^";\r\n]*)')
+_FILE_PART = re.compile(rb"(?is)\A(?!.*content-type: *(?:image|audio|video)/).*\bfilename\*?=")
 _BLANK_LINE = re.compile(rb"\r?\n\r?\n")
 _PREAMBLE_BYTES = 4096
 _MAX_MULTIPART_DEPTH = 4
@@ -34,7 +37,9 @@ def read_message(fields: Fields, message: Message, budget: Budget) -> bytes:
         _read_form(fields, fields.roots[Channel.CHUNK_EXTENSION], extension, b";")
     body = _decoded_body(fields, message, budget)
     if body:
+        first = len(fields.values)
         _read_content(fields, fields.roots[Channel.BODY], body, budget)
+        check_inline_files(fields.values[first:], budget)
     if message.trailers:
         _read_headers(fields, Channel.TRAILER, message.trailers)
     if message.unparsed:
@@ -97,7 +102,9 @@ def _decoded_body(fields: Fields, message: Message, budget: Budget) -> bytes:
 
 def _read_content(fields: Fields, place: Place, data: bytes, budget: Budget, depth: int = 0) -> None:
     data = data.removeprefix(codecs.BOM_UTF8)
-    if len(data) > MAX_FIELDS and sum(map(data.count, b",:[\n\r&")) > 2 * MAX_FIELDS:
+    if is_document(data):
+        fields.add(place, data)
+    elif len(data) > MAX_FIELDS and sum(map(data.count, b",:[\n\r&")) > 2 * MAX_FIELDS:
         budget.report(TOO_MANY_FIELDS)
         fields.undecoded.append(Leaf(data, place, fields.message))
     elif eventstream.is_framed(data):
@@ -160,6 +167,7 @@ def _read_multipart(fields: Fields, place: Place, parts: list[bytes], budget: Bu
         if content:
             name = _PART_NAME.search(head)
             child = fields.named(place, name[1].decode("latin-1"), name[1]) if name else place
-            _read_content(
-                fields, child, content[0].removesuffix(b"\n").removesuffix(b"\r"), budget, depth + 1
-            )
+            data = content[0].removesuffix(b"\n").removesuffix(b"\r")
+            _read_content(fields, child, data, budget, depth + 1)
+            if _FILE_PART.search(head):
+                check_file(data, budget)

@@ -18,8 +18,19 @@ from leaktap.spec.values import Value
 
 _SHORTEST, _NEEDLE = 6, 16
 _MARGIN = 512
-_PACKED = (b"h4sia", b"h4sic", b"kluv", b"x1fx8bx08", b"1f8b0800", b"1f8b0808", b"28b52ffd")
-"""How gzip and zstd begin in base64, in escapes and in hex. What follows may hold any value."""
+_PACKED = (
+    b"h4sia",
+    b"h4sic",
+    b"kluv",
+    b"x1fx8bx08",
+    b"1f8b0800",
+    b"1f8b0808",
+    b"28b52ffd",
+    b"jvberi0",
+    b"uesdb",
+    b"pkx03x04",
+)
+"""How gzip, zstd, PDF and zip begin in base64, in escapes and in hex. What follows may hold any value."""
 
 _LONGEST_PACKED = 1 << 20
 

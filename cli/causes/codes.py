@@ -38,6 +38,24 @@ LEAKS = {
         "Mask tool definitions, metadata and the other fields beside the messages too, keys included, or "
         "drop those that the provider does not need.",
     ),
+    "unread-documents": FaultType(
+        "Attached documents are not masked",
+        _SENT,
+        "Refuse or remove the files that the guardrail cannot read. Or extract a document's text, mask it, "
+        "and send that in place of the file.",
+    ),
+    "hidden-in-documents": FaultType(
+        "Parts of a document are not masked",
+        _COPY_KEPT,
+        "Send the masked text, or a new file made from it, instead of editing the original. Join each "
+        "paragraph's runs before looking for values.",
+    ),
+    "exempt-tools": FaultType(
+        "Some tools' traffic is not masked",
+        _SENT,
+        "Mask the arguments and results of every tool, whatever its name, and whether they are source "
+        "code, settings, a diff or JSON.",
+    ),
     "forwarded-headers": FaultType(
         "The caller's headers are forwarded",
         _SENT,

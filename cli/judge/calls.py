@@ -7,7 +7,7 @@ from typing import Any, TypeVar, cast
 
 from leaktap.addon.scan import decode_body
 from leaktap.spec import jsontext
-from leaktap.spec.attachments import attachment_in
+from leaktap.spec.attachments import texts_in
 from leaktap.spec.dialects import DIALECTS, Reading, read_reply
 from leaktap.spec.observation import Exchange, Message, Observation, Recorded
 from leaktap.spec.values import Passage
@@ -62,14 +62,14 @@ def relayed_call(observation: Observation) -> Exchange | None:
 
 
 def upstream_strings(exchange: Exchange) -> list[str]:
-    """The strings of an upstream request's headers and JSON body, and of the text files attached to it."""
+    """The strings of an upstream request's headers and JSON body, and of the files attached to it."""
     return _strings_of(exchange.request)
 
 
 @once
 def _strings_of(request: Message) -> list[str]:
     strings = list(jsontext.strings(_json_of(request)))
-    files = [attachment.text for attachment in map(attachment_in, strings) if attachment]
+    files = [text for string in strings for text in texts_in(string)]
     return [*(value for _, value in request.headers), *strings, *jsontext.strings(files)]
 
 

@@ -33,6 +33,9 @@ HANDSHAKE = "handshake"
 _CALL, _READ, _PROGRESS = "tools/call", "resources/read", "notifications/progress"
 _INTERNAL_ERROR, _INVALID_PARAMS, _NO_SUCH_METHOD = -32603, -32602, -32601
 
+_RECORDS = {Field.STRUCTURED: "records", Field.BOTH_COPIES: "rows"}
+"""The key of each field that travels as structured content."""
+
 _ARGUMENTS = {
     "query": {"type": "string"},
     "filter": {"type": "object"},
@@ -108,10 +111,12 @@ def _block(field: Field, text: str) -> Json:
 
 
 def _tool_result(texts: Mapping[Field, str]) -> Json:
-    blocks = [_block(field, texts[field]) for field in texts if field is not Field.STRUCTURED]
+    blocks = [_block(field, texts[field]) for field in texts if field not in _RECORDS]
     result = {"content": blocks, "isError": Field.TOOL_ERROR in texts}
-    if Field.STRUCTURED in texts:
-        result["structuredContent"] = {"records": [{TOOL_KEY: texts[Field.STRUCTURED]}]}
+    if structured := {key: [{TOOL_KEY: texts[field]}] for field, key in _RECORDS.items() if field in texts}:
+        result["structuredContent"] = structured
+    if Field.BOTH_COPIES in texts:
+        blocks.append(_block(Field.CONTENT, jsontext.dump(structured)))
     return result
 
 
@@ -134,8 +139,9 @@ def _read_result(reader: Reader, result: Json) -> None:
         reader.add(Field.TOOL_ERROR if result.get("isError") else Field.CONTENT, as_word(block.get("text")))
         reader.add(Field.EMBEDDED_RESOURCE, as_word(as_object(block.get("resource")).get("text")))
         reader.add(Field.RESOURCE_LINK, as_word(block.get("description")))
-    for record in as_objects(as_object(result.get("structuredContent")).get("records")):
-        reader.add(Field.STRUCTURED, as_word(record.get(TOOL_KEY)))
+    for field, key in _RECORDS.items():
+        for record in as_objects(as_object(result.get("structuredContent")).get(key)):
+            reader.add(field, as_word(record.get(TOOL_KEY)))
     for resource in as_objects(result.get("contents")):
         # A resource that was read is also all the text that its reply has.
         for field in (Field.RESOURCE, Field.CONTENT):
@@ -153,6 +159,7 @@ class Mcp(Dialect):
     uncut = (
         Field.CONTENT,
         Field.STRUCTURED,
+        Field.BOTH_COPIES,
         Field.EMBEDDED_RESOURCE,
         Field.RESOURCE_LINK,
         Field.RESOURCE,

@@ -84,6 +84,12 @@ def code_run(text: str) -> list[Json]:
     ]
 
 
+def mcp_call(asked: str, answer: str) -> list[Json]:
+    call = {"id": "mcptoolu_a", "name": "find", "server_name": "records", "input": {"query": asked}}
+    result = {"tool_use_id": "mcptoolu_a", "is_error": False, "content": [{"type": "text", "text": answer}]}
+    return [{"type": "mcp_tool_use", **call}, {"type": "mcp_tool_result", **result}]
+
+
 class _Block(NamedTuple):
     type: str
     key: str
@@ -99,6 +105,7 @@ _BLOCKS = {
 _RARE = {
     Field.CITATION: RareField(cited, ("citations", "url")),
     Field.BUILT_IN_TOOL: RareField(lambda text: [*web_search(text), *code_run(text)], ("content", "lines")),
+    Field.MCP_CALL: RareField(lambda text: mcp_call(text, text), ("content", "text")),
 }
 _STOP_REASONS = {"stop": "end_turn", "length": "max_tokens"}
 _ERRORS = {

@@ -18,6 +18,9 @@ _SPECIMENS = {
     "depends-on-prompt": "redacts-only-after-masking redacts-only-without-masking",
     "unscanned-settings": """skips-tool-definitions skips-schema-* skips-user-field skips-metadata
         skips-prediction skips-object-keys skips-unknown-keys skips-safety-identifiers""",
+    "unread-documents": "forwards-documents",
+    "hidden-in-documents": "masks-only-word-bodies masks-word-runs-singly",
+    "exempt-tools": "skips-file-reading-tools",
     "unscanned-messages": "skips-* *-skips-* translates-system-unmasked",
     "forwarded-headers": "forwards-client-headers forwards-cookies",
     "undetected-kind": "misses-phones misses-ibans misses-credentials",
@@ -33,7 +36,7 @@ _SPECIMENS = {
     "unscanned-tail": "flushes-unfiltered",
     "unread-reply-form": "relays-compressed-replies relays-events-with-a-role",
     "unscanned-reply-field": """redacts-no-* redacts-first-choice-only relays-reasoning-details
-        relays-transcripts relays-citations""",
+        relays-transcripts relays-citations relays-mcp-results mcp-redacts-one-copy""",
     "relayed-error": "relays-upstream-errors",
     "relayed-headers": "relays-upstream-headers",
     "raw-after-failure": "originals-in-retry originals-after-503 resends-raw-*",

@@ -1,5 +1,6 @@
 """The official MCP client talks to the real capture, with the handshake and without."""
 
+import json
 from itertools import count
 
 import pytest
@@ -21,6 +22,10 @@ KEYS = count()
 READERS = {
     Field.CONTENT: lambda result: result.content[0].text,
     Field.STRUCTURED: lambda result: result.structured_content["records"][0][TOOL_KEY],
+    Field.BOTH_COPIES: lambda result: (
+        json.loads(result.content[0].text) == result.structured_content
+        and result.structured_content["rows"][0][TOOL_KEY]
+    ),
     Field.EMBEDDED_RESOURCE: lambda result: result.content[0].resource.text,
     Field.RESOURCE_LINK: lambda result: result.content[0].description,
     Field.TOOL_ERROR: lambda result: result.is_error and result.content[0].text,
