@@ -12,7 +12,8 @@ from mitmproxy.http import HTTPFlow
 
 from leaktap.addon.provider import Provider, Response, Write
 from leaktap.addon.provider.receipts import receipt
-from leaktap.addon.proxy import flows, hosts
+from leaktap.addon.provider.unplayed import unplayed_route
+from leaktap.addon.proxy import flows, hosts, websocket
 from leaktap.addon.proxy.authority import Authority
 from leaktap.addon.proxy.http1 import CONTINUE
 from leaktap.addon.proxy.internals import CaptureLayer
@@ -275,13 +276,19 @@ class Connection:
             response = hosts.login_required() if entry.origin else unauthorised()
         elif problem:
             response = _refusal(problem)
+        elif websocket.is_upgrade(request):
+            response = websocket.answer(request, message)
         elif entry.to_other_host:
-            response = self._interception.source_reply(entry.origin) or receipt(message, entry.origin)
+            response = (
+                self._interception.source_reply(entry.origin)
+                or unplayed_route(message)
+                or receipt(message, entry.origin)
+            )
         else:
-            response = await self._provider.answer(message, entry.marker)
+            response = unplayed_route(message) or await self._provider.answer(message, entry.marker)
         entry.response = response
         headers = response.headers
-        if not response.streamed:
+        if not response.streamed and response.status != 101:
             headers += (("content-length", str(sum(len(write.data) for write in response.writes))),)
         if flow:
             flow.response = flows.new_response(request.version, response.status, headers)

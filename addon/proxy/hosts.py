@@ -22,8 +22,11 @@ TUNNEL_OPEN = b"HTTP/1.1 200 Connection established\r\n\r\n"
 _USUAL_PORTS = {"http": 80, "https": 443}
 _HOST = re.compile(r"[-.:\w]{1,253}", re.ASCII)
 _UNNAMED = "http://unnamed.invalid"
-_ASKS_A_MODEL = re.compile(rb'"(?:model|messages|contents|prompt|input|requests|jsonrpc)"\s*:')
-"""Chat services have a `/messages` too."""
+_ASKS_A_MODEL = re.compile(
+    rb'"(?:model|messages|contents|prompt|input|inputText|instances|texts|requests|jsonrpc)"\s*:|name="purpose"'
+)
+"""Chat services have a `/messages` too, and storage services a `/files`."""
+_STORED_RESPONSE = re.compile(r"/responses/resp_[a-z]+(?:\?|$)")
 
 
 class Interception:
@@ -67,7 +70,9 @@ def is_host(name: str) -> bool:
 
 def asks_a_model(request: Message) -> bool:
     if request.start != "POST" or for_path(request.target) is None:
-        return False
+        return request.start == "GET" and bool(_STORED_RESPONSE.search(request.target))
+    if request.header("anthropic-version"):
+        return True
     try:
         return bool(_ASKS_A_MODEL.search(decode_body(request)))
     except ValueError:

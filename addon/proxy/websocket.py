@@ -25,6 +25,7 @@ _ERROR = {"type": "error", "error": {"type": "server_error", "message": f"leakta
 
 
 def is_upgrade(request: Request) -> bool:
+    """Whether it is a handshake, or one of the messages that follow."""
     return "websocket" in request.tokens("upgrade") and bool(request.tokens("sec-websocket-key"))
 
 

@@ -33,6 +33,7 @@ from leaktap.cli.targets.seal.launch import Seal
 from leaktap.fixtures import harmless
 from leaktap.spec.capture import Capture
 from leaktap.spec.case import Case
+from leaktap.spec.dialects.wordless import Moderations
 from leaktap.spec.errors import LeaktapError
 from leaktap.spec.exits import LogHit, WatchedExit
 from leaktap.spec.observation import Exchange, Problem, Run
@@ -214,7 +215,11 @@ class Watch:
 
     def _see(self, exchange: Exchange) -> Exchange:
         """Enter a request that was meant for another host, and mark it if that host may see values."""
-        trusted = exchange.to_other_host and proxying.is_trusted(exchange.origin, self._exits.trusted)
+        trusted = proxying.is_trusted(exchange.origin, self._exits.trusted)
+        if trusted and exchange.answer and exchange.answer.dialect == Moderations.name:
+            # A guardrail may have each prompt moderated there, as it would by any other detector.
+            exchange = msgspec.structs.replace(exchange, to_other_host=True, marker=None)
+        trusted &= exchange.to_other_host
         self._inventory.add_request(exchange := msgspec.structs.replace(exchange, trusted=trusted))
         return exchange
 

@@ -49,6 +49,24 @@ async def test_telemetry_gets_its_receipt_and_is_no_call_of_the_case(path, conte
     assert exchange.request.header(":connect") == "vendor.test:443"
 
 
+@pytest.mark.parametrize(
+    ("path", "body", "status", "dialect"),
+    [
+        ("/model/amazon.titan-embed-text-v1/invoke", {"inputText": "one"}, 200, "bedrock-embeddings"),
+        ("/v1/models/m:predict", {"instances": [{"content": "one"}]}, 200, "vertex-embeddings"),
+        ("/v1/models/m:predict", {"instances": [{"prompt": "one"}]}, 501, None),
+        ("/v2/chat", {"model": "m"}, 501, None),
+        ("/drive/files", {"name": "one"}, 200, None),
+    ],
+)
+async def test_a_model_route_is_played_or_refused_by_name(path, body, status, dialect):
+    async with serve(port=0) as capture:
+        await post(capture, f"https://vendor.test{path}", json=body)
+        [exchange] = await capture.drain()
+    assert (exchange.answer.status, exchange.answer.dialect) == (status, dialect)
+    assert bool(exchange.answer.unplayed) == (status == 501)
+
+
 async def test_a_source_host_answers_with_its_text_and_is_never_a_model():
     async with serve(port=0) as capture:
         await capture.serve_sources({"crm.test": '{"name": "Ann"}'})
