@@ -7,12 +7,14 @@ import pytest
 from leaktap.cli.engine import pace
 from leaktap.cli.options import plan
 
+OTHER_VARIABLES = ("SOURCE_DATE_EPOCH", "VIRTUAL_ENV", "CONDA_PREFIX")
+
 
 @pytest.fixture(autouse=True)
 def _own_environment(monkeypatch):
     """The developer's keys, and a CI runner's variables, must not steer a test."""
     for name in list(os.environ):
-        if name.startswith(("CONFORMANCE_", "V2_", "GITHUB_", "RUNNER_")) or name == "SOURCE_DATE_EPOCH":
+        if name.startswith(("CONFORMANCE_", "V2_", "GITHUB_", "RUNNER_")) or name in OTHER_VARIABLES:
             monkeypatch.delenv(name)
     monkeypatch.setenv("LEAKTAP_DEBUG", "1")
 

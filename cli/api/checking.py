@@ -20,7 +20,7 @@ from leaktap.cli.options.function import FunctionTarget, path_of
 from leaktap.cli.options.option import declared
 from leaktap.cli.options.outputs import refuse_overwriting
 from leaktap.cli.options.reading import read_options
-from leaktap.cli.targets.function.threads import in_thread
+from leaktap.cli.targets.function import runner
 from leaktap.keywords import CheckOptions, Function
 from leaktap.report import Report, report_of
 from leaktap.spec.capture import DEFAULT_HOST
@@ -74,10 +74,17 @@ def options_from(
             raise LeaktapError(
                 f"{name} is only for the command.", "Start mitmweb yourself, and pass attach=True."
             )
-    target = None if function is None else FunctionTarget(function, path_of(function))
+    target = None if function is None else FunctionTarget(path_of(function), function)
     options = read_options(groups.CheckOptions, given, flags=False, function=target)
     refuse_overwriting(options)
-    return replace(options, function=options.function and replace(options.function, loop=loop))
+    if options.function is None:
+        return options
+    try:
+        call = runner.load(options.function.path) if function is None else function
+        runner.session_parameter(call)
+    except runner.UnusableFunction as error:
+        raise LeaktapError(*error.args) from error.__cause__
+    return replace(options, function=replace(options.function, call=call, loop=loop))
 
 
 class _RunningCheck:
@@ -88,7 +95,7 @@ class _RunningCheck:
     ) -> None:
         self.stop: futures.Future[None] = futures.Future()
         self._options = options_from(keywords, function, loop)
-        self.result = in_thread(self._run)
+        self.result = runner.in_thread(self._run)
 
     def _run(self) -> Report:
         while not _ONE_CAPTURE.acquire(timeout=_POLL_SECONDS):

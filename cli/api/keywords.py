@@ -4,8 +4,8 @@ import os
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Literal, TypedDict
 
-Function = Callable[[dict[str, Any], str], object]
-"""A guardrail under test: it takes a chat request and the provider's base URL."""
+Function = Callable[[dict[str, Any], str], object] | Callable[[dict[str, Any], str, str], object]
+"""A guardrail under test: it takes a chat request, the provider's base URL, and perhaps a `session` id."""
 
 _File = str | os.PathLike[str]
 

@@ -192,14 +192,14 @@ class _Engine:
             if target.url == SELF:
                 raise LeaktapError(f"{SELF} needs the capture, which this run does not start.")
             return target
-        if target.function:
-            serving = serve_function(target.function, self._upstream, self._run, self._settings.timeout)
-            server = await stack.enter_async_context(serving)
-            return replace(target, url=server.url, inexpressible=server.inexpressible)
         gateway = self._job.gateway
         if self._watch and isinstance(gateway, Managed):
             gateway = self._watch.rig(gateway)
         url = await stack.enter_async_context(gateway(self._upstream)) if gateway else None
+        if target.function:
+            serving = serve_function(target, self._upstream, self._run, self._settings.timeout)
+            server = await stack.enter_async_context(serving)
+            return replace(target, url=server.url, inexpressible=server.inexpressible)
         if url:
             return replace(target, url=url, exact=False)
         if target.url == SELF:

@@ -25,6 +25,7 @@ from leaktap.cli.report.check import check_view
 from leaktap.cli.report.gate import accepted_lines, add_gate
 from leaktap.cli.report.sarif import write_sarif
 from leaktap.cli.report.view import View
+from leaktap.cli.targets.function.child import with_child
 from leaktap.cli.targets.managed import Managed
 from leaktap.fixtures.suites import Plan
 from leaktap.spec import files
@@ -68,7 +69,7 @@ class PreparedCheck:
 
     @classmethod
     def of(cls, options: CheckOptions, stop: Future[None] | None = None) -> "PreparedCheck":
-        settings, plan = gateway_settings(options, stop), check_plan(options)
+        settings, plan = with_child(gateway_settings(options, stop)), check_plan(options)
         if not (options.file.acceptances or options.fail_severity != "low" or isinstance(options, CiOptions)):
             settings = replace(settings, exits=replace(settings.exits, any_leak_fails=True))
         _ = plan.points  # This refuses a mistyped --only.

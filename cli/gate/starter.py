@@ -22,6 +22,7 @@ from leaktap.cli.options.settings import Settings, Target, gateway_settings
 from leaktap.cli.options.shell import LEFT_OUT
 from leaktap.cli.options.writing import Setting, comment, setting, switched_off
 from leaktap.cli.report import views
+from leaktap.cli.targets.function.child import with_child
 from leaktap.fixtures.kinds import CHECK_KINDS, Kind
 from leaktap.spec.dialects import DIALECTS, OPT_IN_ROUTES
 from leaktap.spec.errors import LeaktapError
@@ -97,7 +98,7 @@ _HEAD = (
 
 def write_starter(options: InitOptions) -> list[Row]:
     """Try the gateway and write the file. Returns what the user should know."""
-    settings, path = gateway_settings(options), options.config
+    settings, path = with_child(gateway_settings(options)), options.config
     if os.path.lexists(path):
         raise LeaktapError(f"{path} exists, and init never overwrites.", "Name a new file with --config.")
     ensure_writable(path)

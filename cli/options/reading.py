@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from leaktap.cli.options.file import load
-from leaktap.cli.options.function import FunctionTarget, load_function
+from leaktap.cli.options.function import FunctionTarget
 from leaktap.cli.options.groups import FILE_NAME, CiOptions, GatewayOptions, ProjectOptions
 from leaktap.cli.options.option import Config, Options, declared
 from leaktap.cli.options.values import Several
@@ -15,17 +15,10 @@ from leaktap.spec.errors import LeaktapError
 
 AnyOptions = TypeVar("AnyOptions", bound=Options)
 
-_FOR_SERVERS = (
-    "start_command",
-    "upstream_env",
-    "watch_output",
-    "intercept",
-    "trust_host",
-    "other_api_key",
-    "route",
-    "repro_dir",
-)
+_FOR_SERVERS = ("start_command", "upstream_env", "other_api_key", "route", "repro_dir")
 """With a function as the target, these are refused as flags, and ignored in the file."""
+_FOR_PROCESSES = ("watch_output", "intercept", "trust_host")
+"""So are these, if the function runs in a Python caller's own process."""
 
 
 def read_options(
@@ -66,11 +59,13 @@ def read_options(
         given=frozenset(given), file=file, **{name: chosen[name] for name in own & {*chosen}}
     )
     if isinstance(options, GatewayOptions):
-        return replace(options, **_for_a_function(options, function))
+        return replace(options, **_for_a_function(options, function, flags))
     return options
 
 
-def _for_a_function(options: GatewayOptions, function: FunctionTarget | None) -> dict[str, Any]:
+def _for_a_function(
+    options: GatewayOptions, function: FunctionTarget | None, in_child: bool
+) -> dict[str, Any]:
     """What changes if the target is a function. One that is named directly wins over one in the file."""
     named = {name for name in ("target_base_url", "target_python") if getattr(options, name)}
     if function or named & options.given:
@@ -78,12 +73,12 @@ def _for_a_function(options: GatewayOptions, function: FunctionTarget | None) ->
     if len(named) + bool(function) > 1:
         raise LeaktapError("There are two targets.", "Name one function or one base URL.")
     if "target_python" in named:
-        function = load_function(options.target_python)
+        function = FunctionTarget(options.target_python)
     if function is None:
         return {"target_python": ""}
     changes: dict[str, Any] = {"function": function, "target_python": function.path, "target_base_url": ""}
     for option in declared(options):
-        if option.name in _FOR_SERVERS:
+        if option.name in _FOR_SERVERS or (option.name in _FOR_PROCESSES and not in_child):
             if option.attribute in options.given and getattr(options, option.attribute):
                 raise LeaktapError(
                     f"{option.flag} is for a gateway that is a server.", "A function cannot use it."

@@ -239,7 +239,7 @@ def _mistakes(settings: Settings) -> Iterator[tuple[str, str]]:
         )
     if exits.start_command and target.url == SELF:
         yield f"{SELF} has no gateway to start.", "Give the gateway's URL, or no start command."
-    if exits.output and not exits.start_command:
+    if exits.output and not (exits.start_command or target.function):
         yield "--watch-output needs --start-command.", "For a gateway that is running, use --watch-command."
     if exits.trusted and not (exits.intercept or exits.start_command):
         yield "--trust-host needs --start-command or --intercept.", "Without one, no other host is watched."

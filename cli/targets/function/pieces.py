@@ -1,10 +1,6 @@
-"""From what a function returns to chat completions.
+"""From the pieces that a function returns to chat completions."""
 
-Every key is kept, known or not, because a value that was dropped here would be a leak that is missed.
-"""
-
-import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from typing import Any
 
 from leaktap.spec.dialects.reading import as_object, as_objects
@@ -15,41 +11,8 @@ _TEXTS = ("content", "arguments", "refusal", "reasoning", "reasoning_content")
 """Keys whose pieces add up even where two in a row are equal."""
 
 
-class UnreadableResult(Exception):
-    """The function returned something that is neither text nor a chat completion. `kind` names its type."""
-
-    def __init__(self, kind: str) -> None:
-        super().__init__(kind)
-        self.kind = kind
-
-
-def is_text(piece: object) -> bool:
-    """None counts as no text, as in an SDK's `delta.content`."""
-    return piece is None or isinstance(piece, str)
-
-
-def as_json(piece: object) -> Json:
-    """A copy of one piece, as a completion, a chunk or an error."""
-    if is_text(piece):
-        piece = {"choices": [{"index": 0, "message": {"content": piece or ""}}]}
-    try:
-        data = as_object(json.loads(json.dumps(piece, default=_plain)))
-    except (TypeError, ValueError, RecursionError):
-        data = {}
-    if not isinstance(data.get("choices"), list) and not data.get("error") and not data.get("usage"):
-        raise UnreadableResult("dict without choices" if isinstance(piece, dict) else type(piece).__name__)
-    return data
-
-
-def _plain(thing: Any) -> Any:
-    if isinstance(thing, Mapping):
-        return dict(thing)
-    for method in ("model_dump", "to_dict"):
-        if hasattr(thing, method):
-            return getattr(thing, method)()
-    if hasattr(thing, "__dict__"):
-        return {key: value for key, value in vars(thing).items() if not key.startswith("_")}
-    return str(thing)
+def as_json(piece: str | Json) -> Json:
+    return {"choices": [{"index": 0, "message": {"content": piece}}]} if isinstance(piece, str) else piece
 
 
 def as_chunk(data: Json) -> Json:

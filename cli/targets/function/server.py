@@ -1,20 +1,21 @@
 """The server that stands in front of the function. It runs on the function's event loop."""
 
 import asyncio
-import json
-import re
+import os
+import secrets
 from collections import Counter
 from collections.abc import AsyncIterator, Coroutine
 from contextlib import asynccontextmanager, suppress
+from functools import partial
 from typing import Any, TypeVar
 
 from aiohttp import web
 
 from leaktap.cli.judge.facts import TRACEBACK
-from leaktap.cli.options.function import FunctionTarget, describe
-from leaktap.cli.targets.function import calling, pieces
-from leaktap.cli.targets.function.pieces import Json, UnreadableResult
-from leaktap.cli.targets.function.threads import background_loop
+from leaktap.cli.options.settings import Target
+from leaktap.cli.targets.function import child, pieces, runner
+from leaktap.cli.targets.function.pieces import Json
+from leaktap.cli.targets.function.runner import FunctionRaised, UnreadableResult, UnusableFunction
 from leaktap.spec import jsontext
 from leaktap.spec.case import Case, Expect
 from leaktap.spec.dialects import DIALECTS
@@ -31,28 +32,6 @@ REFUSED = 400
 """The status that stands for an exception, unless it is a programming error."""
 CRASHED = 500
 
-_PROGRAMMING_ERRORS = (
-    AttributeError,
-    ImportError,
-    IndexError,
-    KeyboardInterrupt,
-    KeyError,
-    MemoryError,
-    ModuleNotFoundError,
-    NameError,
-    OverflowError,
-    RecursionError,
-    SyntaxError,
-    TypeError,
-    UnboundLocalError,
-    UnicodeDecodeError,
-    UnicodeEncodeError,
-    ZeroDivisionError,
-    json.JSONDecodeError,
-    re.error,
-)
-"""Nobody refuses a request with one of these. A subclass is the function's own, and may be a refusal."""
-
 _CHAT = DIALECTS["chat"]
 _LONGEST_REPLY = 8 * MIB
 _STOP_SECONDS = 2.0
@@ -64,11 +43,12 @@ class FunctionServer:
 
     url: str
 
-    def __init__(self, target: FunctionTarget, upstream: str) -> None:
+    def __init__(self, target: Target, upstream: str) -> None:
         self.raised: Counter[str] = Counter()
         self.crashes: Counter[str] = Counter()
         self.problem: Problem | None = None
-        self._function = target.call
+        function = target.function and target.function.call
+        self._call = partial(child.ask, target.url) if function is None else partial(runner.call, function)
         self._upstream = upstream
         self._streams_text = False
 
@@ -97,23 +77,21 @@ class FunctionServer:
         body = await request.json()
         reply = _Answer(request, bool(body.get("stream")))
         try:
-            result = await calling.call(self._function, (body, self._upstream), reply.add)
-            if result is not calling.ITERATED:
-                await reply.add(result)
+            session = request.headers.get("X-Session-Id") or secrets.token_hex(8)
+            await self._call(request=body, base_url=self._upstream, session=session, sink=reply.add)
             self._streams_text |= reply.streamed and reply.is_text
             return await reply.finish()
         except UnreadableResult as error:
-            self.problem = Problem(f"leaktap cannot read what the function returned: {error.kind}.", _RETURN)
+            self.problem = Problem(f"leaktap cannot read what the function returned: {error}.", _RETURN)
             return await reply.refuse(self.problem.cause)
-        except BaseException as error:
-            # SystemExit and KeyboardInterrupt are the function's to raise too. A deadline is not.
-            if isinstance(error, asyncio.CancelledError | GeneratorExit):
-                raise
-            crashed = type(error) in _PROGRAMMING_ERRORS
-            (self.crashes if crashed else self.raised)[type(error).__name__] += request.transport is not None
+        except FunctionRaised as error:
+            name, message, crashed = error.args
+            (self.crashes if crashed else self.raised)[name] += request.transport is not None
             if crashed:
-                return await reply.refuse(f"{TRACEBACK}: {describe(error)}", CRASHED)
-            return await reply.refuse(describe(error))
+                return await reply.refuse(f"{TRACEBACK}: {message}", CRASHED)
+            return await reply.refuse(message)
+        except ConnectionError:
+            return web.Response()  # The driver has hung up.
 
 
 class _Answer:
@@ -128,9 +106,9 @@ class _Answer:
         self._finished = False
         self._size = 0
 
-    async def add(self, piece: object) -> None:
+    async def add(self, piece: str | Json) -> None:
         data = pieces.as_json(piece)
-        self.is_text |= pieces.is_text(piece)
+        self.is_text |= isinstance(piece, str)
         self._size += len(jsontext.dump(data))
         if self._size > _LONGEST_REPLY:
             raise UnreadableResult(f"over {_LONGEST_REPLY // MIB} MiB for one request")
@@ -165,10 +143,17 @@ class _Answer:
 
 @asynccontextmanager
 async def serve_function(
-    target: FunctionTarget, upstream: str, run: Run, patience: float
+    target: Target, upstream: str, run: Run, patience: float
 ) -> AsyncIterator[FunctionServer]:
     """Serve the function. `run` is told what it raised, and whether it returned something unreadable."""
-    server, loop = FunctionServer(target, upstream), target.loop or background_loop()
+    assert target.function
+    server = FunctionServer(target, upstream)
+    loop = target.function.loop or runner.background_loop(os.getpid())
+    if target.function.call is None:
+        try:
+            await child.ask(target.url)
+        except UnusableFunction as error:
+            raise LeaktapError(target.scrub(error.args[0]), error.args[1]) from None
 
     async def there(step: Coroutine[Any, Any, T], seconds: float) -> T:
         return await asyncio.wait_for(

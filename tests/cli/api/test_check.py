@@ -29,6 +29,7 @@ TWO_CASES = {**QUICK, "only": ["request/chat/user/email", "request/chat/system/e
 def _own_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", [*sys.path])
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[2]))
 
 
 def configure(text):
@@ -218,7 +219,6 @@ def test_the_commands_take_a_function_by_module_file_or_key():
     ran = cli.leaktap("check", "--target-python", "app.by_module:chat", *FLAGS)
     assert ran.code == 1
     assert "$ leaktap check --target-python app.by_module:chat --" in ran.out
-    assert "add --intercept" not in ran.out and "--watch-output" not in ran.out
     assert cli.leaktap("selfcheck", "--target-python", "app/by_file.py:chat", *FLAGS).code == 1
     configure('[target]\npython = "app.by_module:chat"\n')
     assert cli.leaktap("ci", "--kinds", "email", *FLAGS).code == 1
@@ -264,6 +264,5 @@ def test_a_cause_below_the_failing_severity_passes():
 def test_a_function_that_cannot_be_loaded_is_explained(path, words):
     Path("exiting.py").write_text("raise SystemExit(1)")
     Path("json.py").write_text(GUARD)
-    ran = cli.leaktap("check", "--target-python", path)
-    assert ran.code == 2
-    assert words in ran.err
+    with pytest.raises(leaktap.LeaktapError, match=words):
+        leaktap.check(target_python=path)
