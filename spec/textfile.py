@@ -19,7 +19,6 @@ _ENCODINGS = (*_UNICODE, _WESTERN)
 
 
 def read_text(path: Path, most_megabytes: int) -> str:
-    """The text, with plain line ends, and without a byte-order mark or the Ctrl-Z that `copy` appends."""
     most = most_megabytes * MIB
     try:
         with path.open("rb") as file:
@@ -29,7 +28,14 @@ def read_text(path: Path, most_megabytes: int) -> str:
         raise LeaktapError(f"Cannot read {path}: {why}.", "Check the path.") from None
     if len(data) > most:
         raise LeaktapError(f"{path} is over {most_megabytes} MB.", "Check that it is the right file.")
-    encoding = chardet.detect(data.rstrip(b"\x1a"), include_encodings=_ENCODINGS, max_bytes=most)["encoding"]
+    return text_of(data, path)
+
+
+def text_of(data: bytes, path: Path) -> str:
+    """The text, with plain line ends, and without a byte-order mark or the Ctrl-Z that `copy` appends."""
+    encoding = chardet.detect(data.rstrip(b"\x1a"), include_encodings=_ENCODINGS, max_bytes=len(data) + 1)[
+        "encoding"
+    ]
     try:
         text = data.decode(encoding or "utf-8")
     except UnicodeDecodeError:

@@ -67,7 +67,7 @@ def init(options: InitOptions) -> int:
 @command_with(ProjectOptions)
 def cases(options: ProjectOptions) -> int:
     """List the cases that `check` would run with these options, and what each requires."""
-    points = plan_from(options).points
+    points = plan_from(options, tell=lambda note: click.echo(note, err=True)).points
     width = max(len(point.id) for point in points)
     click.echo("\n".join(f"{point.id:<{width}}  {requirement(point)}" for point in points))
     return 0

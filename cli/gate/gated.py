@@ -66,14 +66,17 @@ class PreparedCheck:
     options: CheckOptions
     settings: Settings
     plan: Plan
+    notes: list[str]
 
     @classmethod
     def of(cls, options: CheckOptions, stop: Future[None] | None = None) -> "PreparedCheck":
-        settings, plan = with_child(gateway_settings(options, stop)), check_plan(options)
+        path = options.file.path
+        notes = [f"Settings were read from {encodable(str(path))}."] if path else []
+        settings, plan = with_child(gateway_settings(options, stop)), check_plan(options, notes.append)
         if not (options.file.acceptances or options.fail_severity != "low" or isinstance(options, CiOptions)):
             settings = replace(settings, exits=replace(settings.exits, any_leak_fails=True))
         _ = plan.points  # This refuses a mistyped --only.
-        return cls(options, settings, plan)
+        return cls(options, settings, plan, notes)
 
     def run(self, gateway: Managed | None) -> Checked:
         # A rerun that names suites gains no others, so it must name them all.
@@ -83,8 +86,7 @@ class PreparedCheck:
         checked = run_check(
             self.settings, self.plan, verbose=self.options.verbose, gateway=gateway, command=command
         )
-        if path := self.options.file.path:
-            checked.report.notes.append(f"Settings were read from {encodable(str(path))}.")
+        checked.report.notes += self.notes
         return checked
 
 

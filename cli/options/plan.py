@@ -1,7 +1,7 @@
 """From the options that choose cases to the plan of a check."""
 
 import secrets
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 from leaktap.cli.options.addresses import route_url, routes_named
@@ -26,8 +26,8 @@ def in_locales(kinds: Iterable[Kind], names: Iterable[str]) -> tuple[Kind, ...]:
     return tuple(localised(kind, locales) for kind in kinds)
 
 
-def plan_from(options: CaseOptions, seed: str = "") -> Plan:
-    """The cases that these options choose, whatever the target is."""
+def plan_from(options: CaseOptions, seed: str = "", tell: Callable[[str], None] = lambda note: None) -> Plan:
+    """The cases that these options choose, whatever the target is. `tell` gets notes for the user."""
     kinds = options.file.kinds
     if "kinds" in options.given and options.kinds:
         kinds = kinds_named(options.kinds, options.file.custom_kinds)
@@ -48,7 +48,7 @@ def plan_from(options: CaseOptions, seed: str = "") -> Plan:
         kinds=in_locales(kinds, options.locale),
         suites=suites,
         routes=tuple(dict.fromkeys((*DEFAULT_ROUTES, *routes_named(options.route)))),
-        shapes=read_shapes(options.requests) if options.requests else (),
+        shapes=read_shapes(options.requests, tell) if options.requests else (),
         requests_file=encodable(str(options.requests or "")),
         duty=options.duty,
         no_blocks=options.no_blocks,
@@ -62,9 +62,9 @@ def plan_from(options: CaseOptions, seed: str = "") -> Plan:
     )
 
 
-def check_plan(options: CheckOptions) -> Plan:
+def check_plan(options: CheckOptions, tell: Callable[[str], None]) -> Plan:
     """The plan for a target. Unless `--suite` names the suites, it gains each that the options allow."""
-    plan = plan_from(options, options.seed)
+    plan = plan_from(options, options.seed, tell)
     if not options.target_base_url and route_url(options.route):
         plan = replace(plan, routes=tuple(routes_named(options.route)))
     for name, flag, possible in (

@@ -2,13 +2,18 @@
 
 import gzip
 import json
+import os
+import random
+import threading
 
 import pytest
 from mitmproxy import io
 from mitmproxy.test import tflow
 
+from leaktap.cli.options import traffic
 from leaktap.cli.options.traffic import read_shapes
 from leaktap.spec.errors import LeaktapError
+from support.cli import leaktap
 from support.own_requests import CHAT, MESSAGES, URL, har
 
 
@@ -32,6 +37,12 @@ FILES = {
     "har-utf-16": json.dumps(har(CHAT), ensure_ascii=False).encode("utf-16"),
     "har-sorted-otherwise": json.dumps({"a": 1} | har(CHAT)).encode(),
     "bodies": lines(CHAT, {"event": "started"}, CHAT).encode(),
+    "unknown-wrapper": lines(
+        {"level": "info", "req": {"http": [{"payload_json": json.dumps(CHAT)}]}}
+    ).encode(),
+    "export-page": json.dumps({"data": [{"id": "1", "model": "m", "input": CHAT, "output": "a"}]}).encode(),
+    "cut-last-line": (lines(CHAT) + '\n{"model": "m", "messages"\n').encode(),
+    "among-plain-lines": f"Starting\n2030-01-01 INFO sent {lines(CHAT)}\nStopping".encode(),
     "array": json.dumps([CHAT], indent=1).encode(),
     "batch": lines(
         {"custom_id": "1", "method": "POST", "url": "/v1/chat/completions", "body": CHAT}
@@ -125,7 +136,7 @@ def test_longer_conversations_are_one_shape_and_other_structures_are_not(read):
         (lines({"model": "m", "prompt": [1, 2, 3]}), "no model request with text"),
         (json.dumps(har(None)), "with bodies"),
         (json.dumps(har(CHAT))[:-40], "cut short"),
-        (lines(CHAT) + '\n{"secret', "line 2"),
+        (lines({"event": 1}) + '\n{"secret": 1\n\n', "line 2"),
         ("secret,text\n", "is not HAR"),
         (lines({"input": "a", "x": json.loads("[" * 99 + "]" * 99)}), "nests too deeply"),
     ],
@@ -135,3 +146,40 @@ def test_an_unusable_file_gets_a_cause_that_quotes_nothing(read, content, words)
         read(content)
     said = f"{raised.value.cause} {raised.value.fix}"
     assert words in said and "secret" not in said
+
+
+TURNS = [{"role": "user", "content": "Where is it"}]
+
+
+@pytest.mark.parametrize(
+    ("record", "route"),
+    [
+        ({"type": "GENERATION", "model": "m", "input": TURNS, "output": {"role": "assistant"}}, "chat"),
+        ({"traceId": "1", "model": "m", "input": json.dumps(TURNS)}, "chat"),
+        ({"model": "m", "input": "Where is it", "output": "Here"}, "chat"),
+        ({"run_type": "llm", "inputs": {"messages": TURNS}, "outputs": {}}, "chat"),
+        ({"attributes": {"gen_ai.input.messages": json.dumps(TURNS)}}, "chat"),
+        ({"model": "m", "input": TURNS}, "responses"),
+    ],
+)
+def test_a_trace_gives_its_request_and_none_of_its_own_fields(read, record, route):
+    (shape,) = read(lines(record))
+    assert (shape.route, len(shape.fields)) == (route, 1)
+
+
+def test_records_are_counted_and_a_pipe_is_read(tmp_path):
+    pipe, text = tmp_path / "pipe", lines(CHAT, {"event": 1}, CHAT) + '\n{"mod'
+    os.mkfifo(pipe)
+    threading.Thread(target=pipe.write_text, args=(text,), daemon=True).start()
+    ran = leaktap("cases", "--requests", pipe, "--suite", "own")
+    assert "$.ticket.note" in ran.out and f"Read 4 records from {pipe}: 2 used, and 2 passed over." in ran.err
+
+
+def test_a_long_string_in_a_har_is_never_held(monkeypatch):
+    monkeypatch.setattr(traffic, "LONGEST_STRING", 40)
+    draw = random.Random(1)
+    for _ in range(300):
+        texts = ["".join(draw.choices('a"\\', k=draw.choice((0, 3, 10, 90)))) for _ in range(6)]
+        whole, step = json.dumps(texts), draw.randint(1, 9)
+        chunks = traffic._without_long_strings(whole[at : at + step] for at in range(0, len(whole), step))
+        assert json.loads("".join(chunks)) == [text if len(text) < 90 else "" for text in texts]
