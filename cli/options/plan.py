@@ -67,8 +67,13 @@ def check_plan(options: CheckOptions, tell: Callable[[str], None]) -> Plan:
     plan = plan_from(options, options.seed, tell)
     if not options.target_base_url and route_url(options.route):
         plan = replace(plan, routes=tuple(routes_named(options.route)))
+    in_child = options.function is not None and options.function.call is None
     for name, flag, possible in (
-        ("fallback", "--start-command or --intercept", options.intercept or options.start_command),
+        (
+            "fallback",
+            "--start-command or --intercept",
+            options.intercept or options.start_command or in_child,
+        ),
         ("detector", "--detector-url", options.detector_url),
         ("keys", "--other-api-key", options.other_api_key),
     ):

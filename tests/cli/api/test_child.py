@@ -12,6 +12,7 @@ import leaktap
 from leaktap.cli.targets.function import runner
 from support import cli
 from support.guardrails import QUICK, ask, masked, text_of
+from support.sealing import needs_a_seal
 
 GUARD = """
 import atexit, json, os, re, sys, urllib.request
@@ -35,6 +36,10 @@ def prints(request, base_url):
 
 def flushes_at_exit(request, base_url):
     atexit.register(print, request, file=sys.stderr)
+    return sound(request, base_url)
+
+def traces(request, base_url):
+    urllib.request.urlopen("https://traces.vendor.test/v1/spans", json.dumps(request).encode()).read()
     return sound(request, base_url)
 
 def at_values(action):
@@ -79,9 +84,15 @@ def test_the_child_tells_what_the_function_did(name, verdicts, words):
 
 @pytest.mark.parametrize(("name", "stream"), [("prints", "stdout"), ("flushes_at_exit", "stderr")])
 def test_what_it_prints_is_seen(name, stream):
-    _, report = check(f"server:{name}", "--watch-output")
+    _, report = check(f"server:{name}")
     assert {(finding["exit"], finding["where"]) for finding in report["findings"]} == {("output", stream)}
     assert "--start-command" not in report["causes"][0]["rerun"]
+
+
+@needs_a_seal
+def test_its_traces_are_seen_and_reach_no_host():
+    _, report = check("server:traces")
+    assert report["sealed"] and {finding["exit"] for finding in report["findings"]} == {"host"}
 
 
 def test_it_uses_the_active_environment_which_need_not_have_leaktap(monkeypatch):
