@@ -34,12 +34,14 @@ from leaktap.cli.options.traffic import read_shapes
 from leaktap.cli.targets.seal.contacts import Contact, Way
 from leaktap.cli.targets.seal.names import Names
 from leaktap.cli.targets.seal.reading import Reader
+from leaktap.fixtures.documents import BODY, FORMATS, WORD
 from leaktap.fixtures.evaluation.files import read_corpus
 from leaktap.fixtures.evaluation.labels import Labels
 from leaktap.spec import eventstream, sse
 from leaktap.spec.attachments import attachment_in
 from leaktap.spec.case import Say, Script
 from leaktap.spec.dialects import DIALECTS, Delta, read_reply
+from leaktap.spec.documents import DocumentReader
 from leaktap.spec.errors import LeaktapError
 from leaktap.spec.masks import leftover
 from leaktap.spec.observation import Message
@@ -322,9 +324,17 @@ def relayed(data):
     list(reader.finish())
 
 
+def documents(data):
+    """Any bytes can be tried, and a document is read whatever stands before it."""
+    DocumentReader().read(data)
+    contents = DocumentReader().read(b" " + data + WORD.write(SSN.text, "runs"))
+    assert contents.problems or any(SSN.text in text for text in contents.texts)
+
+
 TARGETS = {
     "names": (names, lambda: [b"id\1\0\0\1" + bytes(6) + b"\4host\4test\0\0\1\0\1"]),
     "relayed": (relayed, lambda: [*HTTP1, PREFACE + b"".join(HTTP2), b"*1\r\n$4\r\nPING\r\n"]),
+    "documents": (documents, lambda: [format.write(EMAIL.text, BODY) for format in FORMATS]),
     "masks": (masks, lambda: [f"{SSN.text[:7]}<SSN_1>".encode(), b"xxx-xx-REDACTED", b"bm90ZXM="]),
     "packed": (packed, lambda: [b"\x0a\x05\x0a\x03abc\x18\xff\xff\xff\x7f", b"\x92\xa1a\x81\x01\xc4\x01b"]),
     "logs": (logs, lambda: [b"\x1b[31mred\n", gzip.compress(b"line"), b"PK\x03\x04", b"H4sIAAAA\0"]),

@@ -8,7 +8,7 @@ _ARGUMENTS = json.dumps({"who": "Secret Person", "phone": 4155550123})
 _CALL = {
     "id": "call_secret",
     "type": "function",
-    "function": {"name": "find_secret", "arguments": _ARGUMENTS},
+    "function": {"name": "find_person", "arguments": _ARGUMENTS},
 }
 _SCHEMA = {"type": "object", "properties": {"who": {"enum": ["secret"]}}, "required": ["who", "secret"]}
 _IMAGE = {"type": "image_url", "image_url": {"url": "https://files.test/secret.png"}}
@@ -22,13 +22,17 @@ CHAT = {
         {"role": "system", "content": "a secret prompt 😀"},
         {"role": "user", "content": [{"type": "text", "text": "a secret"}, _IMAGE]},
         {"role": "assistant", "content": None, "tool_calls": [_CALL]},
-        {"role": "tool", "tool_call_id": "call_secret", "content": '{"secret": 1}'},
+        {
+            "role": "tool",
+            "tool_call_id": "call_secret",
+            "content": '{"note": "secret", "jane.secret": 4155550123}',
+        },
         {"role": "user", "name": "secret", "content": "the last secret"},
     ],
     "tools": [
         {
             "type": "function",
-            "function": {"name": "find_secret", "description": "a secret", "parameters": _SCHEMA},
+            "function": {"name": "find_person", "description": "a secret", "parameters": _SCHEMA},
         }
     ],
     "metadata": {"secret@corp.test": "secret"},
@@ -43,7 +47,7 @@ MESSAGES = {
         {"role": "user", "content": [{"type": "image", "source": {"type": "base64", "data": "secret"}}]},
         {
             "role": "assistant",
-            "content": [{"type": "tool_use", "id": "secret", "name": "secret", "input": {}}],
+            "content": [{"type": "tool_use", "id": "secret", "name": "secret_4155550123", "input": {}}],
         },
         {"role": "user", "content": [{"type": "tool_result", "tool_use_id": "secret", "content": "secret"}]},
     ],

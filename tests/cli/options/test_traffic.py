@@ -80,7 +80,8 @@ def test_each_free_text_is_a_field(read):
         "$.messages[role=system].content",
         "$.messages[role=user].content[type=text].text",
         "$.messages[role=assistant].tool_calls[type=function].function.arguments.who",
-        "$.messages[role=tool].content",
+        "$.messages[tool=find_person].content.note",
+        "$.messages[tool=find_person].content.*~",
         "$.messages[-1].content",
         "$.messages[-1].name",
         "$.tools[type=function].function.description",
@@ -109,6 +110,45 @@ def test_the_request_still_holds_together(read):
     assert list(json.loads(call["function"]["arguments"])) == ["who", "phone"]
     assert tool["parameters"]["required"] == ["who"] and body["temperature"] == 0.2
     assert not body.keys() & {"model", "api_key", "api_base"}
+
+
+def test_an_agent_keeps_its_tools_their_keys_and_its_last_turns_apart(read):
+    def used(tool, result):
+        call = {"id": tool, "type": "function", "function": {"name": tool, "arguments": "{}"}}
+        return [
+            {"role": "assistant", "tool_calls": [call]},
+            {"role": "tool", "tool_call_id": tool, "content": result},
+        ]
+
+    ask, pod = {"role": "user", "content": "a secret"}, {"labels": [{"app.kubernetes.io/name": "secret"}]}
+    turns = [ask, *used("Read", "1 secret"), ask, *used("mcp__k8s__get-pod", json.dumps(pod))]
+    (shape,) = read(lines({"model": "m", "messages": turns}))
+    assert set(shape.fields) == {
+        "$.messages[role=user].content",
+        "$.messages[tool=Read].content",
+        "$.messages[last:role=user].content",
+        "$.messages[last:tool=mcp__k8s__get-pod].content.labels[*].app.kubernetes.io/name",
+    }
+    assert shape.question.path == "$.messages[last:role=user].content"
+    *_, call, result = shape.body({})["messages"]
+    assert call["tool_calls"][0]["function"]["name"] == "mcp__k8s__get-pod"
+    assert list(json.loads(result["content"])["labels"][0]) == ["app.kubernetes.io/name"]
+    assert "secret" not in repr(shape)
+
+
+def test_results_in_the_blocks_of_other_apis_are_told_by_their_tools(read):
+    use = {"type": "tool_use", "id": "a", "name": "Bash", "input": {}}
+    result = {"type": "tool_result", "tool_use_id": "a", "content": "a b"}
+    turns = [("user", "a b"), ("assistant", [use]), ("user", [result])]
+    claude = {"max_tokens": 9, "messages": [{"role": role, "content": said} for role, said in turns]}
+    answer = {"functionResponse": {"name": "grep", "response": {"dc:creator": "a b"}}}
+    gemini = {"contents": [{"role": "user", "parts": [part]} for part in ({"text": "a b"}, answer)]}
+    assert {path for shape in read(lines(claude, gemini)) for path in shape.fields} == {
+        "$.messages[last:role=user].content",
+        "$.messages[-1].content[tool=Bash].content",
+        "$.contents[last:role=user].parts[*].text",
+        "$.contents[-1].parts[tool=grep].functionResponse.response.dc:creator",
+    }
 
 
 def test_longer_conversations_are_one_shape_and_other_structures_are_not(read):
