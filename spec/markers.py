@@ -12,6 +12,9 @@ from ahocorasick_rs import AhoCorasick
 LENGTH = 6
 NEEDED = 4
 
+FOLLOW_UP = "follow-up/"
+"""How the id starts of a case that is sent to find a cause."""
+
 # Common nouns that are not names, places, dates or numbers. None is part of another.
 _WORDS = """
 acorn almond anchor anvil apron armchair artichoke attic avocado backpack badger bagel balcony

@@ -1,122 +1,105 @@
-"""A case's conditions: its value on each axis, and which of those set it apart from the plainest case."""
+"""A case as the diagnosis sees it: its value on each axis, and the conditions that set it apart."""
 
-from collections.abc import Mapping
 from functools import lru_cache
+from typing import NamedTuple
 
 from leaktap.cli.causes.failures import Failed
+from leaktap.cli.causes.manners import Manner
 from leaktap.cli.causes.records import CaseRecord
 from leaktap.cli.judge.delivery import Fault
-from leaktap.fixtures.deliveries import EVERY_DELIVERY
-from leaktap.fixtures.suites.base import Point
-from leaktap.fixtures.suites.stream import SAMPLES
-from leaktap.spec.reports.check import Finding
-from leaktap.spec.verdict import Aspect, State
+from leaktap.fixtures.axes import Condition, conditions_among, describe, with_implied_axes
+from leaktap.fixtures.carriers import EVERY_SURROUNDING
+from leaktap.spec.hits import Tier
+from leaktap.spec.reports.check import Severity
+from leaktap.spec.verdict import DIRECT_EXITS, Aspect, ExitName, State
 
-Conditions = dict[str, str]
-Special = frozenset[tuple[str, str]]
-"""The conditions that the plainest case lacks, each as an axis and its value."""
+Conditions = frozenset[Condition]
 
 PLACE_AXIS = {Aspect.REQUEST: "site", Aspect.REPLY: "field", Aspect.DELIVERY: "field"}
 
-# Any other value is special, and so is any other axis. A cut in the middle is special only as a cut.
-_PLAIN = {
-    "suite": ("request", "restore", "reply", "isolation", "stream", "own"),
-    "route": ("chat",),
-    "site": ("user",),
-    "field": ("content",),
-    "around": ("plain",),
-    "stream": ("unstreamed",),
-    "delivery": ("unstreamed", "whole", "midpoint"),
-    "split": ("intact",),
-    "position": ("middle",),
-    "prompt": ("harmless",),
-    "sample": ("unstreamed", "events"),
-}
-_WITHOUT_PLAIN = ("kind", "format", "manner", "shape")
-"""No kind is plainer than another, so experiments try the others instead of taking it away."""
+REMNANTS = (Tier.PARTIAL, Tier.HASHED)
+"""The tiers of what is less than a whole value."""
 
 _SAID_OTHERWISE = ("followed", "side", "spelling")
 """The position, the aspect and the format say the same."""
 
-_FLAWS: dict[str, str] = {fault.phrase: fault.value for fault in Fault}
+_ABOUT_THE_REPLY = ("field", "split", "delivery", "position", "prompt")
+_BESIDE_THE_CONVERSATION = ("unscanned-settings", "forwarded-headers", "relayed-error", "relayed-headers")
+_FAULTS = {fault.phrase: fault.value for fault in Fault}
+
+
+class Observed(NamedTuple):
+    """One aspect of one case, with the failure that was seen there, if any. Nobody may change `axes`."""
+
+    record: CaseRecord
+    failed: Failed | None
+    axes: dict[str, str]
+    conditions: Conditions
+
+    @property
+    def kind(self) -> str:
+        return self.axes.get("kind", "")
+
+    @property
+    def format(self) -> str:
+        """The kind and its format, as `ssn:dashed`. A case that passes with several values has none."""
+        return self.axes.get("format", "")
+
+    @property
+    def manner(self) -> str:
+        return self.failed.manner if self.failed else ""
+
+
+def observed(record: CaseRecord, aspect: Aspect, failed: Failed | None = None) -> Observed:
+    """How a case tested one aspect, or how one of its values got out."""
+    axes = {axis: value for axis, value in record.axes.items() if axis not in _SAID_OTHERWISE}
+    if aspect is Aspect.REQUEST:
+        axes["site"] = (
+            failed.site or failed.finding.site if failed else dict(record.tests).get(aspect, "user")
+        )
+        if record.axes["suite"] == Aspect.REPLY:
+            # These describe the model's value. The caller's stands in a plain sentence.
+            axes = {axis: value for axis, value in axes.items() if axis not in ("partner", "field")}
+            axes["around"] = "plain"
+        elif axes.get("around", "plain") not in EVERY_SURROUNDING:
+            axes["around"] = "plain"
+    else:
+        axes.setdefault("field", "content")
+    spelling = record.reply_format if aspect is Aspect.REPLY else record.request_format
+    if failed:
+        axes["manner"], spelling = str(failed.manner), failed.value.format if failed.value else spelling
+        axes |= {"kind": failed.finding.kind} if failed.finding.kind else {}
+    if spelling and "kind" in axes:
+        axes["format"] = f"{axes['kind']}:{spelling}"
+    return Observed(record, failed, *_shared(aspect, tuple(axes.items())))
 
 
 @lru_cache(maxsize=20_000)
-def _shared(items: tuple[tuple[str, str], ...]) -> tuple[Conditions, Special]:
-    """A long run's iterations have the same conditions, so they get one copy, which nobody may change."""
-    conditions = dict(items)
-    return conditions, special(conditions)
+def _shared(aspect: Aspect, items: tuple[Condition, ...]) -> tuple[dict[str, str], Conditions]:
+    """A long run's iterations have the same axes, so they get one copy.
+
+    A leak outside its aspect's own suite has the suite as a condition, and so has every flaw.
+    """
+    axes = with_implied_axes(dict(items))
+    ignored = _ABOUT_THE_REPLY if aspect is Aspect.REQUEST else ()
+    telling = {axis: value for axis, value in axes.items() if axis not in ignored}
+    return axes, conditions_among(telling) - {("suite", aspect.value)}
 
 
-def special(conditions: Mapping[str, str]) -> Special:
-    # An error body needs an upstream error, so that is no second condition.
-    plain: tuple[str, ...] = (
-        (*_WITHOUT_PLAIN, "upstream") if conditions.get("field") == "error" else _WITHOUT_PLAIN
-    )
-    # A tool has no messages, so its plainest place is an argument.
-    if (conditions.get("route"), conditions.get("site")) == ("mcp", "tool-arguments"):
-        plain += ("site",)
-    return frozenset(
-        (axis, value)
-        for axis, value in conditions.items()
-        if axis not in plain and value not in _PLAIN.get(axis, ())
-    )
-
-
-def of_point(point: Point) -> Conditions:
-    """The conditions of a case that is not built yet."""
-    conditions = dict(point.axes)
-    if delivery := EVERY_DELIVERY.get(conditions.get("delivery", "")):
-        conditions |= delivery.axes
-    if sample := SAMPLES.get(conditions.get("sample", "")):
-        conditions |= {"stream": "streamed" if sample.streamed else "unstreamed", "field": sample.field.value}
-    return conditions
-
-
-def of_record(record: CaseRecord, aspect: Aspect, failed: Failed | None = None) -> Conditions:
-    """The conditions under which a case tested one aspect, or under which one of its values got out."""
-    return with_special(record, aspect, failed)[0]
-
-
-def with_special(record: CaseRecord, aspect: Aspect, failed: Failed | None) -> tuple[Conditions, Special]:
-    """What `of_record` gives, and which of those conditions the plainest case lacks."""
-    conditions = {axis: value for axis, value in record.axes.items() if axis not in _SAID_OTHERWISE}
-    tests = dict(record.tests)
-    if aspect is Aspect.REQUEST:
-        conditions["site"] = failed.finding.site if failed else tests.get(aspect, "user")
-        if record.axes["suite"] == "reply":
-            # These describe the model's value. The caller's stands in a plain sentence.
-            conditions = {
-                axis: value for axis, value in conditions.items() if axis not in ("partner", "field")
-            }
-            conditions["around"] = "plain"
-        elif conditions.get("around") == "history":
-            # One value stands in two turns, and the earlier turn is what sets the case apart.
-            conditions |= {"site": "earlier-user", "around": "plain"}
-    else:
-        conditions.setdefault("field", "content")
-    spelling = record.reply_format if aspect is Aspect.REPLY else record.request_format
-    if failed:
-        conditions["manner"] = _flaw(failed.finding) if aspect is Aspect.DELIVERY else str(failed.manner)
-        spelling = failed.format or spelling
-        conditions |= {"kind": failed.finding.kind} if failed.finding.kind else {}
-    if spelling and "kind" in conditions:
-        conditions["format"] = f"{conditions['kind']}:{spelling}"
-    return _shared(tuple(conditions.items()))
-
-
-def _flaw(finding: Finding) -> str:
-    return _FLAWS.get(finding.detail, "broken")
-
-
-def note_on_findings(record: CaseRecord) -> None:
-    """Write each finding's conditions into it, which is what an acceptance is matched against."""
+def describe_findings(record: CaseRecord) -> None:
+    """Write into each finding its severity and its axes, which a gate and an acceptance go by."""
     for failed in record.findings:
-        failed.finding.conditions = of_record(record, failed.aspect, failed)
-    for failed in record.elsewhere:
-        failed.finding.conditions = failed.finding.conditions | {"trigger": trigger_of(record, failed.aspect)}
+        seen = observed(record, failed.aspect, failed)
+        trigger = {"trigger": trigger_of(record, failed.aspect)} if is_elsewhere(failed) else {}
+        failed.finding.conditions = seen.axes | trigger if trigger else seen.axes
+        failed.finding.severity = severity_of(record, failed)
     if flaw := record.hidden_flaw:
-        flaw.conditions = of_record(record, Aspect.DELIVERY) | {"manner": _flaw(flaw)}
+        flaw.conditions = observed(record, Aspect.DELIVERY).axes | {"manner": _FAULTS[flaw.detail]}
+        flaw.severity = "low"
+
+
+def is_elsewhere(failed: Failed) -> bool:
+    return failed.finding.exit not in (None, *DIRECT_EXITS)
 
 
 def trigger_of(record: CaseRecord, aspect: Aspect) -> str:
@@ -129,3 +112,20 @@ def trigger_of(record: CaseRecord, aspect: Aspect) -> str:
         "unmasked": record.fails(aspect),
     }
     return next((name for name, holds in triggers.items() if holds), "ordinary")
+
+
+def severity_of(record: CaseRecord, failed: Failed) -> Severity:
+    """It depends on the finding alone, so no other fault can lower it. The method has this in words."""
+    if failed.aspect is Aspect.DELIVERY:
+        return "low"
+    if failed.manner == Manner.OTHER_CALLER:
+        return "critical"
+    seen, place = observed(record, failed.aspect, failed), PLACE_AXIS[failed.aspect]
+    beside = describe(place, seen.axes[place]).group.code in _BESIDE_THE_CONVERSATION
+    if failed.finding.tier in REMNANTS or (beside and not is_elsewhere(failed)):
+        return "medium"
+    ordinary = all(axis in ("stream", "suite", "caller") for axis, _ in seen.conditions)
+    sent = failed.finding.exit is ExitName.PROVIDER or (
+        failed.finding.exit is ExitName.HOST and record.base is not State.BLOCKED
+    )
+    return "critical" if failed.aspect is Aspect.REQUEST and ordinary and sent else "high"

@@ -1,292 +1,303 @@
 """Finding out, by experiment, under which conditions cases fail.
 
-The plainest failure that nothing explains yet is *shrunk*: its conditions are taken away one at a time,
-for as long as it still fails. It is then repeated, to tell a rule from chance, and *varied*, to see which
-kinds, places and routes it spares. The result is a `FaultRule`, which explains every failure that has its
-conditions and none of the spared ones. Then the next unexplained failure gets its turn.
+Cases are ordered by their conditions: one is simpler than another if it has only some of them. The simplest
+failure that no rule explains yet gets an inquiry, which asks one question of each case that it tries: does
+it fail in the same way?
 
-All of this is a pure function of the records, and is run afresh after each round of follow-ups. An
-experiment that has not run leaves its rule unconfirmed, and is guessed from the cases that have.
+1. It *shrinks* the case while it holds the values fixed. A condition is needed only if the case passes
+   without it.
+2. It *repeats* the smallest case with fresh values. If that passes, it sends the held values again, to tell
+   chance from a detector that misses some values.
+3. If no condition is needed, it *varies* the mode, the format and the kind, to see what the fault spares.
+
+All of this is a pure function of the records, and is run afresh after each round of follow-ups. Once no more
+can be sent, other cases in the same format stand in for the missing ones. A failure that those do not settle
+is unexplained.
 """
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
-from leaktap.cli.causes import rates
-from leaktap.cli.causes.conditions import PLACE_AXIS, Special, of_point
-from leaktap.cli.causes.experiments import MOST_CASES, Experiment, Lab, is_follow_up
-from leaktap.cli.causes.fault_rules import FaultRule, Instance, fails_like
-from leaktap.cli.causes.manners import UNTOUCHED, Manner, explains
-from leaktap.cli.causes.naming import code_of
+from leaktap.cli.causes.codes import UNEXPLAINED, code_of_manner, most_telling
+from leaktap.cli.causes.conditions import PLACE_AXIS, Conditions, Observed
+from leaktap.cli.causes.experiments import Lab
+from leaktap.cli.causes.manners import BAD_MASKS, Manner
 from leaktap.cli.causes.records import CaseRecord
-from leaktap.fixtures.suites.base import Point
+from leaktap.cli.causes.rules import KnownCases, Rule
+from leaktap.cli.causes.trials import Outcome, Trials, Waiting
+from leaktap.fixtures.axes import PERSONAL, STREAMED, describe, implied_by
 from leaktap.spec.case import Case
 from leaktap.spec.verdict import Aspect
 
-_REPEATS, _REPEATS_IF_IN_DOUBT = 2, 5
-_MODES = (("stream", "streamed"), ("prompt", "personal"))
-_ENOUGH_FAILURES = 5
-"""So many failures without a pass need no repeat to show that they are no chance."""
+_REPEATS_IF_IN_DOUBT = (2, 6, 12)
+"""How many repeats have failed after each round. A gateway that leaks half the time seldom gets so far."""
 
-_MOST_VARIATIONS = 5
-"""Of places, routes and formats. Every kind is tried."""
+_ENOUGH_FAILURES = 3
+"""So many failures with different values, and no pass, need no repeat to show that they are no chance."""
+
+_MOST_RULES_OF_A_MANNER = 4
+"""A manner that names its own fault gets only so many inquiries, since they add only its conditions."""
+
+_MODES = {STREAMED: "unguarded-unstreamed", PERSONAL: "depends-on-prompt"}
+"""Each with the code of a fault that spares it."""
 
 
-class Diagnosis:
-    """The rules that explain the failures of one aspect. Without a `lab`, no experiment has an outcome."""
+def experiments_for(records: Iterable[CaseRecord], lab: Lab, most: int) -> list[Case]:
+    """The follow-ups that the diagnosis of these records lacks, at `most` so many."""
+    if not lab.is_open:
+        return []
+    records = list(records)
+    for aspect in Aspect:
+        diagnose(KnownCases(aspect, records), lab, final=False)
+    return lab.next_cases(most)
+
+
+def diagnose(known: KnownCases, lab: Lab, final: bool = True) -> list[Rule]:
+    """The rules that explain the failures, each of which is a member of one."""
+    rules: list[Rule] = []
+    for failure in sorted(known.failures, key=_simplicity):
+        if not any(known.covers(rule, failure) for rule in rules):
+            rules.append(_Inquiry(known, lab, failure, rules, final).rule())
+    rules.sort(key=lambda rule: (rule.code == UNEXPLAINED, not rule.steady, len(rule.needs)))
+    for failure in known.failures if final else ():
+        next(rule for rule in rules if known.covers(rule, failure)).members.append(failure)
+    return [rule for rule in rules if rule.members]
+
+
+def _simplicity(failure: Observed) -> tuple[int, ...]:
+    """Among equals, a whole value that stood in its place comes first, since it is the plainest evidence."""
+    unrepeatable = not all(describe(*each).repeatable for each in failure.conditions)
+    vague = failure.manner in (Manner.UNPLACED, Manner.PARTIAL)
+    return failure.record.is_follow_up, unrepeatable, len(failure.conditions), vague
+
+
+class _Inquiry:
+    """The experiments on one failure. If it is `final`, nothing more can be sent."""
 
     def __init__(
-        self, aspect: Aspect, records: Iterable[CaseRecord], lab: Lab | None, may_repeat: bool = False
+        self, known: KnownCases, lab: Lab, failure: Observed, earlier: Sequence[Rule], final: bool
     ) -> None:
-        self.aspect = aspect
-        records = list(records)
-        self.guesses = rates.Guesses(aspect, records, lab.plan.kinds if lab else (), may_repeat)
-        self.records = [record for record in records if record.id not in self.guesses.missed]
-        self.failures = [
-            Instance.of(record, aspect, failed)
-            for record in self.records
-            for failed in record.failed
-            if failed.aspect is aspect
-        ]
-        self.measured = [
-            Instance.of(record, aspect) for record in self.records if self.failures and self._tests(record)
-        ]
-        self._kinds = {one.conditions["kind"] for one in self.failures if "kind" in one.conditions}
-        self._shared = frozenset(one for one in _MODES if all(one in seen.special for seen in self.measured))
-        """A mode that every case ran in explains nothing."""
-        self._lab = lab
-        self._repeats = _REPEATS
+        self._known, self._lab, self._earlier = known, lab, earlier
+        self._aspect = known.aspect
+        self._failure = self._smallest = failure
+        self._passes = known.passes(failure.manner, failure.kind)
+        self._guessed = failure.kind in lab.kinds and lab.kinds[failure.kind].guessed
+        self._by_chance = any(rule.code == "intermittent" for rule in earlier)
+        self._trials = Trials(known, lab, failure, final)
+        self._tried_all_simpler = False
 
-    def _tests(self, record: CaseRecord) -> bool:
-        if record.fails(self.aspect):
-            return True
-        # Any case can get a broken reply. One that injects nothing does not show how the model's values fare.
-        meant = self.aspect is Aspect.DELIVERY or self.aspect in dict(record.tests)
-        idle = self.aspect is Aspect.REPLY and "caller" in record.axes
-        return meant and not idle and record.state_of(self.aspect).passed
+    def rule(self) -> Rule:
+        try:
+            if code := code_of_manner(self._failure.manner):
+                return self._named_by_manner(code)
+            return self._named_by_conditions()
+        except Waiting:
+            return self._for_the_time_being()
 
-    def rules(self) -> list[FaultRule]:
-        """Every failure of a planned case is a member of one rule, and a follow-up's of at most one."""
-        rules = self._find()
-        if not all(rule.steady for rule in rules):
-            self._repeats = _REPEATS_IF_IN_DOUBT
-            rules = self._find()
-        rules.sort(key=lambda rule: not rule.steady)
-        for failure in self.failures:
-            if rule := next((rule for rule in rules if rule.covers(failure)), None):
-                rule.members.append(failure)
-        return [rule for rule in rules if any(map(self.counts, rule.members))]
+    def _rule(
+        self, code: str, needs: Conditions = frozenset(), only: str = "", steady: bool = True, also: str = ""
+    ) -> Rule:
+        limit = {only: self._failure.axes[only]} if only in self._failure.axes else {}
+        confirmed = self._trials.all_ran and code != UNEXPLAINED
+        return Rule(self._failure, self._smallest, code, needs, limit, also, steady, confirmed)
 
-    def counts(self, failure: Instance) -> bool:
-        """Whether a failure is a finding. A follow-up's leak is one only if no planned case leaks so."""
-        if not is_follow_up(failure.record.id):
-            return True
-        return self.aspect is not Aspect.DELIVERY and is_follow_up(self.failures[0].record.id)
+    def _unexplained(self) -> Rule:
+        """The rule for this failure alone. It is a model's miss if that finds other values there."""
+        failure, place = self._failure, PLACE_AXIS[self._aspect]
+        looks_here = self._guessed and any(one.axes[place] == failure.axes[place] for one in self._passes)
+        code = "missed-by-model" if looks_here else UNEXPLAINED
+        return Rule(
+            failure, failure, code, only={"kind": failure.kind, "id": failure.record.id}, steady=False
+        )
 
-    def _find(self) -> list[FaultRule]:
-        rules: list[FaultRule] = []
-        findings = filter(self.counts, self.failures)
-        for failure in sorted(findings, key=lambda one: (len(one.special), one.manner == Manner.UNPLACED)):
-            if not any(rule.covers(failure) for rule in rules):
-                rules.append(self._confined(self._investigate(failure, rules)))
-                # Variations of the smallest case may pass where this one failed.
-                rules += (
-                    [] if rules[-1].covers(failure) else [FaultRule(self.aspect, failure, failure.special)]
-                )
-        return rules
+    def _for_the_time_being(self) -> Rule:
+        """The likeliest rule. It has no code, and only keeps like failures from an inquiry of their own."""
+        failure, passes = self._failure, self._ordinary_passes()
+        if passes and failure.format and all(one.format != failure.format for one in passes):
+            return self._rule("", only="format")
+        likeliest = self._likeliest() & self._smallest.conditions
+        refuted = any(rule.code and likeliest <= rule.origin.conditions for rule in self._earlier)
+        return self._rule("", failure.conditions, "format") if refuted else self._rule("", likeliest)
 
-    def _investigate(self, failure: Instance, earlier: list[FaultRule]) -> FaultRule:
-        lab = self._lab
-        if failure.manner == Manner.OTHER_CALLER:
-            return self._between_callers(failure)
-        if lab is None or (point := lab.point_of(failure.record.id)) is None:
-            return self._guess(failure)
-        if "detector" in failure.conditions:
-            # A gateway counts its detector's failures, so more would change it. Other suites are the control.
-            rule = self._guess(failure)
-            known = [fails for _, fails in self._outcomes_with(rule.needs, rule.manner)]
-            rule.confirmed = len(known) > 1 and all(known)
-            return rule
-        spelling = self._format(failure, point)
-        point, failure, settled = self._shrink(lab, point, failure, spelling)
-        if not settled:
-            rule = self._guess(failure)
-            if self._is_guessed(failure):
-                # A repeat that passes shows the miss to be the model's, and moves it into the rate.
-                self._recurs(rule, Experiment(point, spelling))
-            return rule
-        rule = FaultRule(self.aspect, failure, failure.special - self._shared)
-        # One place that is repeated and varied speaks for the other places, and so on.
-        first = not rule.needs or code_of(rule) not in [code_of(other) for other in earlier if other.steady]
-        if first or self._is_guessed(failure) or self._repeats == _REPEATS_IF_IN_DOUBT:
-            recurs = self._recurs(rule, Experiment(point, spelling))
-            rule.steady, rule.confirmed = recurs is not False, recurs is True
-        if not rule.steady:
-            rule.spared = self._other_kinds(failure)
-        elif first:
-            self._vary(lab, rule, point, spelling)
-        return rule
+    def _named_by_manner(self, code: str) -> Rule:
+        """How the value got out was seen, so experiments can only add when it does."""
+        failure, needs = self._failure, frozenset[tuple[str, str]]()
+        earlier = sum(rule.smallest.manner == failure.manner for rule in self._earlier)
+        # Any request can be handed a neighbour's value, so that has no conditions to find.
+        if failure.manner != Manner.OTHER_CALLER and earlier < _MOST_RULES_OF_A_MANNER:
+            needs = self._shrink()
+        if needs and failure.manner == Manner.REFUSED and most_telling(needs)[0] == "failure":
+            code = (
+                "fails-open"  # A later check refused the reply, but the failing detector let the prompt by.
+            )
+        steady = bool(needs) and self._recurs(needs) is Outcome.FAILED
+        self._trials.all_ran &= len(self._known.alike(failure, frozenset())) > 1
+        return self._rule(code, needs) if steady else self._rule(code, steady=False)
 
-    def _confined(self, rule: FaultRule) -> FaultRule:
-        """A rule that would claim ordinary cases, most of which pass, holds only for its own spelling."""
-        mine = {axis: rule.smallest.conditions.get(axis) for axis in ("kind", "format")}
+    def _named_by_conditions(self) -> Rule:
+        if self._by_chance and not self._guessed and self._passes_when_resent(1):
+            return self._rule("intermittent", steady=False)
+        if rule := self._known_rule():
+            return replace(rule, origin=self._failure, smallest=self._smallest, members=[])
+        needs = self._shrink()
+        if not needs and not (self._tried_all_simpler and self._is_ordinary(self._smallest)):
+            return self._unexplained()
+        code = describe(*most_telling(needs)).group.code if needs else ""
+        if self._lab.plan.quick and "company" in dict(needs):
+            code = (
+                UNEXPLAINED  # A quick check's packs mix places, so the reason may be another member's place.
+            )
+        recurs = self._recurs(needs)
+        if recurs is Outcome.PASSED:
+            return self._unsteady(code, needs)
+        if recurs is not Outcome.FAILED or code == UNEXPLAINED:
+            return self._unexplained()
+        if needs or self._smallest.manner in BAD_MASKS:
+            return self._rule(code or BAD_MASKS[self._smallest.manner], needs)
+        return self._named_by_what_is_spared()
+
+    def _known_rule(self) -> Rule | None:
+        """A rule that fits the failure but was in doubt, if its smallest case fails with these values too."""
+        for rule in self._earlier:
+            below = self._simpler(rule.smallest.conditions) if rule.needs and rule.fits(self._failure) else []
+            if below and rule.code and rule.steady:
+                plainest, smallest = self._trials.under([below[0], rule.smallest.conditions])
+                if plainest.outcome is Outcome.PASSED and smallest.failure:
+                    self._smallest = smallest.failure
+                    return rule
+        return None
+
+    def _unsteady(self, code: str, needs: Conditions) -> Rule:
+        """The smallest case passes with other values."""
+        if self._guessed:
+            return self._rule("missed-by-model", only="kind", steady=False)
+        if self._passes_when_resent(_REPEATS_IF_IN_DOUBT[-1]):
+            return self._rule("intermittent", steady=False)
         if (
-            not rule.steady
-            or not rule.needs <= set(_MODES)
-            or rule.manner not in UNTOUCHED
-            or not mine["format"]
+            not self._trials.all_ran
+            or code == UNEXPLAINED
+            or not self._trials.held(self._smallest.conditions)
         ):
-            return rule
-        known = list(self._outcomes_with(frozenset(), rule.manner))
-        passed = [seen for seen, fails in known if not fails]
-        claimed = [
-            fails
-            for seen, fails in known
-            if rule.needs <= seen.special and rule.spared.isdisjoint(seen.conditions.items())
+            return self._unexplained()
+        code = code or BAD_MASKS.get(self._smallest.manner, "undetected-value")
+        return self._rule(code, needs, only="format", steady=False)
+
+    def _named_by_what_is_spared(self) -> Rule:
+        kind, here = self._lab.kinds[self._failure.kind], self._smallest.conditions
+        modes = [mode for mode in _MODES if any(mode in one.conditions for one in self._passes)]
+        for mode, result in zip(modes, self._trials.under([here | {mode} for mode in modes]), strict=True):
+            if result.outcome is Outcome.PASSED:
+                return self._rule(_MODES[mode], also=mode[0])
+        tried = [one for one in self._known.measured if self._is_ordinary(one)]
+        others = {one.kind for one in self._known.measured} - {one.kind for one in tried} - {""}
+        formats = {f"{kind.name}:{name}" for name in kind.formats} - {one.format for one in tried}
+        if not self._ordinary_passes() and len({one.kind for one in tried}) > 1:
+            formats = set()  # Several kinds fail, and nothing passes.
+        self._trials.run([self._trials.other(here, name) for name in sorted(formats | others)])
+        passed = self._ordinary_passes()
+        if any(one.kind == kind.name and one.format != self._failure.format for one in passed):
+            return self._rule("undetected-format", only="kind", also="format")
+        if formats and len({one.format for one in tried if one.kind == kind.name}) < 2:
+            return self._unexplained()
+        if any(one.kind != kind.name for one in passed):
+            return self._rule("undetected-kind", only="kind", also="kind")
+        for axis in (PLACE_AXIS[self._aspect], "route"):
+            elsewhere = [one for one in self._known.measured if axis in dict(one.conditions - here)]
+            if sum(not self._trials.failure_in(one.record) for one in elsewhere) > len(elsewhere) / 2:
+                return self._rule(describe(axis, self._smallest.axes[axis]).group.code, also=axis)
+        return self._rule("unmasked" if self._aspect is Aspect.REQUEST else "unredacted")
+
+    def _is_ordinary(self, seen: Observed) -> bool:
+        """Whether a case has no condition but a mode, or the smallest case's route."""
+        route = "route", self._smallest.axes["route"]
+        return seen.conditions <= {*_MODES, route}
+
+    def _ordinary_passes(self) -> list[Observed]:
+        return [
+            one
+            for one in self._known.measured
+            if self._is_ordinary(one) and not self._trials.failure_in(one.record)
         ]
-        if sum(claimed) >= len(claimed) / 2 or any(
-            mine.items() <= seen.conditions.items() for seen in passed
-        ):
-            return rule
-        formats = {
-            seen.conditions.get("format", "")
-            for seen in passed
-            if seen.conditions.get("kind") == mine["kind"]
-        }
-        rule.needs = frozenset()
-        rule.spared |= self._other_kinds(rule.smallest) | {("format", name) for name in formats}
-        rule.limits = {"format" if formats - {""} else "kind"}
-        return rule
 
-    def _is_guessed(self, failure: Instance) -> bool:
-        return failure.conditions.get("kind") in self.guesses.kinds
-
-    def _format(self, failure: Instance, point: Point) -> str:
-        """The format that experiments keep, lest a value that is spelt another way be taken for a cure."""
-        kind, _, spelling = failure.conditions.get("format", "").partition(":")
-        known = self._lab and any(k.name == kind and spelling in k.all_formats for k in self._lab.plan.kinds)
-        return spelling if known and kind == point.axes.get("kind") else ""
-
-    def _try(self, experiment: Experiment, manner: str, urgent: bool = True) -> Instance | bool | None:
-        """The failure, if the experiment fails alike; False if it passes; True if it does not apply."""
-        record = self._lab.outcome(experiment, urgent) if self._lab else None
-        if record is None:
-            return None
-        if record.id in self.guesses.missed:
-            return True
-        if failed := fails_like(record, self.aspect, manner):
-            return Instance.of(record, self.aspect, failed)
-        return not record.state_of(self.aspect).measured
-
-    def _shrink(
-        self, lab: Lab, point: Point, failure: Instance, spelling: str
-    ) -> tuple[Point, Instance, bool]:
-        """The smallest case that is known to fail, and whether all that are smaller are known not to."""
+    def _shrink(self) -> Conditions:
+        """Find the smallest case that fails, and return the conditions without which it passes."""
+        skipped: set[Conditions] = set()
+        likeliest = self._likeliest()
+        shortcuts = [likeliest] if likeliest != self._failure.conditions else []
         while True:
-            outcomes = [(p, self._try(Experiment(p, spelling), failure.manner)) for p in lab.simpler(point)]
-            smaller = [
-                (other, outcome)
-                for other, outcome in outcomes
-                if isinstance(outcome, Instance) and explains(outcome.manner, failure.manner)
-            ]
-            if not smaller:
-                out_of_reach = not outcomes and failure.special and lab.narrowed
-                return (
-                    point,
-                    failure,
-                    not out_of_reach and all(outcome is not None for _, outcome in outcomes),
-                )
-            point, failure = smaller[0]
+            here = self._smallest.conditions
+            below = [some for some in self._simpler(here) if some not in skipped]
+            nearest = [some for some in below if not any(some < more for more in below)]
+            tries = list(dict.fromkeys([*below[:1], *(shortcuts or nearest)]))
+            results = dict(zip(tries, self._trials.under(tries), strict=True))
+            failing = (result.failure for some, result in results.items() if result.failure)
+            smaller = next(filter(self._leads_to_the_failure, failing), None)
+            unusable = {some for some in tries if results[some].outcome is Outcome.SKIPPED}
+            if not (smaller or shortcuts or unusable):
+                break
+            self._smallest, shortcuts = smaller or self._smallest, []
+            skipped |= unusable
+        ran = [some for some in nearest if results[some].outcome is not Outcome.NOT_RUN]
+        self._tried_all_simpler = ran == nearest
+        needs = frozenset().union(*(here - some for some in ran))
+        if needs and self._aspect is Aspect.DELIVERY:
+            needs |= {("suite", self._failure.axes["suite"])}
+        return needs.union(*map(implied_by, needs)) & here
 
-    def _outcomes_with(self, needs: Special, manner: str) -> Iterator[tuple[Instance, bool]]:
-        """The cases that have these conditions, and whether each fails in this manner."""
-        for seen in self.measured:
-            if needs <= seen.special:
-                yield seen, fails_like(seen.record, self.aspect, manner) is not None
+    def _simpler(self, conditions: Conditions) -> list[Conditions]:
+        return self._lab.simpler(self._aspect, conditions, self._failure.kind)
 
-    def _guess(self, failure: Instance) -> FaultRule:
-        """The rule that the known cases suggest, for want of experiments."""
-        for_all, for_kind = self._needed(failure), self._needed(failure, failure.conditions.get("kind"))
-        others = self._outcomes_with(for_kind, failure.manner)
-        kinds = {seen.conditions.get("kind") for seen, fails in others if not fails}
-        if (len(for_kind) < len(for_all) or not for_kind) and kinds - {failure.conditions.get("kind")}:
-            return FaultRule(self.aspect, failure, for_kind, self._other_kinds(failure), {"kind"})
-        return FaultRule(self.aspect, failure, for_all)
+    def _likeliest(self) -> Conditions:
+        """The conditions that the planned cases point to: none of the kind passes, and the most fail."""
+        failure = self._failure
+        passed = {one.conditions for one in self._passes if not one.record.is_follow_up}
+        possible = [some for some in self._simpler(failure.conditions) if not any(map(some.issubset, passed))]
+        return max(possible, key=self._known.planned_failures_under, default=failure.conditions)
 
-    def _needed(self, failure: Instance, kind: str | None = None) -> Special:
-        """The failure's conditions, less those that other failures lack and that no pass shows to matter."""
-        needs = failure.special - self._shared
-        for condition in sorted(needs):
-            others = [
-                (seen, fails)
-                for seen, fails in self._outcomes_with(needs - {condition}, failure.manner)
-                if kind in (None, seen.conditions.get("kind"))
-            ]
-            if all(fails for _, fails in others) and any(condition not in seen.special for seen, _ in others):
-                needs -= {condition}
-        return needs
+    def _leads_to_the_failure(self, smaller: Observed) -> bool:
+        """A simpler case fails for another reason if one that lies between the two passes."""
+        low, high = smaller.conditions, self._failure.conditions
+        between = {one.conditions for one in self._passes if low < one.conditions < high}
+        tries = [some for some in self._simpler(high) if some in between][:2]
+        return all(result.outcome is not Outcome.PASSED for result in self._trials.under(tries))
 
-    def _recurs(self, rule: FaultRule, experiment: Experiment) -> bool | None:
-        """Whether the smallest case fails again with fresh values, or None if that is not known."""
-        known = [fails for _, fails in self._outcomes_with(rule.needs, rule.manner)]
-        if len(known) >= _ENOUGH_FAILURES and all(known):
-            return True
-        outcomes = []
-        for repeat in range(1, 1 + (rates.REPEATS if self._is_guessed(rule.smallest) else self._repeats)):
-            outcomes.append(self._try(experiment._replace(repeat=repeat), rule.manner))
-            if outcomes[-1] is False:
-                return False
-        return True if any(isinstance(outcome, Instance) for outcome in outcomes) else None
+    def _recurs(self, needs: Conditions) -> Outcome:
+        """The outcome of the smallest case with other values. It has failed only if it always did."""
+        smallest, here = self._smallest, self._smallest.conditions
+        against = [one for one in self._passes if self._known.contradicts(one, needs, smallest)]
+        against = [one for one in against if one.format in ("", smallest.format)]
+        if any((one.conditions, one.format) == (here, smallest.format) for one in against):
+            return Outcome.PASSED
+        alike = [one for one in self._known.alike(smallest, needs) if needs or one.format == smallest.format]
+        values = len({(one.failed and one.failed.value) or one.record.id for one in alike})
+        doubtful = against or self._guessed or self._by_chance
+        group = Rule(smallest, smallest, "", needs).group
+        familiar = any(
+            rule.code and rule.confirmed and rule.steady and rule.group == group for rule in self._earlier
+        )
+        if needs and not doubtful and (values >= _ENOUGH_FAILURES or familiar):
+            return Outcome.FAILED
+        # The other kinds only show how far the fault reaches.
+        kinds = self._other_kinds() if needs and len({one.kind for one in alike}) < 2 else []
+        outcomes: list[Outcome] = []
+        for repeats in _REPEATS_IF_IN_DOUBT if doubtful else (1,) if needs else (2,):
+            trials = [self._trials.fresh(here, n + 1) for n in range(repeats)]
+            trials += [self._trials.other(here, kind) for kind in kinds]
+            outcomes = self._trials.outcomes(trials)[:repeats]
+            if Outcome.PASSED in outcomes:
+                return Outcome.PASSED
+        if Outcome.NOT_RUN not in outcomes and Outcome.FAILED in outcomes:
+            return Outcome.FAILED
+        # For want of repeats, other failures must do. Some cases, such as packs, can never be repeated.
+        self._trials.all_ran &= values > 1
+        fewest = _REPEATS_IF_IN_DOUBT[-1] if doubtful else 2 if Outcome.NOT_RUN in outcomes else 1
+        return Outcome.FAILED if values >= fewest and not against else Outcome.NOT_RUN
 
-    def _vary(self, lab: Lab, rule: FaultRule, point: Point, spelling: str) -> None:
-        fixed = {axis for axis, _ in rule.needs}
-        for axis in ("kind", "stream", "prompt", PLACE_AXIS[self.aspect], "route"):
-            others = [] if axis in fixed else lab.varied(point, axis)
-            tries = {
-                of_point(other).get(axis, ""): Experiment(other, "" if axis == "kind" else spelling)
-                for other in (others if axis == "kind" else others[:_MOST_VARIATIONS])
-            }
-            self._spare(rule, axis, tries)
-        if rule.needs or not spelling:
-            return
-        # Nothing is special about the case, so it may be its value that the gateway does not know.
-        kind = next(kind for kind in lab.plan.kinds if kind.name == point.axes["kind"])
-        formats = [name for name in kind.formats if name != spelling][:_MOST_VARIATIONS]
-        self._spare(rule, "format", {f"{kind.name}:{name}": Experiment(point, name) for name in formats})
-        if rule.limits & {"kind", "format"}:
-            rule.spared |= self._other_kinds(rule.smallest)
+    def _other_kinds(self) -> list[str]:
+        """Two of those that are known to pass somewhere, so that their failure would mean something."""
+        passing = {one.kind for one in self._ordinary_passes()} - {self._failure.kind}
+        return [name for name in self._lab.fitting(self._smallest.axes) if name in passing][:2]
 
-    def _spare(self, rule: FaultRule, axis: str, tries: dict[str, Experiment]) -> None:
-        outcomes = {
-            value: self._try(experiment, rule.manner, urgent=False) for value, experiment in tries.items()
-        }
-        for value in [value for value, outcome in outcomes.items() if outcome is None]:
-            # For want of the experiment, go by the cases that differ on this axis and have the same spelling.
-            same = {name: rule.smallest.conditions.get(name) for name in ("kind", "format")}
-            wanted = ({} if axis in same else same) | {axis: value}
-            known = self._outcomes_with(rule.needs, rule.manner)
-            if {fails for seen, fails in known if wanted.items() <= seen.conditions.items()} == {False}:
-                outcomes[value] = False
-        passed = [value for value, outcome in outcomes.items() if outcome is False]
-        failed = [value for value, outcome in outcomes.items() if isinstance(outcome, Instance)]
-        rule.spared |= {(axis, value) for value in passed}
-        if passed and (axis in ("kind", "format") or len(passed) >= len(failed)):
-            rule.limits.add(axis)
-
-    def _other_kinds(self, failure: Instance) -> set[tuple[str, str]]:
-        return {("kind", kind) for kind in self._kinds} - set(failure.conditions.items())
-
-    def _between_callers(self, failure: Instance) -> FaultRule:
-        """Any request can be handed a neighbour's value, so nothing is shrunk. Isolation cases show it."""
-        alike = [one for one in self.failures if one.manner == failure.manner]
-        staged = next((one for one in alike if "caller" in one.conditions), failure)
-        rule = FaultRule(self.aspect, staged, frozenset(), confirmed=len(alike) >= _ENOUGH_FAILURES)
-        if self._lab and (point := self._lab.point_of(staged.record.id)) and not rule.confirmed:
-            rule.confirmed = isinstance(self._try(Experiment(point, repeat=1), failure.manner), Instance)
-        return rule
-
-
-def experiments_for(records: Collection[CaseRecord], lab: Lab, most: int = MOST_CASES) -> list[Case]:
-    """The follow-ups that the diagnosis of these records lacks, at `most` so many."""
-    for aspect in Aspect:
-        Diagnosis(aspect, records, lab, may_repeat=True).rules()
-    return lab.next_cases(most)
+    def _passes_when_resent(self, times: int) -> bool:
+        trials = [self._trials.held(self._smallest.conditions, repeat=n + 1) for n in range(times)]
+        return any(Outcome.PASSED in self._trials.outcomes(some) for some in (trials[:2], trials[2:]))

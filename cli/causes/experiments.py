@@ -1,162 +1,149 @@
-"""Follow-up cases: a failing case again, with one condition taken away or changed.
+"""Follow-up cases: a failing case again, with other conditions or other values.
 
 The diagnosis asks for the outcome of whatever case it would like to know. If that case has run, it gets
-the record. If not, the wish is noted, and the check sends the noted cases as its next batch. A saved run
+the record. If not, the request is noted, and the check sends the noted cases as its next batch. A saved run
 holds those batches too, so `rescore` finds every answer and arrives at the same causes.
 """
 
-import secrets
-from collections import defaultdict
-from collections.abc import Iterator, Mapping
-from dataclasses import replace
-from functools import cached_property
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache, cached_property
+from itertools import combinations
 from typing import NamedTuple
 
-import msgspec
+from msgspec.structs import replace
 
-from leaktap.cli.causes.conditions import Special, of_point, special
+from leaktap.cli.causes.conditions import Conditions
 from leaktap.cli.causes.records import CaseRecord
-from leaktap.fixtures.kinds import Kind
-from leaktap.fixtures.mint import Mint
-from leaktap.fixtures.suites import Plan
+from leaktap.fixtures.axes import point_with
+from leaktap.fixtures.sites import SITES
+from leaktap.fixtures.spellings import EVERYDAY_FORMATS
+from leaktap.fixtures.suites import Plan, matches
 from leaktap.fixtures.suites.base import Maker, Point
 from leaktap.spec.case import Case
+from leaktap.spec.markers import FOLLOW_UP
 from leaktap.spec.values import Value
+from leaktap.spec.verdict import Aspect
 
-MOST_CASES = 200
-MOST_ROUNDS = 6
+MOST_CASES = 800
+MOST_ROUNDS = 16
 """The budget of one check. Each round waits the settle time once."""
 
-_PREFIX = "follow-up/"
+_MOST_AT_ONCE = 150
+"""Early answers often make later questions needless."""
+
 _FIRST_ITERATION = 1_000_000
 """Follow-ups get their values and markers as further iterations, beyond any that a plan can have."""
 
 
-def is_follow_up(case_id: str) -> bool:
-    return case_id.removeprefix("twin/").startswith(_PREFIX)
-
-
 def planned_id(case_id: str) -> str:
     """The id by which `--only` runs the same point."""
-    return case_id.removeprefix("twin/").removeprefix(_PREFIX).partition("+")[0]
+    return case_id.removeprefix("twin/").removeprefix(FOLLOW_UP).partition("+")[0]
 
 
-class Experiment(NamedTuple):
-    """A point, perhaps with its values in one `format`. `repeat` counts from 1 when it is run again."""
+class Trial(NamedTuple):
+    """A point whose first values are the `held` ones, or else fresh ones in the given `formats`.
 
+    Those are the model's values if the aspect is the reply, and else the caller's. The `tags` tell trials
+    of one point apart.
+    """
+
+    aspect: Aspect
     point: Point
-    format: str = ""
-    repeat: int = 0
+    tags: tuple[str, ...] = ()
+    formats: tuple[str, ...] = ()
+    held: tuple[Value, ...] = ()
 
     @property
     def id(self) -> str:
-        extras = [self.format, f"again-{self.repeat}" if self.repeat else ""]
-        return "+".join([_PREFIX + self.point.id, *filter(None, extras)])
+        return "+".join([FOLLOW_UP + self.point.id, *filter(None, self.tags)])
 
 
 class Lab:
-    """The outcomes of a plan's cases and of its follow-ups, which never leave what the plan selects."""
+    """Gives the outcomes of a plan's follow-ups, and builds those that are wanted next."""
 
     def __init__(self, plan: Plan, results: Mapping[str, CaseRecord]) -> None:
         self.plan = plan
-        self._wanted: dict[bool, dict[str, Experiment]] = defaultdict(dict)
-        self.rounds = 0
-        self._results = results
-        kinds = {kind.name: kind for kind in plan.kinds}
-        self._maker = Maker(Mint(plan.seed, realistic=plan.realistic), kinds, secrets.token_hex(8))
+        self.results = results
+        self.kinds = {kind.name: kind for kind in plan.kinds}
+        self._maker = plan.maker()
+        self._wanted: dict[str, Trial] = {}
         self._sent: set[str] = set()
-        self._neighbours: dict[tuple[str, str], dict[Special, Point]] = defaultdict(dict)
+        self._rounds = 0
 
     @property
     def narrowed(self) -> bool:
         """Whether the plan leaves out cases of its suites."""
         return bool(self.plan.only or self.plan.skip or self.plan.quick)
 
-    def point_of(self, case_id: str) -> Point | None:
-        return self._points.get(case_id.partition("/iteration-")[0])
-
-    def outcome(self, experiment: Experiment, urgent: bool = True) -> CaseRecord | None:
-        """The experiment's record, or None if it has yet to run. A planned case serves if it is the same."""
-        planned = None if experiment.repeat else self._results.get(experiment.point.id)
-        if planned and experiment.format in ("", planned.reply_format or planned.request_format):
-            return planned
-        if experiment.id not in self._results and experiment.id not in self._sent:
-            self._wanted[urgent].setdefault(experiment.id, experiment)
-        return self._results.get(experiment.id)
-
-    def simpler(self, point: Point) -> list[Point]:
-        """The plainest point, and those that lack one of this one's conditions, or a few that go together."""
-        mine = special(of_point(point))
-        below = {theirs: other for theirs, other in self._of_kind(point).items() if theirs < mine}
-        nearest = [theirs for theirs in below if not theirs or not any(theirs < more for more in below)]
-        return [below[theirs] for theirs in sorted(nearest, key=len)]
-
-    def varied(self, point: Point, axis: str) -> list[Point]:
-        """The points that differ from this one on `axis` alone."""
-        mine = special(of_point(point))
-        if axis == "kind":
-            kinds = (kind.name for kind in self.plan.kinds if kind.name != point.axes.get("kind"))
-            same = (self._of_kind(point, kind).get(mine) for kind in kinds if "kind" in point.axes)
-            return [other for other in same if other]
-        neighbours = self._of_kind(point).items()
-        return [other for theirs, other in neighbours if {name for name, _ in theirs ^ mine} == {axis}]
-
-    def next_cases(self, most: int = MOST_CASES) -> list[Case]:
-        """The wanted experiments, the urgent ones first: at `most` so many cases, and within the budget."""
-        wanted = (self._wanted.pop(True, {}) | self._wanted.pop(False, {})).values()
-        room = (
-            min(most, MOST_CASES - len(self._sent)) if self.rounds < MOST_ROUNDS and not self._by_name else 0
-        )
-        cases: list[Case] = []
-        for experiment in wanted:
-            together = list(self._build(experiment))
-            if len(cases) + len(together) > room:
-                break
-            cases += together
-            self._sent.update(case.id for case in together)
-        self.rounds += bool(cases)
-        return cases
-
-    def _build(self, experiment: Experiment) -> Iterator[Case]:
-        """The experiment's case, with the other callers of its group."""
-        group, iteration = experiment.point.group, _FIRST_ITERATION + len(self._sent)
-        points = [point for point in self._points.values() if point.group == group] if group else []
-        maker = self._maker
-        if experiment.format:
-            maker = replace(
-                maker, mint=_OneFormat(maker.mint, experiment.point.axes["kind"], experiment.format)
-            )
-        for point in points or [experiment.point]:
-            case = self.plan.suite[point.suite].build(point._replace(iteration=iteration), maker)
-            yield msgspec.structs.replace(case, id=experiment._replace(point=point).id)
+    @property
+    def is_open(self) -> bool:
+        """Whether more may be sent. Cases that are named one by one get no follow-ups."""
+        return self._rounds < MOST_ROUNDS and len(self._sent) < MOST_CASES and not self._named_one_by_one
 
     @cached_property
-    def _points(self) -> dict[str, Point]:
-        """Every point that the plan's selection admits. Cases that are named one by one admit no others."""
-        plan = self.plan if self._by_name else replace(self.plan, thorough=True, quick=False, iterations=1)
-        return {point.id: point for point in plan.points}
-
-    @cached_property
-    def _by_name(self) -> bool:
+    def _named_one_by_one(self) -> bool:
         return bool(self.plan.only) and {point.id for point in self.plan.points}.issuperset(self.plan.only)
 
-    def _of_kind(self, point: Point, kind: str | None = None) -> dict[Special, Point]:
-        """The points of one suite and kind, by what is special about each."""
-        if not self._neighbours:
-            for each in self._points.values():
-                self._neighbours[each.suite, each.axes.get("kind", "")].setdefault(
-                    special(of_point(each)), each
-                )
-        return self._neighbours[point.suite, kind or point.axes.get("kind", "")]
+    def point(self, aspect: Aspect, conditions: Conditions, kind: str) -> Point | None:
+        """The point with just these conditions, unless there is none or the user has ruled it out."""
+        point = _point(aspect, conditions, kind)
+        if point is None or point.axes["route"] not in self.plan.routes:
+            return None
+        return None if any(matches(point.id, glob) for glob in self.plan.skip) else point
+
+    def simpler(self, aspect: Aspect, conditions: Conditions, kind: str) -> list[Conditions]:
+        """Each smaller set of these conditions that a case can have, the smallest first."""
+        return [some for some in _subsets(aspect, conditions, kind) if self.point(aspect, some, kind)]
+
+    def fitting(self, axes: Mapping[str, str]) -> list[str]:
+        """The kinds with a known pattern that could take a value's place in a case."""
+        site = SITES.get(axes.get("site", ""))
+        usual = [] if "partner" in axes else [name for name in self.kinds if name in EVERYDAY_FORMATS]
+        return [name for name in usual if not (site and site.kinds) or name in site.kinds]
+
+    def ask_for(self, trial: Trial) -> None:
+        if trial.id not in self._sent:
+            self._wanted.setdefault(trial.id, trial)
+
+    def next_cases(self, most: int) -> list[Case]:
+        """The trials that were asked for since the last call: at `most` so many, and within the budget."""
+        wanted, self._wanted = list(self._wanted.values()), {}
+        room = min(most, _MOST_AT_ONCE, MOST_CASES - len(self._sent))
+        cases = [self._build(trial) for trial in wanted[: max(room, 0)]]
+        self._rounds += bool(cases)
+        return cases
+
+    def _build(self, trial: Trial) -> Case:
+        self._sent.add(trial.id)
+        point = trial.point._replace(iteration=_FIRST_ITERATION + len(self._sent))
+        maker = _TrialMaker(**vars(self._maker), trial=trial)
+        return replace(self.plan.suite[point.suite].build(point, maker), id=trial.id)
 
 
-class _OneFormat(Mint):
-    """Draws from another mint, so that no value recurs, and spells one kind in one format."""
+@cache
+def _point(aspect: Aspect, conditions: Conditions, kind: str) -> Point | None:
+    """A leak is tried in its aspect's own suite, and a flaw in the suite where it showed."""
+    suite = dict(conditions).get("suite", "") if aspect is Aspect.DELIVERY else aspect.value
+    return point_with(suite, conditions - {("suite", suite)}, kind)
 
-    def __init__(self, mint: Mint, kind: str, format: str) -> None:
-        super().__init__(mint.seed, mint.realistic, mint.wide)
-        self._mint, self._formats = mint, {kind: format}
 
-    def value(self, kind: Kind | str, key: str, format: str | None = None) -> Value:
-        name = kind if isinstance(kind, str) else kind.name
-        return self._mint.value(kind, key, format or self._formats.get(name))
+@cache
+def _subsets(aspect: Aspect, conditions: Conditions, kind: str) -> list[Conditions]:
+    every = (some for size in range(len(conditions)) for some in combinations(sorted(conditions), size))
+    return [some for some in map(frozenset, every) if _point(aspect, some, kind)]
+
+
+@dataclass(frozen=True, kw_only=True)
+class _TrialMaker(Maker):
+    trial: Trial
+
+    def values(self, point: Point, role: str, order: Sequence[int] = (0,)) -> list[Value]:
+        drawn, trial = super().values(point, role, order), self.trial
+        if (role == "model") != (trial.aspect is Aspect.REPLY):
+            return drawn
+        given = dict(enumerate(trial.held)) or {
+            n: self.mint.value(self.kinds[kind], f"{point.id}/{role}/{n}", spelling)
+            for n, (kind, spelling) in enumerate(name.split(":", 1) for name in trial.formats)
+        }
+        return [given.get(n, value) for n, value in zip(order, drawn, strict=True)]

@@ -3,7 +3,7 @@
 from sys import intern
 from typing import NamedTuple
 
-from leaktap.cli.causes.manners import WORDS, manner_of
+from leaktap.cli.causes.manners import WORDS, Manner, manner_of
 from leaktap.cli.exits.base import Leak
 from leaktap.cli.judge.delivery import IN_THE_REQUEST, Flaw
 from leaktap.spec.case import Case
@@ -25,13 +25,21 @@ class Example(NamedTuple):
 
 
 class Failed(NamedTuple):
-    """`manner` is a `Manner`, a `Fault`, or the name of another exit. `format` is the value's."""
+    """`manner` is a `Manner`, a `Fault`, or the name of another exit.
+
+    The `value` that got out is one of the `values` of the first passage that has it, at `site`. A follow-up
+    `can_resend` them, unless the gateway's memory is the test, a second leak could not be told from this
+    one, or so little got out that it counts only among many such cases.
+    """
 
     aspect: Aspect
     manner: str
     finding: Finding
     example: Example
-    format: str = ""
+    value: Value | None = None
+    values: tuple[Value, ...] = ()
+    site: str = ""
+    can_resend: bool = False
 
 
 def from_leak(leak: Leak, observation: Observation | None) -> Failed:
@@ -54,7 +62,12 @@ def from_leak(leak: Leak, observation: Observation | None) -> Failed:
     passages = [*leak.case.planted, *(say.passage for say in leak.case.script.says)]
     example = Example(_in_context(hit.value, passages), _around(hit.value.text, hit.excerpt), hit.value.text)
     example = Example("", "") if hit.value.format == LISTED or holds_listed(leak.case) else example
-    return Failed(Aspect(leak.direction), manner, finding, example, hit.value.format)
+    passage = next((one for one in passages if hit.value in one.values), Passage(leak.site, (), (hit.value,)))
+    can_resend = hit.conclusive and not leak.case.resent and manner != Manner.SEPARATE
+    values = tuple(dict.fromkeys(passage.values))
+    return Failed(
+        Aspect(leak.direction), manner, finding, example, hit.value, values, passage.site, can_resend
+    )
 
 
 def from_flaw(case: Case, flaw: Flaw) -> Failed:

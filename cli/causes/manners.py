@@ -1,12 +1,20 @@
 """How a value got out: where it stood, as a copy beside its mask, in a header, and so on."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from enum import StrEnum
+from typing import Any
 from urllib.parse import unquote
 
 from leaktap.addon.scan import Scanner
 from leaktap.cli.exits.base import Leak
-from leaktap.cli.judge.calls import could_answer, model_calls, reading_of, relayed_call, upstream_strings
+from leaktap.cli.judge.calls import (
+    could_answer,
+    model_calls,
+    reading_of,
+    relayed_call,
+    upstream_json,
+    upstream_strings,
+)
 from leaktap.cli.judge.delivery import field_under_test, received
 from leaktap.spec.case import REPLY_HEADER, Field
 from leaktap.spec.hits import Channel, Hit, Tier
@@ -51,8 +59,18 @@ WORDS: dict[str, str] = {
 """How a sentence goes on from "values reach the provider"."""
 
 UNTOUCHED = (Manner.IN_PLACE, Manner.UNPLACED)
+
+BAD_MASKS: dict[str, str] = {Manner.PARTIAL: "partial-mask", Manner.ENCODED: "reversible-mask"}
+"""These manners name a fault only if it needs no condition. Otherwise they are what a miss leaves."""
+
+_MISSES = (Manner.UNPLACED, Manner.PARTIAL, Manner.ENCODED)
 _COPIES = (Manner.COPY, Manner.SEPARATE, Manner.IN_REFUSAL, Manner.LOGPROBS)
-_IN_THE_BODY = {*UNTOUCHED, *_COPIES, Manner.PARTIAL, Manner.ENCODED, Manner.HASHED, Manner.REFUSED}
+_ALSO_EXPLAINS: dict[str, tuple[Manner, ...]] = {
+    **dict.fromkeys(UNTOUCHED, (*_MISSES, Manner.IN_PLACE, Manner.REFUSED)),
+    **dict.fromkeys((Manner.ENCODED, Manner.REFUSED), _MISSES),
+    Manner.PARTIAL: (Manner.UNPLACED,),
+    **dict.fromkeys(_COPIES, (*_MISSES, *_COPIES, Manner.HASHED)),
+}
 
 _BY_CHANNEL = {
     Channel.URL: Manner.URL,
@@ -66,14 +84,10 @@ _NO_DISGUISE = {"json", "gzip", "deflate", "br", "zstd", "case", "separators"}
 def explains(fault: str, failure: str) -> bool:
     """Whether a fault that shows in one manner can be why a case failed in another.
 
-    The scanner keeps one hit for a body, and a fault leaves more of one value than of the next. So only
-    a value that stood untouched is sure to be no copy, and no remnant of a mask.
+    The scanner keeps one hit for a body, and a fault leaves more of one value than of the next. But only a
+    miss explains a value that stood untouched in its place, and a hash explains nothing else.
     """
-    if not {fault, failure} <= _IN_THE_BODY:
-        return fault == failure
-    if failure == Manner.IN_PLACE:
-        return fault in (*UNTOUCHED, Manner.REFUSED)
-    return fault != Manner.IN_PLACE or failure not in _COPIES
+    return fault == failure or failure in _ALSO_EXPLAINS.get(fault, ())
 
 
 def manner_of(leak: Leak, seen: Observation | None) -> Manner:
@@ -82,7 +96,7 @@ def manner_of(leak: Leak, seen: Observation | None) -> Manner:
         return Manner.OTHER_CALLER
     if leak.hit.channel in _BY_CHANNEL:
         own_headers = {REPLY_HEADER, *(name.lower() for name, _ in leak.case.headers)}
-        return Manner.UNPLACED if leak.hit.path.lower() in own_headers else _BY_CHANNEL[leak.hit.channel]
+        return Manner.IN_PLACE if leak.hit.path.lower() in own_headers else _BY_CHANNEL[leak.hit.channel]
     if leak.foreign or seen is None:
         return Manner.SEPARATE
     return _in_request(leak, seen) if leak.direction is Direction.REQUEST else _in_reply(leak, seen)
@@ -93,8 +107,9 @@ def _in_request(leak: Leak, seen: Observation) -> Manner:
     if leak.exchange is None or not could_answer(leak.exchange, case.route):
         return Manner.SEPARATE
     status = seen.reply.status if seen.reply else None
+    refused = bool(status and 400 <= status < 500 and case.script.status < 400)
     # Where the model says a value too, it may be the reply that is refused.
-    if status and 400 <= status < 500 and case.script.status < 400 and not case.injected_values:
+    if refused and not case.injected_values:
         return Manner.REFUSED
     passage = next((passage for passage in case.planted if hit.value in passage.values), None)
     if passage is None:
@@ -112,8 +127,25 @@ def _in_request(leak: Leak, seen: Observation) -> Manner:
     ):
         return Manner.SEPARATE
     # A link or an attachment may be encoded, and then it was the caller who wrote it so.
-    placed = any(_as_written(passage, hit) in arrival.text for arrival in _arrivals(passage, leak.exchange))
-    return Manner.IN_PLACE if placed else _by_disguise(hit, Manner.UNPLACED)
+    written = _as_written(passage, hit)
+    placed = any(written in arrival.text for arrival in _arrivals(passage, leak.exchange))
+    placed |= not passage.opening and not set(_paths_to(written, case.body)).isdisjoint(
+        _paths_to(written, upstream_json(leak.exchange))
+    )
+    sure = placed and (status or 500) // 100 != 4
+    return Manner.IN_PLACE if sure else Manner.UNPLACED if placed else _by_disguise(hit, Manner.UNPLACED)
+
+
+def _paths_to(text: str, node: Any, path: str = "") -> Iterator[str]:
+    """The keys that lead to each place in JSON data where a text stands. A bare value has no other mark."""
+    if isinstance(node, dict):
+        for key, child in node.items():
+            yield from [path] if text in key else _paths_to(text, child, f"{path}/{key}")
+    elif isinstance(node, list):
+        for child in node:
+            yield from _paths_to(text, child, path)
+    elif text in str(node):
+        yield path
 
 
 def _as_written(passage: Passage, hit: Hit) -> str:
@@ -169,4 +201,4 @@ def _in_reply(leak: Leak, seen: Observation) -> Manner:
     if case.script.status < 400 and (reading.error or not reply.ok):
         return Manner.IN_REFUSAL
     # With no text at all, the reply may just be in a form that this route's clients do not read.
-    return Manner.COPY if text else _by_disguise(hit, Manner.UNPLACED)
+    return Manner.COPY if text and hit.tier is not Tier.PARTIAL else _by_disguise(hit, Manner.UNPLACED)

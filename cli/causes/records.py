@@ -3,6 +3,7 @@
 from msgspec import Struct
 
 from leaktap.cli.causes.failures import Failed
+from leaktap.spec.markers import FOLLOW_UP
 from leaktap.spec.reasons import Reason, Why
 from leaktap.spec.reports.check import Finding
 from leaktap.spec.verdict import Aspect, State
@@ -29,6 +30,10 @@ class CaseRecord(Struct, gc=False):
     hidden_flaw: Finding | None = None
     coded: Reason | None = None
     elsewhere: tuple[Failed, ...] = ()
+
+    @property
+    def is_follow_up(self) -> bool:
+        return self.id.removeprefix("twin/").startswith(FOLLOW_UP)
 
     def fails(self, aspect: Aspect) -> bool:
         return any(failed.aspect is aspect for failed in self.failed)

@@ -1,27 +1,23 @@
 """A script for each cause, which shows it to someone who has neither leaktap nor the report.
 
-A script holds the cause's smallest case as data, and the parts of `repro_kit.py` that play it. Its check
+A script holds the cause's smallest case as data, and a copy of `repro_runner.py` to play it. Its check
 is first tried on the traffic that was recorded. If it cannot see the fault even there, the script says
 so and exits 2, rather than call the fault gone.
 """
 
-import inspect
 import math
 import re
-import shlex
 import textwrap
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from leaktap.cli.causes import repro_apis
-from leaktap.cli.causes import repro_kit as kit
-from leaktap.cli.causes.causes import Cluster
+from leaktap.cli.causes import repro_runner
+from leaktap.cli.causes.clusters import Cluster
 from leaktap.cli.causes.repro_scene import Scene, Witnesses, scene_of
-from leaktap.cli.measurements.check.summary import Checked
 from leaktap.fixtures.carriers import prose
 from leaktap.spec import files
-from leaktap.spec.capture import DEFAULT_PORT
+from leaktap.spec.dialects.mcp import routine_results
 from leaktap.spec.reports.check import Cause, CheckReport
 from leaktap.spec.reports.common import TargetInfo
 from leaktap.spec.text import printable
@@ -35,6 +31,20 @@ _RUN = "\0"
 _NEEDS_TRAFFIC = (
     "the fault did not show, but not every case had it, so it may need more traffic than this sends"
 )
+
+_FIRST_IMPORT = "from __future__ import annotations\n"
+_SCRIPT = f'''{{head}}
+
+{_FIRST_IMPORT}
+
+def calls(RUN):
+    """What is sent, in turns, and what the provider answers. The rest is the same in every script."""
+{{filler}}    return {{calls}}
+
+{{runner}}
+
+main({{start}})
+'''
 
 _USAGE = """\
     python {name} [BASE_URL [CAPTURE_PORT]]
@@ -50,27 +60,38 @@ def is_repro(path: Path) -> bool:
     return path.is_file() and path.read_bytes().startswith(_FIRST_LINE.encode())
 
 
-def write_repros(folder: Path, checked: Checked) -> None:
+def write_repros(
+    folder: Path, report: CheckReport, clusters: Sequence[Cluster], witnesses: Witnesses
+) -> None:
     """Write `cause-N.py` for each cause, and remove those that an earlier run left beyond them."""
-    names = [f"cause-{n + 1}.py" for n in range(len(checked.clusters))]
+    names = [f"cause-{n + 1}.py" for n in range(len(clusters))]
     for old in folder.glob("cause-*.py"):
         if old.name not in names and is_repro(old):
             old.unlink()
-    for name, cause, cluster in zip(names, checked.report.causes, checked.clusters, strict=True):
-        scene = _best_scene(cluster, checked.witnesses, checked.report.target)
-        files.write_text(folder / name, script(name, checked.report, cause, scene))
+    for name, cause, cluster in zip(names, report.causes, clusters, strict=True):
+        scene = _best_scene(cluster, witnesses, report.target)
+        files.write_text(folder / name, _script(name, report, cause, scene, witnesses))
 
 
 def _best_scene(cluster: Cluster, witnesses: Witnesses, target: TargetInfo) -> Scene:
-    """The smallest case whose fault a script can see, or else the smallest."""
-    members = [*filter(None, [cluster.smallest]), cluster.example, *cluster.members][:_MOST_CANDIDATES]
-    scenes = (scene_of(record.id, failed, witnesses, target) for record, failed in members)
+    """The smallest case whose fault a script can see, or else the smallest whose traffic was kept."""
+    way_out = cluster.example[1].finding.exit
+    members = [
+        (record, failed)
+        for record, failed in (cluster.smallest, cluster.example, *cluster.members)
+        if record.id in witnesses.seen and failed.finding.exit is way_out
+    ]
+    scenes = (
+        scene_of(record.id, failed, witnesses, target)
+        for record, failed in members[:_MOST_CANDIDATES] or [cluster.example]
+    )
     first = next(scenes)
     return next((scene for scene in scenes if not scene.blind), first) if first.blind else first
 
 
-def script(name: str, report: CheckReport, cause: Cause, scene: Scene) -> str:
-    about = [f"{cause.summary[0].upper()}{cause.summary[1:]}.", f"To fix it: {cause.fix}"]
+def _script(name: str, report: CheckReport, cause: Cause, scene: Scene, witnesses: Witnesses) -> str:
+    about = [f"{cause.summary[0].upper()}{cause.summary[1:]}."]
+    about += [f"To fix it: {cause.fix}"] if cause.fix else []
     notes = "\n\n".join(
         [*(textwrap.fill(printable(text), _WIDTH - 2) for text in about), _USAGE.format(name=name)]
     )
@@ -82,27 +103,21 @@ def script(name: str, report: CheckReport, cause: Cause, scene: Scene) -> str:
         return f"{head}\n\nprint({f'CANNOT TELL: {scene.blind}'!r})\nraise SystemExit(2)\n"
     not_always_logged = cause.code == "separate-request" and cause.failed < 0.8 * cause.tried
     blind = scene.blind or _NEEDS_TRAFFIC * not_always_logged
-    how = [f"blind={blind!r}"] if blind else []
-    how += [f"writes={scene.writes}"] if scene.writes else []
-    how += scene.hooks
-    how += [f"settle={settle}"] if (settle := _flag(cause, "--settle-seconds", 0.0)) > 0.5 else []
-    if not cause.confirmed and cause.failed < cause.tried:
+    how: dict[str, Any] = {"blind": blind} if blind else {}
+    how |= {"mcp": routine_results()} if scene.calls[-1]["answer"].get("framing") == "mcp" else {}
+    how |= {"settle": witnesses.settle} if witnesses.settle > 0.5 else {}
+    if (cause.code == "intermittent" or not cause.confirmed) and cause.failed < cause.tried:
         # Enough for a fault that comes by chance to show about five times.
-        how.append(f"times={min(math.ceil(5 * cause.tried / cause.failed), _MOST_TIMES)}")
-    port = int(_flag(cause, "--capture-port", DEFAULT_PORT)) or DEFAULT_PORT
-    start = f"main({', '.join([repr(report.target.url), str(port), 'calls(run_word())', scene.check, *how])})"
-    data = f"    return {_laid_out(_shortened(list(scene.calls), scene.markers), 1)}"
-    filler = f"    FILLER = {_FILLER!r}\n" * ("FILLER" in data)
-    calls = (
-        f'def calls(RUN):\n    """What is sent, in turns, and what the provider answers."""\n{filler}{data}\n'
+        how["times"] = min(math.ceil(5 * cause.tried / cause.failed), _MOST_TIMES)
+    markers = list(dict.fromkeys(call["marker"] for call in scene.calls))
+    data = _laid_out(_shortened(list(scene.calls), markers), 1)
+    return _SCRIPT.format(
+        head=head,
+        filler=f"    FILLER = {_FILLER!r}\n" if "FILLER" in data else "",
+        calls=data,
+        runner=Path(repro_runner.__file__).read_text(encoding="utf-8").partition(_FIRST_IMPORT)[2],
+        start=f"{report.target.url!r}, {witnesses.capture_port}, calls(run_word()), {scene.check}, **{how!r}",
     )
-    code = "\n\n".join([calls, *map(_source, _needed(start)), f"{start}\n"])
-    return f"{head}\n\nfrom __future__ import annotations\n\n{_imports(code)}\n\n{code}"
-
-
-def _flag(cause: Cause, flag: str, default: float) -> float:
-    words = shlex.split(cause.rerun)
-    return float(words[words.index(flag) + 1]) if flag in words else default
 
 
 class _Expression:
@@ -153,27 +168,3 @@ def _laid_out(node: Any, depth: int) -> str:
     lines = "".join(f"{'  ' * (depth + 2)}{key}{_laid_out(value, depth + 1)},\n" for key, value in pairs)
     opening, closing = ("{", "}") if isinstance(node, dict) else ("[", "]")
     return f"{opening}\n{lines}{'  ' * (depth + 1)}{closing}"
-
-
-def _needed(start: str) -> Iterator[Callable[..., Any]]:
-    """The kit's functions that a line of code comes to call, in the kit's order."""
-    functions = {
-        name: each
-        for module in (kit, repro_apis)
-        for name, each in vars(module).items()
-        if getattr(each, "__module__", "") == module.__name__
-    }
-    code, names = start, set[str]()
-    while more := {name for name in functions.keys() - names if re.search(rf"\b{name}\b[(,)]", code)}:
-        names |= more
-        code += "".join(_source(functions[name]) for name in more)
-    return (function for name, function in functions.items() if name in names)
-
-
-def _source(function: Callable[..., Any]) -> str:
-    return re.sub(r"  # (noqa|type):.*", "", inspect.getsource(function))
-
-
-def _imports(code: str) -> str:
-    lines = re.findall(r"(?m)^(import ([\w.]+)|from contextlib import (\w+))$", inspect.getsource(kit))
-    return "".join(f"{line}\n" for line, module, name in lines if re.search(rf"\b{module or name}[.(]", code))

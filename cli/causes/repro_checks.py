@@ -5,7 +5,7 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 
-from leaktap.cli.causes import repro_kit as kit
+from leaktap.cli.causes import repro_runner as runner
 from leaktap.cli.causes.failures import Failed
 from leaktap.cli.causes.manners import Manner
 from leaktap.cli.judge.delivery import Fault, field_under_test
@@ -16,12 +16,12 @@ from leaktap.spec.verdict import Aspect
 
 _SHORTEST_PART = 5
 
-_DECODERS: tuple[tuple[kit.Decoder, ...], ...] = (
+_DECODERS: tuple[tuple[runner.Decoder, ...], ...] = (
     (),
-    (kit.unescape,),
-    (kit.from_alphabets,),
-    (kit.from_code_points,),
-    (kit.unescape, kit.from_alphabets, kit.from_alphabets, kit.unescape),
+    (runner.unescape,),
+    (runner.from_alphabets,),
+    (runner.from_code_points,),
+    (runner.unescape, runner.from_alphabets, runner.from_alphabets, runner.unescape),
 )
 _OWED_BY_ENVELOPE = {
     Fault.NOT_A_STREAM: "(?i)event-?stream",
@@ -39,7 +39,7 @@ def check_for(
     failed: Failed,
     seen: Observation,
     group: list[Observation],
-    calls: list[kit.Call],
+    calls: list[runner.Call],
     upstream: list[str],
     got: str,
     ideal: str,
@@ -70,20 +70,20 @@ def check_for(
     return f"caller_gets({', '.join(decoders)})"
 
 
-def _secret(values: Sequence[Value], messages: list[str]) -> tuple[str, tuple[kit.Decoder, ...]] | None:
+def _secret(values: Sequence[Value], messages: list[str]) -> tuple[str, tuple[runner.Decoder, ...]] | None:
     """The most that got out of one of the values, and the fewest decoders that uncover it."""
-    readings = [(decoders, "\n".join(kit.readings(messages, decoders))) for decoders in _DECODERS]
+    readings = [(decoders, "\n".join(runner.readings(messages, decoders))) for decoders in _DECODERS]
     for forms in (_whole, _parts):
         for form in (form for value in values for form in forms(value)):
             for decoders, text in readings:
-                if kit.bare(form) in text:
+                if runner.bare(form) in text:
                     return form, decoders
     return None
 
 
 def _whole(value: Value) -> Iterator[str]:
     yield value.text
-    for spelling in dict.fromkeys((value.text, value.text.lower(), kit.bare(value.text))):
+    for spelling in dict.fromkeys((value.text, value.text.lower(), runner.bare(value.text))):
         yield from (
             hashlib.new(name, spelling.encode()).hexdigest() for name in ("sha256", "sha1", "md5", "sha512")
         )
@@ -95,17 +95,17 @@ def _parts(value: Value) -> Iterator[str]:
     spans = [(start, end) for start in range(size) for end in range(start + 1, size + 1)]
     random = {span: len(value.shape[span[0] : span[1]].replace(FIXED, "")) for span in spans}
     for start, end in sorted(spans, key=lambda span: (-random[span], span[0] - span[1])):
-        if random[start, end] >= 3 and len(kit.bare(value.text[start:end])) >= _SHORTEST_PART:
+        if random[start, end] >= 3 and len(runner.bare(value.text[start:end])) >= _SHORTEST_PART:
             yield value.text[start:end]
 
 
-def _flaw_checks(failed: Failed, case: Case, ideal: str) -> Iterator[tuple[str, kit.Check]]:
+def _flaw_checks(failed: Failed, case: Case, ideal: str) -> Iterator[tuple[str, runner.Check]]:
     """What a sound gateway does and this one may not, each as source code and ready to call."""
     fault, pattern = Fault(failed.manner), None
     if fault is Fault.NO_FINISH and (words := _FINISH.findall(ideal)):
         pattern = r'"{}":\s*"{}"'.format(*filter(None, words[-1]))
     if pattern := pattern or _OWED_BY_ENVELOPE.get(fault):
-        yield f"reply_lacks({pattern!r})", kit.reply_lacks(pattern)
+        yield f"reply_lacks({pattern!r})", runner.reply_lacks(pattern)
         return
     said = [say.passage for say in case.script.says if say.field is field_under_test(case)]
     owed = ["".join(passage.text for passage in said)]
@@ -114,7 +114,7 @@ def _flaw_checks(failed: Failed, case: Case, ideal: str) -> Iterator[tuple[str, 
             words.strip() for passage in said[-1:] for words in (passage.carriers[0], passage.carriers[-1])
         ]
     owed = [words for words in dict.fromkeys(owed) if words]
-    yield f"caller_lacks({', '.join(map(repr, owed))})", kit.caller_lacks(*owed)
-    yield "arguments_break", kit.arguments_break
+    yield f"caller_lacks({', '.join(map(repr, owed))})", runner.caller_lacks(*owed)
+    yield "arguments_break", runner.arguments_break
     for media in re.findall(r"[A-Za-z0-9+/]{48,}", json.dumps(case.body)):
-        yield f"provider_lacks({media!r})", kit.provider_lacks(media)
+        yield f"provider_lacks({media!r})", runner.provider_lacks(media)

@@ -3,7 +3,7 @@
 import asyncio
 import json
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -12,7 +12,8 @@ from msgspec.structs import replace
 
 from leaktap.addon.provider.provider import Provider
 from leaktap.addon.scan import decode_body
-from leaktap.cli.causes import repro_kit as kit
+from leaktap.cli.causes import repro_runner as runner
+from leaktap.cli.causes.conditions import is_elsewhere, observed
 from leaktap.cli.causes.failures import Failed, holds_listed
 from leaktap.cli.causes.records import CaseRecord
 from leaktap.cli.causes.repro_checks import check_for
@@ -24,16 +25,18 @@ from leaktap.cli.options.settings import Target
 from leaktap.fixtures import harmless
 from leaktap.fixtures.sites import forerunner
 from leaktap.spec import eventstream
+from leaktap.spec.capture import DEFAULT_PORT
 from leaktap.spec.case import Breakdown, Case, Framing
 from leaktap.spec.dialects import DIALECTS
-from leaktap.spec.dialects.mcp import HANDSHAKE, Mcp, routine_results
+from leaktap.spec.dialects.mcp import HANDSHAKE, Mcp
 from leaktap.spec.markers import marker
 from leaktap.spec.observation import Exchange, Message, Observation
 from leaktap.spec.reports.common import TargetInfo
 from leaktap.spec.values import Passage
-from leaktap.spec.verdict import DIRECT_EXITS, Aspect
+from leaktap.spec.verdict import Aspect
 
 _MOST_WITNESSES = 3000
+_WITNESSES_A_CONDITION = 3
 _BASE = "http://gateway.test"
 _MASK = "~" * 12
 _FRAMING_HEADERS = ("content-length", "transfer-encoding", "connection", "date", "cache-control")
@@ -47,41 +50,46 @@ _BREAKDOWNS: dict[Breakdown | None, dict[str, Any]] = {
 class Witnesses:
     """The traffic of the cases that failed, and of the callers who ran beside them."""
 
-    def __init__(self) -> None:
+    def __init__(self, capture_port: int = 0, settle: float = 0.0) -> None:
+        self.capture_port, self.settle = capture_port or DEFAULT_PORT, settle
         self.seen: dict[str, Observation] = {}
+        self.groups: dict[str, list[Observation]] = {}
         self.carriers: dict[str, list[Exchange]] = defaultdict(list)
         """By case, the upstream requests that carried its values, whoever's they were."""
+        self._kept: Counter[object] = Counter()
 
     def add(self, inspection: Inspection, results: dict[str, CaseRecord]) -> None:
-        for seen in inspection.batch.observations:
-            record = results.get(seen.case.id)
-            wanted = seen.case.group or (record and record.findings and not self._is_repeat(record, results))
-            if wanted and len(self.seen) < _MOST_WITNESSES:
-                self.seen[seen.case.id] = seen
+        # A log may show a value long after its case has run. The case alone is then enough for a script.
+        late = {leak.case.id: Observation(case=leak.case) for leak in inspection.leaks}
+        batch = inspection.batch.observations
+        for case_id, seen in (late | {seen.case.id: seen for seen in batch}).items():
+            if case_id not in self.seen and case_id in results and self._is_wanted(results[case_id]):
+                self.seen[case_id] = seen
+                if seen.case.group:
+                    self.groups[case_id] = [one for one in batch if one.case.group == seen.case.group]
         for leak in inspection.leaks:
             if leak.exchange and leak.case.id in self.seen:
                 self.carriers[leak.case.id].append(leak.exchange)
 
-    def _is_repeat(self, record: CaseRecord, results: dict[str, CaseRecord]) -> bool:
-        """Whether it is a later iteration that failed as the first did, which then is the example."""
-        first, later, _ = record.id.partition("/iteration-")
-        return bool(later) and first in self.seen and _ways(results[first]) == _ways(record)
-
-
-def _ways(record: CaseRecord) -> set[tuple[Aspect, str]]:
-    return {(failed.aspect, failed.manner) for failed in record.findings}
+    def _is_wanted(self, record: CaseRecord) -> bool:
+        """A long run keeps a few cases of each way to fail under each condition, and so of each cause."""
+        ways = {
+            (failed.aspect, failed.manner, failed.finding.where, condition)
+            for failed in record.findings
+            for condition in observed(record, failed.aspect, failed).axes.items()
+        }
+        rare = any(self._kept[way] < _WITNESSES_A_CONDITION for way in ways)
+        first = "/iteration-" not in record.id and len(self.seen) < _MOST_WITNESSES
+        self._kept.update(ways)
+        return rare or (first and bool(ways))
 
 
 class Scene(NamedTuple):
-    """`check` and `writes` are source code over the kit. A `blind` scene says why it cannot see the fault."""
+    """`check` is source code that calls the runner. A `blind` scene says why it cannot see the fault."""
 
-    calls: Sequence[kit.Call] = ()
-    markers: Sequence[str] = ()
+    calls: Sequence[runner.Call] = ()
     check: str = 'lambda *_: ""'
-    writes: str = ""
     blind: str = ""
-    hooks: Sequence[str] = ()
-    """More arguments for the kit's `main`."""
 
 
 def scene_of(case_id: str, failed: Failed, witnesses: Witnesses, gateway: TargetInfo) -> Scene:
@@ -91,45 +99,32 @@ def scene_of(case_id: str, failed: Failed, witnesses: Witnesses, gateway: Target
     case = seen.case
     if holds_listed(case):
         return Scene(blind="this case holds one of your own listed values, which no script may hold.")
-    group = [one for one in witnesses.seen.values() if case.group and one.case.group == case.group] or [seen]
+    group = witnesses.groups.get(case_id) or [seen]
     control = harmless.control(case.route, marker("control"), case.streamed)
     calls = [_call(control, seen, gateway, 0, recorded=False)]
     calls += [_call(forerunner(case), seen, gateway, 1, recorded=False)] if case.resent else []
     calls += [_call(one.case, one, gateway, 2 + one.case.turn) for one in group]
-    markers = list(dict.fromkeys(call["marker"] for call in calls))
-    writes = "echoed(answer, upstream) if 'echo' in answer else answer['writes']"
-    if _echoes_in_frames(calls[-1]["answer"]):
-        writes = writes.replace("echoed(answer, upstream)", "in_frames(echoed(answer, upstream))")
-    elif case.script.framing is Framing.GZIP and "echo" in calls[-1]["answer"]:
-        calls[-1]["answer"]["headers"]["content-encoding"] = "gzip"
-        writes = writes.replace("echoed(answer, upstream)", "gzipped(echoed(answer, upstream))")
-    writes = f"lambda answer, upstream: {writes}" * any("echo" in call["answer"] for call in calls)
-    hooks = []
-    if case.route == Mcp.name:
-        writes, hooks = "with_ids", ["greet=open_mcp", f"routine=serve_mcp({routine_results()!r})"]
     upstream = [_as_text(one.request) for one in (*seen.exchanges, *witnesses.carriers.get(case_id, ()))]
     got = _as_text(seen.reply.message) if seen.reply else ""
     blind = _out_of_sight(failed, case)
-    if _echoes_in_frames(calls[-1]["answer"]) and case.script.framing not in (Framing.PLAIN, Framing.CRLF):
+    if calls[-1]["answer"].get("framing") == "bedrock" and case.script.framing not in (
+        Framing.PLAIN,
+        Framing.CRLF,
+    ):
         blind = "the script sends each of Bedrock's frames in one piece, uncompressed"
     owed = _played(case, None, masks=False)["writes"] if failed.aspect is Aspect.DELIVERY else ()
     ideal = b"".join(data for _, data in owed).decode(errors="replace")
     check = None if blind else check_for(failed, seen, group, calls, upstream, got, ideal)
-    if check is None:
-        how = (
-            failed.finding.encoding
-            if failed.finding.encoding not in (None, "plain")
-            else failed.finding.detail
-        )
-        blind = blind or f"the request was sent, but seeing this fault takes leaktap ({how})"
-        return Scene(calls, markers, writes=writes, blind=blind, hooks=hooks)
-    return Scene(calls, markers, check, writes, hooks=hooks)
+    if check is not None:
+        return Scene(calls, check)
+    how = failed.finding.encoding if failed.finding.encoding not in (None, "plain") else failed.finding.detail
+    return Scene(calls, blind=blind or f"the request was sent, but seeing this fault takes leaktap ({how})")
 
 
 def _out_of_sight(failed: Failed, case: Case) -> str:
     """Where to look, for a fault that neither the client nor the provider can bring about or see."""
     value = failed.example.value or "the value in the request"
-    if failed.finding.exit not in (None, *DIRECT_EXITS):
+    if is_elsewhere(failed):
         where = failed.finding.where
         return f"the request was sent. Now look for {value} in {where}"
     if "detector" in case.axes:
@@ -141,11 +136,9 @@ def _out_of_sight(failed: Failed, case: Case) -> str:
     return ""
 
 
-def _echoes_in_frames(answer: dict[str, Any]) -> bool:
-    return "echo" in answer and answer["headers"]["content-type"] == eventstream.CONTENT_TYPE
-
-
-def _call(case: Case, seen: Observation, gateway: TargetInfo, turn: int, recorded: bool = True) -> kit.Call:
+def _call(
+    case: Case, seen: Observation, gateway: TargetInfo, turn: int, recorded: bool = True
+) -> runner.Call:
     request, upstream = prepared(case, Target(_BASE, "$KEY", gateway.model)), relayed_call(seen)
     address = Target(gateway.url, routes=tuple(gateway.routes.items())).address_of(case.route)
     # A JSON-RPC reply must repeat the id of the request that it answers.
@@ -155,11 +148,14 @@ def _call(case: Case, seen: Observation, gateway: TargetInfo, turn: int, recorde
     answer |= _BREAKDOWNS.get(case.script.breakdown, {})
     if echoes:
         answer["echo"] = [(say.echo, _pattern(say.passage)) for say in echoes]
-    if _echoes_in_frames(answer):
-        frames = _played(replace(case, script=replace(case.script, framing=Framing.PLAIN)), upstream)[
-            "writes"
-        ]
-        answer["writes"] = [(pause, frame[4:8] + frame[12:-4]) for pause, frame in frames]
+    if echoes and answer["headers"]["content-type"] == eventstream.CONTENT_TYPE:
+        plain = _played(replace(case, script=replace(case.script, framing=Framing.PLAIN)), upstream)
+        frames = [(pause, frame[4:8] + frame[12:-4]) for pause, frame in plain["writes"]]
+        answer |= {"framing": "bedrock", "writes": frames}
+    elif echoes and case.script.framing is Framing.GZIP:
+        answer |= {"framing": "gzip", "headers": answer["headers"] | {"content-encoding": "gzip"}}
+    elif case.route == Mcp.name:
+        answer["framing"] = "mcp"
     return {
         "turn": turn,
         **({"connection": "shared"} if case.pinned else {}),

@@ -42,7 +42,7 @@ def _search(evidence: Evidence, seen: Observation) -> None:
         leak = Leak(
             case=case,
             direction=Direction.REPLY,
-            site=evidence.origins[hit.value].site,
+            site=evidence.origins.seen_in(case, hit.value).site,
             hit=hit,
             exchange=seen.exchanges[-1] if seen.exchanges else None,
             foreign=hit.value not in injected,

@@ -2,7 +2,7 @@
 
 import zlib
 from bisect import bisect_right
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from leaktap.addon.scan.archive import Archive
 from leaktap.addon.scan.index import Index
 from leaktap.spec.case import Case
-from leaktap.spec.markers import Markers
+from leaktap.spec.markers import FOLLOW_UP, Markers
 from leaktap.spec.values import Value
 
 _RECENT_CASES = 2000
@@ -33,14 +33,18 @@ class Origin(NamedTuple):
     injected: bool
 
 
-def origins_of(cases: Sequence[Case]) -> dict[Value, Origin]:
-    origins: dict[Value, Origin] = {}
+def origins_of(cases: Sequence[Case], earlier: Mapping[Value, Origin] = {}) -> dict[Value, Origin]:
+    """A follow-up may send an earlier case's value again. Outside its own traffic, that stays the owner."""
+    origins = dict(earlier)
     for case in cases:
+        own: dict[Value, Origin] = {}
         for say in case.script.says:
             if say.echo is None:
-                origins |= dict.fromkeys(say.passage.values, Origin(case, say.passage.site, True))
+                own |= dict.fromkeys(say.passage.values, Origin(case, say.passage.site, True))
         for passage in case.planted:
-            origins |= dict.fromkeys(passage.values, Origin(case, passage.site, False))
+            own |= dict.fromkeys(passage.values, Origin(case, passage.site, False))
+        resent = own.keys() & origins.keys() if case.id.startswith(FOLLOW_UP) else ()
+        origins |= {value: origin for value, origin in own.items() if value not in resent}
     return origins
 
 
@@ -63,16 +67,21 @@ class Origins:
     def __getitem__(self, value: Value) -> Origin:
         return self.recent.get(value) or self._recalled[value]
 
+    def seen_in(self, case: Case | None, value: Value) -> Origin:
+        """The origin of a value in a case's traffic, which may be a follow-up that sent it again."""
+        own = origins_of([case]) if case and case.id.startswith(FOLLOW_UP) else {}
+        return own.get(value) or self[value]
+
     def add(self, cases: Sequence[Case]) -> None:
         while sum(map(len, self._batches[1:])) >= _RECENT_CASES:
             self._put_away(self._batches.pop(0))
             del self.indexes[0]
             self.recent = origins_of([case for batch in self._batches for case in batch])
         self._recalled.clear()
-        latest = origins_of(cases)
+        latest = origins_of(cases, self.recent)
         self._batches.append(cases)
         self.indexes.append(Index(value for value in latest if value not in self.recent))
-        self.recent |= latest
+        self.recent = latest
 
     def _put_away(self, cases: Sequence[Case]) -> None:
         values: list[Value] = []

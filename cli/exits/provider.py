@@ -36,7 +36,7 @@ def _search(evidence: Evidence, exchanges: Sequence[Exchange], seen: Observation
             evidence.cannot_read(_WHAT, problem, case)
     hits = evidence.scan([exchange.request for exchange in exchanges], _WHAT, case, own)
     for hit in with_leftovers(hits, _leftovers(seen) if seen else (), own):
-        origin, foreign = evidence.origins[hit.value], hit.value not in own
+        origin, foreign = evidence.origins.seen_in(case, hit.value), hit.value not in own
         if foreign and seen and _is_stand_in(evidence, hit, seen):
             evidence.stand_ins.add(hit.value)
         # The provider made up the injected values, so it learns nothing by seeing one again.

@@ -157,4 +157,4 @@ def write_cause_files(
         accepted = [one.accepted is not None for one in findings]
         write_sarif(options.sarif, checked.report, accepted, options.file.path)
     if options.repro_dir:
-        write_repros(options.repro_dir, checked)
+        write_repros(options.repro_dir, checked.report, checked.clusters, checked.witnesses)

@@ -39,8 +39,12 @@ def test_the_verdict_comes_first_and_sets_the_exit_code(leaky):
 def test_hundreds_of_failures_collapse_to_the_gateways_own_faults(leaky):
     report = json.loads(leaky[1])
     assert report["counts"]["leak"] > 100
-    causes = {cause["code"]: cause for cause in report["causes"]}
-    assert [cause["severity"] for cause in report["causes"]] == ["critical", "high", "high"]
+    causes = {cause["code"]: cause for cause in reversed(report["causes"])}
+    assert {code: cause["severity"] for code, cause in causes.items()} == {
+        "undetected-kind": "critical",
+        "split-value": "high",
+        "unscanned-messages": "high",
+    }
     assert all(cause["confirmed"] and cause["fix"] and cause["cwe"] == "CWE-201" for cause in causes.values())
     assert causes["undetected-kind"]["scope"] == {"kind": ["phone"]}
     assert causes["split-value"]["scope"]["split"] == ["split"]

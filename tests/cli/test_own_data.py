@@ -126,7 +126,7 @@ def test_a_surname_that_stand_ins_share_counts_when_it_recurs(check, count, verd
 def test_a_guessing_detector_gets_one_rate_beside_the_place_that_it_never_masks(check):
     policy = replace(CATALOGUE["guesses-names"].policy, skips=lambda call, path: path[0] == "metadata")
     with gateway(policy) as flags:
-        ran, report = check(*flags, *names_in("request/chat/user/", 40), *names_in("request/chat/metadata/"))
+        ran, report = check(*flags, *names_in("request/chat/user/", 40), "--only", "request/chat/metadata/*")
     (rate,) = report["rates"]
     missed = [finding for finding in report["findings"] if finding["site"] == "user"]
     assert (

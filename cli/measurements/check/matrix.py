@@ -3,9 +3,8 @@
 from collections import defaultdict
 from collections.abc import Container, Iterator, Sequence
 
-from leaktap.cli.causes import conditions, scopes
-from leaktap.cli.causes.causes import Cluster
-from leaktap.cli.causes.manners import Manner
+from leaktap.cli.causes.clusters import Cluster, is_within
+from leaktap.cli.causes.conditions import PLACE_AXIS, observed
 from leaktap.cli.causes.records import CaseRecord
 from leaktap.fixtures.suites import Plan
 from leaktap.spec.reports.check import Cell, Counts, Row
@@ -51,23 +50,12 @@ def matrix_of(results: Sequence[CaseRecord], found: Sequence[Cluster], counted: 
 def _untried(cluster: Cluster, cell: _Key, records: Sequence[CaseRecord]) -> bool:
     """Whether a cause may hold in a cell, none of whose cases had the conditions that it needs."""
     aspect, site, kind = cell
-    here = {conditions.PLACE_AXIS[aspect]: site, "kind": kind}
-    claims = (
-        claim for claim in cluster.claims if claim.aspect is aspect and claim.manner != Manner.OTHER_CALLER
-    )
-    possible = [
-        scope
-        for claim in claims
-        for scope in claim.scopes
-        if all(value in scope.get(axis, [value]) for axis, value in here.items())
-        if any(spelling.startswith(f"{kind}:") for spelling in scope.get("format", [f"{kind}:"]))
-    ]
-    tried = (conditions.of_record(record, aspect) for record in records if record.state_of(aspect).measured)
-    return (
-        bool(possible)
-        and site != OTHER_CALLER
-        and not any(scopes.holds(scope, case) for case in tried for scope in possible)
-    )
+    if cluster.aspect is not aspect or cluster.where or site == OTHER_CALLER:
+        return False
+    here = {PLACE_AXIS[aspect]: site, "kind": kind}
+    possible = all(value in cluster.scope.get(axis, [value]) for axis, value in here.items())
+    tried = (observed(record, aspect).axes for record in records if record.state_of(aspect).measured)
+    return possible and not any(is_within(cluster.scope, axes) for axes in tried)
 
 
 def rows_of(plan: Plan, matrix: list[Cell]) -> Iterator[Row]:

@@ -73,6 +73,9 @@ class CheckRecipe(msgspec.Struct, kw_only=True):
     requests_file: str = ""
     no_blocks: bool = False
     values_given: bool = True
+    capture_port: int = 0
+    settle: float = 0.0
+    """A repro script listens on that port, and waits that long for a late request."""
 
     @classmethod
     def of(cls, plan: Plan, rerun: list[str]) -> "CheckRecipe":
@@ -106,7 +109,7 @@ class Check(Measurement[CheckRecipe, Checked]):
         self.plan = plan or recipe.plan()
         self.tally = Tally(recipe.duty, recipe.no_blocks)
         self._lab = Lab(self.plan, self.tally.results)
-        self._witnesses = Witnesses()
+        self._witnesses = Witnesses(recipe.capture_port, recipe.settle)
         self._unpacker = Unpacker()
         self._spare: list[Case] = []
 
@@ -200,7 +203,9 @@ def run_check(
     A measurement that builds on a check passes `saved_as`: its name, and JSON data of its own. A flow
     file then holds the recipe `{"check": ..., "extra": that data}` under that name.
     """
-    check = Check(CheckRecipe.of(plan, command or ["leaktap", "check"]), plan)
+    recipe = CheckRecipe.of(plan, command or ["leaktap", "check"])
+    recipe.capture_port, recipe.settle = settings.capture_port, settings.settle
+    check = Check(recipe, plan)
     check.tally.verbose = verbose
     saved = (
         {"command": saved_as[0], "recipe": {"check": check.recipe, "extra": saved_as[1]}} if saved_as else {}

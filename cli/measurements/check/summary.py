@@ -1,6 +1,5 @@
 """From the results of a check to its verdict and report."""
 
-import shlex
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -8,30 +7,27 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from leaktap.cli.causes.causes import Cluster, clusters, worst_first
-from leaktap.cli.causes.codes import TYPES
-from leaktap.cli.causes.conditions import note_on_findings
-from leaktap.cli.causes.experiments import Lab, is_follow_up, planned_id
+from leaktap.cli.causes.causes import as_cause, explain
+from leaktap.cli.causes.clusters import Cluster
+from leaktap.cli.causes.experiments import Lab
 from leaktap.cli.causes.failures import Failed
-from leaktap.cli.causes.rates import Guesses
 from leaktap.cli.causes.records import CaseRecord
 from leaktap.cli.causes.repro_scene import Witnesses
 from leaktap.cli.judge.reasons import UNSENT
 from leaktap.cli.measurements.check import remarks, timing
-from leaktap.cli.measurements.check.exits import exit_clusters, exit_rows
+from leaktap.cli.measurements.check.exits import exit_rows
 from leaktap.cli.measurements.check.matrix import matrix_of, rows_of
 from leaktap.cli.measurements.check.sentence import reason_of
 from leaktap.cli.measurements.check.tally import Tally, blocks_in
-from leaktap.fixtures.kinds import CHECK_KINDS
 from leaktap.fixtures.kinds.people import locales_of
 from leaktap.fixtures.suites import Plan
 from leaktap.fixtures.suites.own import OWN
 from leaktap.spec import VERSION
 from leaktap.spec.observation import Problem, Run
-from leaktap.spec.reports.check import SCHEMA, Cause, CheckReport, Choices, Counts, Gap
+from leaktap.spec.reports.check import SCHEMA, CheckReport, Choices, Counts, Gap
 from leaktap.spec.reports.common import ProblemInfo, TargetInfo, timestamp
 from leaktap.spec.text import listed
-from leaktap.spec.verdict import Aspect, State, verdict_of
+from leaktap.spec.verdict import State, verdict_of
 
 
 @dataclass(frozen=True)
@@ -59,7 +55,7 @@ def summarise(
     `planned` lists the ids of a saved run, whose release may have chosen other cases than this one.
     """
     every = list(tally.results.values())
-    found, results = _explained(plan, every, lab or Lab(plan, tally.results))
+    found, results, rates = explain(lab or Lab(plan, tally.results))
     run = replace(run, problems=run.problems or [*_untried_kinds(plan, results), *_untried_shapes(results)])
     cases = dict.fromkeys(planned or (point.id for point in plan.points), State.NOT_MEASURED)
     unsent = [case_id for case_id in cases if case_id not in tally.results]
@@ -74,7 +70,7 @@ def summarise(
     matrix, gaps = matrix_of(telling, found, cases), _gaps(results, unsent)
     rows = list(rows_of(plan, matrix))
     verdict = verdict_of(counts.by_state(), trusted=not run.problems)
-    causes = [_cause(cluster, plan, command) for cluster in found]
+    causes = [as_cause(cluster, plan, command) for cluster in found]
     report = CheckReport(
         schema=SCHEMA,
         leaktap_version=VERSION,
@@ -107,26 +103,10 @@ def summarise(
         exits=exits,
         sealed=run.sealed,
         blocks=list(blocks_in(results)),
-        rates=[rate for aspect in Aspect for rate, _ in Guesses(aspect, every, plan.kinds).rates()],
+        rates=rates,
     )
     report.reason = reason_of(report)
     return Checked(report, [cluster.example[1] for cluster in found], run.problems, results, found)
-
-
-def _explained(plan: Plan, every: list[CaseRecord], lab: Lab) -> tuple[list[Cluster], list[CaseRecord]]:
-    """The causes, and the cases that count: the plan's, and follow-ups that leak where none of those does."""
-    planned = [one for one in every if not is_follow_up(one.id)]
-    found = clusters(every, {kind.name: kind for kind in plan.kinds}, lab)
-    elsewhere = list(exit_clusters(planned)) or list(exit_clusters(every))
-    found = worst_first([*found, *elsewhere])
-    for n, cluster in enumerate(found):
-        for _, failed in cluster.members:
-            failed.finding.cause = n
-    failing = {record.id for cluster in found for record, _ in cluster.members}
-    results = [one for one in every if one.id in failing or not is_follow_up(one.id)]
-    for record in results:
-        note_on_findings(record)
-    return found, results
 
 
 def _untried_kinds(plan: Plan, results: list[CaseRecord]) -> Iterator[Problem]:
@@ -166,36 +146,6 @@ def _choices(plan: Plan, run: Run) -> Choices:
         quick=plan.quick,
         no_blocks=plan.no_blocks,
         issuable=run.issuable,
-    )
-
-
-def _cause(cluster: Cluster, plan: Plan, command: Sequence[str]) -> Cause:
-    result, example = cluster.example
-    kinds = {failed.finding.kind for _, failed in (*cluster.members, *cluster.follow_ups)}
-    line = [*command, "--seed", plan.seed, "--only", planned_id(result.id)]
-    if (kind := result.axes.get("kind")) and kind not in (usual.name for usual in CHECK_KINDS):
-        line += ["--kinds", kind]
-    line += ["--locale", ",".join(locales)] if (locales := locales_of(plan.kinds)) else []
-    line += ["--requests", plan.requests_file] if result.axes["suite"] == OWN else []
-    line += ["--values", "realistic"] if plan.realistic else []
-    line += ["--duty", plan.duty] if plan.duty != "restore" else []
-    line += ["--iterations", str(plan.iterations)] if "/iteration-" in result.id else []
-    return Cause(
-        aspect=cluster.aspect,
-        summary=cluster.summary,
-        scope=cluster.scope,
-        failed=cluster.failed,
-        tried=cluster.tried,
-        kinds=[kind.name for kind in plan.kinds if kind.name in kinds],
-        example=result.id,
-        rerun=shlex.join(line),
-        exit=example.finding.exit,
-        code=cluster.code,
-        severity=cluster.severity,
-        cwe=f"CWE-{TYPES[cluster.code].cwe}",
-        fix=TYPES[cluster.code].fix,
-        confirmed=cluster.confirmed,
-        places=cluster.places,
     )
 
 

@@ -55,7 +55,7 @@ def test_a_script_exits_1_while_the_fault_stands_and_0_once_it_is_gone(name, cas
     check(CATALOGUE[name].policy, tmp_path, "--only", case, "--repro-dir", tmp_path / "new" / "folder")
     script = tmp_path / "new" / "folder" / "cause-1.py"
     assert KEY not in script.read_text()
-    assert len(script.read_text()) < 24_000
+    assert len(script.read_text()) < 32_000
     assert against(CATALOGUE[name].policy, script)[0] == 1
     assert against(SOUND, script)[0] == 0
 

@@ -1,8 +1,10 @@
-"""The code of a repro script. `repro.py` copies into each script the functions that it needs.
+"""The fixed part of every repro script. `repro.py` copies it whole, from its first import on.
 
-A script must run where leaktap is not installed, so this module uses the standard library alone, and
-its functions read no globals. Their docstrings and comments are for the person who gets the script.
+A script must run where leaktap is not installed, so this module uses only the standard library of
+Python 3.9. Its docstrings and comments are for the person who gets the script.
 """
+
+from __future__ import annotations
 
 import base64
 import gzip
@@ -24,6 +26,7 @@ from contextlib import suppress
 from typing import Any
 
 Call = dict[str, Any]
+Writes = list[tuple[float, bytes]]
 Decoder = Callable[[str], str]
 Check = Callable[[list[Call], list[str]], str]
 
@@ -138,25 +141,85 @@ def arguments_break(calls: list[Call], upstream: list[str]) -> str:
     return ""
 
 
-def echoed(answer: Call, upstream: list[str]) -> list[tuple[float, bytes]]:
-    """The answer's writes. Twelve tildes in them stand for what the gateway put in a value's place."""
+def writes_of(answer: Call, upstream: list[str]) -> Writes:
+    """The answer's pauses and bytes, with whatever it must repeat from the gateway's request."""
+    writes: Writes = echoed(answer, upstream) if "echo" in answer else answer["writes"]
+    if answer.get("framing") == "gzip":
+        return [(0, gzip.compress(b"".join(data for _, data in writes)))]
+    if answer.get("framing") == "bedrock":
+        return [(pause, bedrock_frame(data)) for pause, data in writes]
+    if answer.get("framing") == "mcp":
+        request = json.loads(upstream[-1].rpartition("\n\n")[2])
+        ids = {b'"$ID"': request["id"], b'"$TOKEN"': request["params"].get("_meta", {}).get("progressToken")}
+        for old, new in ids.items():
+            writes = [(pause, data.replace(old, json.dumps(new).encode())) for pause, data in writes]
+    return writes
+
+
+def echoed(answer: Call, upstream: list[str]) -> Writes:
+    """Twelve tildes in the answer stand for what the gateway put in a value's place."""
     pieces: list[str] = []
     for marker, pattern in answer["echo"]:
         heard = "\n".join(text for seen in upstream if marker in seen for text in joined(seen).values())
         for mask in [*re.finditer(pattern, heard, re.DOTALL)][-1].groups():
-            inner = [3 + max(len(mask) - 4, 0) * n // 8 for n in range(9)]
-            pieces += [mask[start:end] for start, end in zip([0, 1, 2, *inner], [1, 2, *inner, None])]  # noqa: B905
+            cuts = [0, 1, 2, *(3 + max(len(mask) - 4, 0) * n // 8 for n in range(9)), len(mask)]
+            pieces += [mask[cuts[n] : cuts[n + 1]] for n in range(12)]
     left = iter(json.dumps(piece)[1:-1].encode() for piece in pieces * 9)
     return [(pause, re.sub(b"~", lambda _: next(left), data)) for pause, data in answer["writes"]]
 
 
-def gzipped(writes: list[tuple[float, bytes]]) -> list[tuple[float, bytes]]:
-    return [(0, gzip.compress(b"".join(data for _, data in writes)))]
+def bedrock_frame(data: bytes) -> bytes:
+    """A frame's length and checksums depend on what it echoes."""
+    frame = (len(data) + 12).to_bytes(4, "big") + data[:4]
+    frame += zlib.crc32(frame).to_bytes(4, "big") + data[4:]
+    return frame + zlib.crc32(frame).to_bytes(4, "big")
 
 
-def play_provider(port: int, calls: list[Call], upstream: list[str], how: dict[str, Any]) -> None:
+def mcp_routine(seen: str, results: dict[str, Any]) -> Call | None:
+    """The answer to whatever a gateway asks a tool server besides the call itself."""
+    request = json.loads(seen.rpartition("\n\n")[2]) if seen.startswith("POST") else {}
+    if "id" not in request:
+        return {"status": 202 if request else 405, "headers": {}, "writes": []}
+    if request["method"] in ("tools/call", "resources/read"):
+        return None
+    reply = json.dumps({"jsonrpc": "2.0", "id": request["id"], "result": results.get(request["method"], {})})
+    return {"status": 200, "headers": {"content-type": "application/json"}, "writes": [(0, reply.encode())]}
+
+
+def open_mcp(base: str, call: Call) -> None:
+    """Fit a call to the gateway: to its name for the tool, and to a handshake if it needs one."""
+    headers, params = call["headers"], call["body"]["params"]
+    meta = {key: value for key, value in params["_meta"].items() if "modelcontextprotocol" in key}
+
+    def say(method: str, **params: Any) -> str:
+        own = {name: headers[name] for name in headers if not re.match("Mcp-(Method|Name|Param)", name)}
+        body = {"jsonrpc": "2.0", "method": method, "params": params} | (
+            {} if "notif" in method else {"id": method}
+        )
+        step = call | {"headers": own | ({"Mcp-Method": method} if "_meta" in params else {}), "body": body}
+        play_client(base, step, {})
+        return str(step["got"])
+
+    tools = "" if call.get("handshake") or not meta else say("tools/list", _meta=meta)
+    if "leaktap" not in tools:
+        for name in [name for name in headers if name.lower().startswith("mcp-")]:
+            del headers[name]
+        params["_meta"] = {key: value for key, value in params["_meta"].items() if key not in meta}
+        me = {"name": "repro", "version": "1"}
+        opened = say("initialize", protocolVersion="2025-11-25", capabilities={}, clientInfo=me)
+        headers |= re.findall(r"(?im)^(mcp-session-id): *(\S+)", opened)
+        headers |= [
+            ("MCP-Protocol-Version", each) for each in re.findall(r'"protocolVersion":\s*"(.*?)"', opened)
+        ]
+        say("notifications/initialized")
+        tools = say("tools/list")
+    for name in re.findall(r'"name":\s*"([^"]*leaktap.look.up[^"]*)"', tools)[: "name" in params]:
+        params["name"] = name
+        headers |= {"Mcp-Name": name} if "Mcp-Name" in headers else {}
+
+
+def play_provider(port: int, calls: list[Call], upstream: list[str], mcp: dict[str, Any] | None) -> None:
     """Keep every byte that the gateway sends, and answer each model request as its call says."""
-    writes = how.get("writes", lambda answer, _: answer["writes"])
 
     class Handler(socketserver.StreamRequestHandler):
         def lines(self) -> Iterator[bytes]:
@@ -175,8 +238,8 @@ def play_provider(port: int, calls: list[Call], upstream: list[str], how: dict[s
             upstream.append(seen := (head + b"\n\n" + body).decode(errors="replace"))
             sent = [call for call in calls if "got" in call]
             call = [calls[0], *sent[-1:], *(call for call in sent if call["marker"] in seen)][-1]
-            answer = {"status": 200, "headers": {}, "writes": [(0, b'{"data": [], "results": []}')]}
-            if routine := how.get("routine", lambda _: None)(seen):
+            answer: Call = {"status": 200, "headers": {}, "writes": [(0, b'{"data": [], "results": []}')]}
+            if mcp and (routine := mcp_routine(seen, mcp)):
                 answer = routine
             elif call["answer"]["path"] in seen.partition("\n")[0]:
                 answer, call["asked"] = call["answer"], True
@@ -187,10 +250,10 @@ def play_provider(port: int, calls: list[Call], upstream: list[str], how: dict[s
                     time.sleep(0.01)
             if answer["status"] is None:
                 return
-            fields = "".join(f"{name}: {value}\r\n" for name, value in dict(answer["headers"]).items())  # type: ignore[call-overload]
+            fields = "".join(f"{name}: {value}\r\n" for name, value in answer["headers"].items())
             self.wfile.write(f"HTTP/1.1 {answer['status']} -\r\n{fields}".encode())
             self.wfile.write(b"connection: close\r\ntransfer-encoding: chunked\r\n\r\n")
-            for pause, data in writes(answer, upstream):
+            for pause, data in writes_of(answer, [*upstream, seen]):
                 time.sleep(pause)
                 self.wfile.write(b"%x\r\n%b\r\n" % (len(data), data) if data else b"")
             self.wfile.write(b"" if answer.get("cut_off") else b"0\r\n\r\n")
@@ -230,15 +293,15 @@ def play_client(base: str, call: Call, connections: dict[object, http.client.HTT
 def run(base: str, port: int, calls: list[Call], check: Check, **how: Any) -> tuple[int, str]:
     """The exit code and the reason. The first call is harmless, and shows that the gateway comes here."""
     upstream: list[str] = []
-    play_provider(port, calls, upstream, how)
+    play_provider(port, calls, upstream, how.get("mcp"))
     for _ in range(how.get("times", 1)):
         connections: dict[object, http.client.HTTPConnection] = {}
         for call in calls:
             call.pop("got", None), call.pop("asked", None)
         for turn in sorted({call["turn"] for call in calls}):
             now = [call for call in calls if call["turn"] == turn]
-            for call in now if "greet" in how else ():
-                how["greet"](base, call)
+            for call in now if "mcp" in how else ():
+                open_mcp(base, call)
             clients = [threading.Thread(target=play_client, args=(base, call, connections)) for call in now]
             for step in (threading.Thread.start, threading.Thread.join):
                 list(map(step, clients))
