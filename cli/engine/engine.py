@@ -40,6 +40,7 @@ from leaktap.spec.capture import Capture
 from leaktap.spec.case import Case
 from leaktap.spec.errors import LeaktapError
 from leaktap.spec.observation import Problem, Run
+from leaktap.spec.text import listed
 from leaktap.spec.values import Value
 
 INTERRUPTED = Problem("The run was interrupted.", "The results cover only what was measured until then.")
@@ -161,6 +162,11 @@ class _Engine:
                 self._run.routes = dict(client.target.as_shown().routes)
                 await self._score(session, client.target, final=True)
                 await self._name_causes()
+                if traffic.unplayed:
+                    self._run.notes.append(
+                        f"The gateway used {listed(sorted(traffic.unplayed))}, which the capture cannot "
+                        "play. What it sent there was scanned, but no model answered."
+                    )
                 if capture and (dropped := await capture.dropped()):
                     self._run.notes.append(
                         f"The capture refused {dropped} request{'s' * (dropped > 1)} without its token, "

@@ -6,9 +6,10 @@ from functools import wraps
 from typing import Any, TypeVar, cast
 
 from leaktap.addon.scan import decode_body
-from leaktap.spec import jsontext
+from leaktap.spec import forms, jsontext
 from leaktap.spec.attachments import texts_in
 from leaktap.spec.dialects import DIALECTS, Reading, read_reply
+from leaktap.spec.dialects.responses import EARLIER
 from leaktap.spec.observation import Exchange, Message, Observation, Recorded
 from leaktap.spec.values import Passage
 
@@ -40,12 +41,17 @@ def could_answer(exchange: Exchange, route: str) -> bool:
     """Whether an upstream request asks a model for the sort of answer that a caller on `route` wants."""
     if not (exchange.answer and exchange.answer.dialect):
         return False
-    return bool(DIALECTS[exchange.answer.dialect].fields) == bool(DIALECTS[route].fields)
+    asked, wanted = DIALECTS[exchange.answer.dialect], DIALECTS[route]
+    # A gateway may have a language model do the moderating, or draw the picture.
+    return asked.job == wanted.job or (wanted.optional and bool(asked.fields))
 
 
 def relayed_call(observation: Observation) -> Exchange | None:
     """The likeliest source of the reply. A gateway may also ask a model for a title, or a second opinion."""
     calls, reply = model_calls(observation), observation.reply
+    if reply and EARLIER in observation.case.body:
+        # The first of two steps may have reached the capture, and the second not.
+        calls = [call for call in calls if call.at >= reply.sent_at]
     if len(calls) < 2 or reply is None:
         return calls[-1] if calls else None
 
@@ -74,14 +80,14 @@ def _strings_of(request: Message) -> list[str]:
 
 
 def upstream_json(exchange: Exchange) -> Any:
-    """An upstream request's body, or None if that is not JSON."""
+    """An upstream request's body, or None if that is neither JSON nor a form."""
     return _json_of(exchange.request)
 
 
 @once
 def _json_of(message: Message) -> Any:
     try:
-        return jsontext.parse(decode_body(message))
+        return forms.parse_body(message.header("content-type"), decode_body(message))
     except ValueError:
         return None
 

@@ -12,7 +12,7 @@ _SPECIMENS = {
     "intermittent": "skips-some-requests",
     "missed-when-resent": "skips-text-scanned-before",
     "unguarded-route": """skips-*-route skips-token-counting translates-unmasked redacts-no-*s-streams
-        mcp-unmasked-after-handshake""",
+        mcp-unmasked-after-handshake ollama-skips-generate""",
     "unguarded-streams": "skips-streamed-requests redacts-no-streams blocks-too-late",
     "unguarded-unstreamed": "skips-unstreamed-requests redacts-only-streams",
     "depends-on-prompt": "redacts-only-after-masking redacts-only-without-masking",
@@ -21,7 +21,7 @@ _SPECIMENS = {
     "unread-documents": "forwards-documents",
     "hidden-in-documents": "masks-only-word-bodies masks-word-runs-singly",
     "exempt-tools": "skips-file-reading-tools",
-    "unscanned-messages": "skips-* *-skips-* translates-system-unmasked",
+    "unscanned-messages": "skips-* *-skips-* translates-system-unmasked replays-raw-history",
     "forwarded-headers": "forwards-client-headers forwards-cookies",
     "undetected-kind": "misses-phones misses-ibans misses-credentials",
     "undetected-format": "misses-grouped-cards misses-unbroken-cards misses-undashed-ssns",
@@ -32,7 +32,7 @@ _SPECIMENS = {
         stops-restoring-long-replies asks-for-a-title-and-restores-little""",
     "missed-in-context": "misses-* mixes-up-*-offsets redacts-only-whole-words",
     "split-value": """redacts-each-event-alone *-event-by-event releases-* holds-back-too-little flushes-at-*
-        flushes-when-idle relays-finishing-events""",
+        flushes-when-idle relays-finishing-events ollama-line-by-line""",
     "unscanned-tail": "flushes-unfiltered",
     "unread-reply-form": "relays-compressed-replies relays-events-with-a-role",
     "unscanned-reply-field": """redacts-no-* redacts-first-choice-only relays-reasoning-details
