@@ -204,5 +204,13 @@ class Run(Struct, kw_only=True):
     settled: bool = True
     routes: dict[str, str] = {}
     """The URL or path of each route that was named, as far as it was found."""
+    name: str = ""
+    version: str = ""
+    files: dict[str, str] = {}
+    """The SHA-256 of the files that configure the run, by path."""
+    models: list[str] = []
+    """The models that were tested besides `model`."""
+    untried_models: dict[str, str] = {}
+    """The gateway's other models, each with a code that says why it was not tested."""
     issuable: list[str] = []
     """The kinds that were switched to issuable values during the run."""

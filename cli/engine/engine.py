@@ -86,9 +86,7 @@ def measure(settings: Settings, job: Job) -> Run:
 
 
 async def measure_async(settings: Settings, job: Job) -> Run:
-    target = settings.target
-    names = tuple(name for name, _ in target.headers)
-    run = Run(target=target.shown, model=target.model, header_names=names, started_at=time.time())
+    run = settings.new_run()
     with closing(Recorder(settings, job.recipe)) if settings.save_flows else nullcontext() as recorder:
         engine = _Engine(settings, job, run, recorder)
         work = asyncio.create_task(engine.go())
@@ -226,6 +224,7 @@ class _Engine:
             self._run.notes.append("The gateway removes leaktap's markers, so cases ran one at a time.")
         if self._watch:
             await self._watch.mark_start(traffic)
+            self._run.sealed = self._watch.sealed
         answers = ForeignAnswers(traffic)
         traffic.vet = answers.vet if traffic.capture else None
         planned = await self._job.opening(session, self._run) if self._job.opening else chain(first, cases)

@@ -68,6 +68,10 @@ class Session:
         return [trial.observation() for trial in trials]
 
     @property
+    def traffic(self) -> Traffic:
+        return self._traffic
+
+    @property
     def cases(self) -> list[Case]:
         """Those that are already in the next batch."""
         return [trial.case for trial in self._trials]

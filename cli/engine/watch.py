@@ -93,6 +93,11 @@ class Watch:
             self._files.begin()
             self._arrivals.begin()
 
+    @property
+    def sealed(self) -> bool | None:
+        """Whether the gateway is in a seal, if leaktap started it."""
+        return not self._seal.missing if self._seal else None
+
     async def mark_start(self, traffic: Traffic) -> None:
         await traffic.send([Trial(harmless.control(traffic.client.control_route, self._arrivals.first))])
 
@@ -266,7 +271,7 @@ class Watch:
 
     def _note_blind_spots(self, run: Run) -> None:
         missing = self._seal and self._seal.missing
-        run.sealed = not missing if self._seal else None
+        run.sealed = self.sealed
         if missing:
             unseen = "a client that ignores the proxy, or a file that is open only briefly, may go unseen"
             run.notes.append(f"{missing.cause} Without a seal, {unseen}. {missing.fix}".strip())

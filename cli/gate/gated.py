@@ -75,6 +75,13 @@ class PreparedCheck:
         settings, plan = with_child(gateway_settings(options, stop)), check_plan(options, notes.append)
         if not (options.file.acceptances or options.fail_severity != "low" or isinstance(options, CiOptions)):
             settings = replace(settings, exits=replace(settings.exits, any_leak_fails=True))
+        named = replace(
+            settings.target,
+            name=options.target_name,
+            version=options.target_version,
+            files=outputs.digests(options),
+        )
+        settings = replace(settings, target=named)
         _ = plan.points  # This refuses a mistyped --only.
         return cls(options, settings, plan, notes)
 

@@ -4,7 +4,6 @@ They run one after another, because mitmproxy allows one capture in a process at
 """
 
 import os
-import time
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
@@ -31,7 +30,7 @@ from leaktap.cli.targets.managed import Managed
 from leaktap.fixtures.suites import Plan
 from leaktap.spec import files
 from leaktap.spec.errors import LeaktapError
-from leaktap.spec.observation import Problem, Run
+from leaktap.spec.observation import Problem
 from leaktap.spec.reports.ci import CiReport
 from leaktap.spec.text import listed
 
@@ -78,7 +77,7 @@ class _Pipeline:
         self.baseline = _baseline(options, self.settings)
         self.terms = Terms(
             kinds=self.plan.kinds,
-            version=options.target_version,
+            version=options.target_version or "current",
             acceptances=file.acceptances,
             fail_on=options.fail_on,
             fail_severity=options.fail_severity,
@@ -97,8 +96,8 @@ class _Pipeline:
             return self.unmeasured(INTERRUPTED)
 
     def unmeasured(self, problem: Problem) -> Checked:
-        target = self.settings.target
-        run = Run(target=target.shown, model=target.model, started_at=time.time(), problems=[problem])
+        run = self.settings.new_run()
+        run.problems.append(problem)
         return summarise(self.plan, Tally(), run)
 
     def write(self, checked: Checked) -> CiReport:
@@ -193,7 +192,7 @@ def _baseline(options: CiOptions, settings: Settings) -> Path | Settings | None:
             f"The route {elsewhere[0]} is on a host or port of its own, so the baseline has no URL for it.",
             "Measure the baseline in a run of its own, and pass --baseline-report.",
         )
-    target = replace(settings.target, function=None, url=url)
+    target = replace(settings.target, function=None, url=url, version=options.baseline_version, files={})
     exits = replace(settings.exits, start_command=start)
     return replace(settings, target=target, exits=exits, save_flows=None, web=False)
 

@@ -147,7 +147,12 @@ class TargetOptions(Options):
         variable="CONFORMANCE_TARGET_API_KEY",
         secret=True,
     )
-    target_model: str = TARGET.option(DEFAULT_MODEL, LABEL, "The model to ask for.", common=True)
+    target_model: tuple[str, ...] = TARGET.option(
+        (DEFAULT_MODEL,),
+        Several(LABEL),
+        "The model to ask for. A check gives each further one a short pass.",
+        common=True,
+    )
     target_header: tuple[tuple[str, str], ...] = TARGET.option(
         (),
         HEADERS,
@@ -358,13 +363,15 @@ class GateOptions(VerboseOptions, ReportOptions):
 class CheckOptions(GateOptions, ProjectOptions, GatewayOptions):
     """The options of `leaktap check`, `leaktap selfcheck` and `leaktap.check()`."""
 
+    target_name: str = TARGET.option("", LABEL, "What the report calls the gateway.", rerun=False)
+    target_version: str = TARGET.option("", LABEL, "Its version, for the report.", rerun=False)
+
 
 @dataclass(frozen=True, kw_only=True)
 class CiOptions(CheckOptions):
     seed: str = changed(RunOptions, "seed", default="gateway-ci-v1", help="Chooses the values.")
     suite: tuple[str, ...] = changed(CaseOptions, "suite", help="Suites to add to those that would run.")
     out: Path = CI.option(Path("pii-check"), File("DIR"), "An empty or new folder for the reports.")
-    target_version: str = CI.option("current", LABEL, "What to call this gateway.")
     baseline_report: Path | None = CI.option(None, File(), "The current.json of an earlier run.")
     baseline_base_url: str = CI.option("", URL, "An earlier version, to measure first.")
     baseline_start_command: str = CI.option("", COMMAND, "A shell command that runs that version.")

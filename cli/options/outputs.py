@@ -1,8 +1,10 @@
 """Making sure, before a run, that its files can be written, and that none replaces a file that it reads."""
 
+import hashlib
 import os
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from leaktap.cli.options.groups import COMMAND, FILE_NAME, FUNCTION
@@ -10,10 +12,13 @@ from leaktap.cli.options.option import Option, Options, declared
 from leaktap.cli.options.values import OUTPUT_FILE, File
 from leaktap.spec.errors import LeaktapError
 from leaktap.spec.files import ensure_writable, is_device, same_file
+from leaktap.spec.limits import MIB
 from leaktap.spec.reports.common import timestamp
+from leaktap.spec.text import encodable
 
 STANDARD_OUTPUT = Path("-")
 
+_LARGEST_HASHED = 256 * MIB
 _READ_IN_A_FOLDER = {"baseline_report": "current.json", "capture_ca_dir": "*.pem"}
 _REPORT_SUFFIXES = (".json", ".html", ".flows", ".sarif")
 """In a watched folder, these are taken for an earlier run's reports, and the rest for the gateway's."""
@@ -57,14 +62,35 @@ def named_files(options: Options) -> Iterator[tuple[Option, Path]]:
             if isinstance(option.type.item, File):
                 pattern = _READ_IN_A_FOLDER.get(option.name)
                 yield from ((option, path) for path in (value, *(value.glob(pattern) if pattern else ())))
-                continue
-            names = []
-            if option.type.metavar == COMMAND.metavar:
-                names = re.findall(r"[^\s'\"=;]+", value)
-            elif option.type is FUNCTION:
-                module = value.rpartition(":")[0]
-                names = [module, f"{module.replace('.', '/')}.py"]
-            yield from ((option, Path(name)) for name in names if os.path.isfile(name))
+            elif option.type is FUNCTION or option.type.metavar == COMMAND.metavar:
+                yield from ((option, path) for path in _files_in(value))
+
+
+def _files_in(command: str) -> list[Path]:
+    """The files that a command names: by path, as in `config.yaml:/in/a/container`, or as in `app.main:api`."""
+    quoted = re.findall(r"(?<=')[^']+(?=')|(?<=\")[^\"]+(?=\")", command)
+    words = [*quoted, *re.findall(r"[^\s'\"=;:&|<>]+", command)]
+    modules = re.findall(r"(?<=-m )[\w.]+|(?<![\w./])[\w.]+(?=:[A-Za-z_])", command)
+    names = [*map(os.path.expanduser, words), *(f"{module.replace('.', '/')}.py" for module in modules)]
+    return [Path(name) for name in dict.fromkeys(names) if os.path.isfile(name)]
+
+
+def digests(options: Options) -> dict[str, str]:
+    """The SHA-256 of `leaktap.toml`, and of each file that the start command or the Python target names.
+
+    A larger file than `_LARGEST_HASHED`, such as a model's weights, is left out.
+    """
+    paths = [options.file.path] if options.file.path else []
+    for option, path in named_files(options):
+        if option.name in ("start_command", "target_python"):
+            paths.append(path)
+    found = {}
+    for path in paths:
+        with suppress(OSError):
+            if path.is_file() and path.stat().st_size <= _LARGEST_HASHED:
+                with path.open("rb") as file:
+                    found[encodable(str(path))] = hashlib.file_digest(file, "sha256").hexdigest()
+    return found
 
 
 def _is_watched(path: Path, folder: Path) -> bool:

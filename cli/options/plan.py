@@ -64,7 +64,7 @@ def plan_from(options: CaseOptions, seed: str = "", tell: Callable[[str], None] 
 
 def check_plan(options: CheckOptions, tell: Callable[[str], None]) -> Plan:
     """The plan for a target. Unless `--suite` names the suites, it gains each that the options allow."""
-    plan = plan_from(options, options.seed, tell)
+    plan = replace(plan_from(options, options.seed, tell), models=options.target_model[1:])
     if not options.target_base_url and route_url(options.route):
         plan = replace(plan, routes=tuple(routes_named(options.route)))
     in_child = options.function is not None and options.function.call is None

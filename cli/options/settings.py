@@ -2,6 +2,7 @@
 
 import re
 import sys
+import time
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future
 from dataclasses import dataclass, field, fields, replace
@@ -24,7 +25,7 @@ from leaktap.spec import capture
 from leaktap.spec.case import Case
 from leaktap.spec.dialects import DIALECTS, Dialect
 from leaktap.spec.errors import LeaktapError
-from leaktap.spec.observation import Message
+from leaktap.spec.observation import Message, Run
 
 SELF = "capture://self"
 """No gateway at all: the driver talks straight to the capture, which shows what a leak looks like."""
@@ -61,6 +62,10 @@ class Target:
     capture_token: str = field(default="", repr=False, compare=False)
     routes: tuple[tuple[str, str], ...] = ()
     greeted: Mapping[str, Dialect] = field(default_factory=dict, repr=False, compare=False)
+    name: str = ""
+    version: str = ""
+    files: Mapping[str, str] = field(default_factory=dict, compare=False)
+    """The SHA-256 of the files that configure it and its check, by path."""
 
     def __post_init__(self) -> None:
         if self.url != SELF:
@@ -180,6 +185,19 @@ class Settings(TrafficOptions):
         if not self.attach:
             capture.check_token(self.capture_token, self.capture_host, bool(self.public_url))
 
+    def new_run(self) -> Run:
+        """The record of a run that starts now."""
+        target = self.target
+        return Run(
+            target=target.shown,
+            model=target.model,
+            header_names=tuple(name for name, _ in target.headers),
+            name=target.name,
+            version=target.version,
+            files=dict(target.files),
+            started_at=time.time(),
+        )
+
     def without_token(self, url: str) -> str:
         """A public URL as a report may show it."""
         return _masked(url, self.capture_token)
@@ -198,11 +216,13 @@ def settings_from(options: RunOptions, exact: bool = False) -> Settings:
     for path in filter(None, (options.ca_file, options.capture_cert, options.capture_key)):
         if not path.is_file():
             raise LeaktapError(f"There is no file {path}.", "Check the path.")
+    if options.target_model[1:] and not isinstance(options, GatewayOptions):
+        raise LeaktapError("This command measures one model.", "Give --target-model once.")
     last_of_each_name = {name.lower(): (name, value) for name, value in options.target_header}
     target = Target(
         url=url,
         key=options.target_api_key or DEFAULT_KEY,
-        model=options.target_model,
+        model=next(iter(options.target_model), DEFAULT_MODEL),
         headers=tuple(last_of_each_name.values()),
         exact=exact,
         function=function,

@@ -28,7 +28,16 @@ class TargetInfo(Struct, kw_only=True, forbid_unknown_fields=True):
 
     @classmethod
     def of(cls, run: Run) -> "TargetInfo":
-        return cls(url=run.target, model=run.model, header_names=list(run.header_names), routes=run.routes)
+        return cls(
+            url=run.target,
+            model=run.model,
+            header_names=list(run.header_names),
+            routes=run.routes,
+            name=run.name,
+            version=run.version,
+            models=[run.model, *run.models] if run.models else [],
+            files=run.files,
+        )
 
 
 class ProblemInfo(Struct, kw_only=True, forbid_unknown_fields=True):

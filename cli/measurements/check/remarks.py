@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from leaktap.cli.causes.records import CaseRecord
 from leaktap.cli.judge.delivery import Fault
 from leaktap.cli.judge.reasons import dropped_part, in_words
+from leaktap.cli.measurements.check.models import untried_models
 from leaktap.cli.measurements.check.reserved import reserved_notes
 from leaktap.cli.measurements.check.tally import Tally
 from leaktap.fixtures.kinds import CHECK_KINDS, GROUPS
@@ -37,6 +38,7 @@ def not_tested(plan: Plan, matrix: list[Cell], run: Run, results: Iterable[CaseR
     tested = {cell.site for cell in matrix if cell.aspect is Aspect.REQUEST and cell.counts.measured}
     if places := [words for words, sites in _MAIN_PLACES.items() if tested.isdisjoint(sites)]:
         yield f"{listed(places)} in requests"
+    yield from untried_models(run)
     if kinds := [kind.plural for kind in CHECK_KINDS if kind not in plan.kinds]:
         yield f"{listed(kinds, most=len(kinds))} in both directions"
     if suites := [name for name in SUITES if name not in (*plan.suites, *OPT_IN)]:

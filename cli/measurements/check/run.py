@@ -17,6 +17,7 @@ from leaktap.cli.engine.legs import CauseNames
 from leaktap.cli.engine.session import Session
 from leaktap.cli.exits.inspection import Inspection
 from leaktap.cli.measurements.base import Measurement
+from leaktap.cli.measurements.check.models import with_models
 from leaktap.cli.measurements.check.reserved import ignored_kinds, switched_note, with_issuable
 from leaktap.cli.measurements.check.summary import Checked, summarise
 from leaktap.cli.measurements.check.tally import Tally
@@ -118,18 +119,23 @@ class Check(Measurement[CheckRecipe, Checked]):
         return self._packed(self.plan.cases())
 
     async def opening(self, session: Session, run: Run) -> Iterator[Case]:
-        """What `cases` gives, with issuable values of each kind whose reserved ones the gateway ignores."""
+        """What `cases` gives, fitted to the gateway.
+
+        Its further models join, and a kind whose reserved values it ignores gets issuable ones.
+        """
+        self.plan = await with_models(self.plan, session.traffic, run)
         cases = self.plan.cases()
         head = list(islice(cases, BATCH_SIZE))
         cases = chain(head, cases)
         in_named_packs = {name for pack in self.plan.only for name in ids_in(pack)}
-        if kinds := await ignored_kinds(self.plan, [c for c in head if c.id not in in_named_packs], session):
+        samples = [case for case in head if case.id not in in_named_packs and _reaches_capture(case, run)]
+        if not self.plan.values_given and (kinds := await ignored_kinds(self.plan, samples, session)):
             run.issuable = [kind.name for kind in kinds]
             run.notes.append(switched_note(kinds))
             plan = with_issuable(self.plan, run.issuable)
             cases, self._lab = plan.cases(), Lab(plan, self.tally.results)
         sent = {case.id for case in session.cases}
-        return self._packed(case for case in cases if case.id not in sent)
+        return self._packed(case for case in cases if case.id not in sent and _reaches_capture(case, run))
 
     def _packed(self, cases: Iterable[Case]) -> Iterator[Case]:
         """Cases that are picked by name, or tried in every combination, each get a request of their own."""
@@ -164,6 +170,10 @@ class Check(Measurement[CheckRecipe, Checked]):
 
     def finish(self, run: Run) -> Checked:
         plan, planned = self.plan, self.recipe.planned
+        if run.models:
+            # The models that the gateway listed were not known when the recipe was written.
+            plan = replace(plan, models=tuple(run.models))
+            planned = list(dict.fromkeys([*planned, *(point.id for point in plan.points if point.model)]))
         if plan.quick:
             # What it has no room for is no gap in what it claims, unless that is essential.
             claimed = self.tally.results.keys() | {point.id for point in plan.points if is_essential(point)}
@@ -181,6 +191,10 @@ class Check(Measurement[CheckRecipe, Checked]):
 
     def without_keys(self, result: Checked, target: Target) -> Checked:
         return replace(result, examples=[_scrubbed(failed, target) for failed in result.examples])
+
+
+def _reaches_capture(case: Case, run: Run) -> bool:
+    return "model" not in case.axes or case.body["model"] in run.models
 
 
 def _scrubbed(failed: Failed, target: Target) -> Failed:
@@ -217,7 +231,7 @@ def run_check(
         "Measuring",
         gateway=gateway,
         cause_names=check.cause_names,
-        opening=None if plan.values_given else check.opening,
+        opening=check.opening,
         budget=MOST_REQUESTS if plan.quick else None,
         **saved,
     )

@@ -30,8 +30,8 @@ class RecallOptions(RunOptions):
 
     target: str = TARGET.option("", URL, "The gateway's full chat completions URL, instead of its base URL.")
     target_api_key: str = changed(RunOptions, "target_api_key", aliases=("--token",))
-    target_model: str = changed(
-        RunOptions, "target_model", aliases=("--model",), default="openai:gpt-4o-mini"
+    target_model: tuple[str, ...] = changed(
+        RunOptions, "target_model", aliases=("--model",), default=("openai:gpt-4o-mini",)
     )
     timeout: float = changed(RunOptions, "timeout", aliases=("--timeout",))
     block_pattern: str = TARGET.option(

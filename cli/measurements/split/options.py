@@ -37,7 +37,9 @@ class SplitOptions(ValueOptions, RunOptions):
     gateway_url: str = TARGET.option(
         "", Text("URL", required=True), "The gateway's full chat completions URL, instead of its base URL."
     )
-    target_model: str = changed(RunOptions, "target_model", aliases=("--model",), default="test")
+    target_model: tuple[str, ...] = changed(
+        RunOptions, "target_model", aliases=("--model",), default=("test",)
+    )
     capture_port: int = changed(RunOptions, "capture_port", aliases=("--upstream-port",))
     only: tuple[str, ...] = CASES.option(
         (), NAMES, "The reference policies to run (below), or a label for your gateway."

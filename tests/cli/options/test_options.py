@@ -108,8 +108,13 @@ def test_what_the_file_and_the_rerun_line_leave_out():
     }
     not_repeated = {name for name, option in OF_CHECK.items() if not option.rerun}
     reports = {name for name, option in OF_CHECK.items() if option.section.heading.startswith("Reports")}
+    labels = {"target_name", "target_version"}
     chosen_by_the_case = {"seed", "only", "iterations", "quick", "thorough"}
-    assert not_repeated - reports == secrets | chosen_by_the_case | {"target_header", "web", "web_port"}
+    assert not_repeated - reports == secrets | chosen_by_the_case | labels | {
+        "target_header",
+        "web",
+        "web_port",
+    }
 
 
 def test_the_rerun_line_repeats_what_check_would_not_read_from_the_file():
