@@ -14,8 +14,16 @@ inputs:
     description: The variable from which the gateway reads its upstream base URL.
   target-model:
     description: The model to ask for. Default conformance-model.
+  target-name:
+    description: The gateway's name, for the reports.
   target-version:
-    description: What the reports call this gateway. Default current.
+    description: The gateway's version, for the reports. Default current.
+  trust-host:
+    description: Hosts that may see values, such as a detector, separated by commas.
+  enable-namespaces:
+    description: >-
+      true lifts Ubuntu's restriction on user namespaces with sudo, so that the gateway can be sealed.
+      By default this is done only on GitHub's own runners, which are discarded after the job.
   duty:
     description: restore (the default), or anonymize for a gateway that masks one way.
   profile:
@@ -23,7 +31,7 @@ inputs:
   seed:
     description: Chooses the planted values. Default gateway-ci-v1.
   suite:
-    description: Suites to add, separated by commas, such as reply.
+    description: Suites to add to those that leaktap.toml lists, separated by commas.
   kinds:
     description: The kinds of value to plant, separated by commas.
   config:
@@ -105,6 +113,18 @@ runs:
         fi
         echo "python-path=$python" >> "$GITHUB_OUTPUT"
 
+    - id: namespaces
+      name: Allow the namespaces that a seal needs
+      shell: bash
+      env:
+        WANTED: ${{ inputs.enable-namespaces }}
+      run: |
+        setting=kernel.apparmor_restrict_unprivileged_userns
+        case "${WANTED:-$RUNNER_ENVIRONMENT}" in true | True | TRUE | github-hosted) ;; *) exit 0 ;; esac
+        if [ "$(sysctl -n "$setting" 2>/dev/null)" = 1 ] && ! sudo -n sysctl -q -w "$setting=0"; then
+          echo "::warning::User namespaces could not be enabled, so the gateway will run without a seal."
+        fi
+
     - id: check
       name: Check the gateway
       shell: bash
@@ -116,6 +136,8 @@ runs:
         INPUT_START_COMMAND: ${{ inputs.start-command }}
         INPUT_UPSTREAM_ENV: ${{ inputs.upstream-env }}
         INPUT_TARGET_MODEL: ${{ inputs.target-model }}
+        INPUT_TARGET_NAME: ${{ inputs.target-name }}
+        INPUT_TRUST_HOST: ${{ inputs.trust-host }}
         INPUT_TARGET_VERSION: ${{ inputs.target-version }}
         INPUT_DUTY: ${{ inputs.duty }}
         INPUT_PROFILE: ${{ inputs.profile }}
@@ -141,6 +163,8 @@ runs:
         add start-command "$INPUT_START_COMMAND"
         add upstream-env "$INPUT_UPSTREAM_ENV"
         add target-model "$INPUT_TARGET_MODEL"
+        add target-name "$INPUT_TARGET_NAME"
+        add trust-host "$INPUT_TRUST_HOST"
         add target-version "$INPUT_TARGET_VERSION"
         add duty "$INPUT_DUTY"
         add profile "$INPUT_PROFILE"

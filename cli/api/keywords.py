@@ -58,8 +58,10 @@ class CheckOptions(TypedDict, total=False):
     target_api_key: str | None
     target_base_url: str | None
     target_header: str | Iterable[str] | Mapping[str, str] | None
-    target_model: str | None
+    target_model: str | Iterable[str] | None
+    target_name: str | None
     target_python: str | None
+    target_version: str | None
     thorough: bool | None
     timeout_seconds: float | None
     trust_host: str | Iterable[str] | None

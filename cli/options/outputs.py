@@ -67,7 +67,7 @@ def named_files(options: Options) -> Iterator[tuple[Option, Path]]:
 
 
 def _files_in(command: str) -> list[Path]:
-    """The files that a command names: by path, as in `config.yaml:/in/a/container`, or as in `app.main:api`."""
+    """The files that a command names, by their paths or as Python modules such as `app.main:api`."""
     quoted = re.findall(r"(?<=')[^']+(?=')|(?<=\")[^\"]+(?=\")", command)
     words = [*quoted, *re.findall(r"[^\s'\"=;:&|<>]+", command)]
     modules = re.findall(r"(?<=-m )[\w.]+|(?<![\w./])[\w.]+(?=:[A-Za-z_])", command)

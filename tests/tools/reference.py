@@ -8,6 +8,7 @@ import click
 
 from leaktap.cli.commands.main import COMMANDS, cli
 from leaktap.cli.options.groups import CheckOptions
+from leaktap.cli.options.keys import OPTIONS
 from leaktap.cli.options.option import declared
 from leaktap.cli.options.values import Choice, File, Number, Several, Switch
 
@@ -81,7 +82,16 @@ def render():
             parts.append(table(own))
         if common := [f"`{flag}`" for row, flag in rows[name].items() if row in shared]:
             parts.append(f"Shared options: {', '.join(common)}.\n")
-    return "\n".join(parts)
+    return "\n".join([*parts, "## Keys of leaktap.toml\n", _keys()])
+
+
+def _keys():
+    rows = [
+        f"| {f'`[{table}]`' if table else 'top of the file'} | `{key}` | `{option.flag}` |"
+        for table, keys in OPTIONS.items()
+        for key, option in keys.items()
+    ]
+    return "\n".join(["| Table | Key | Option |", "|---|---|---|", *rows]) + "\n"
 
 
 def _prose(text):

@@ -89,6 +89,27 @@ def test_the_steps_gate_a_leaky_gateway_and_leave_reports_to_upload():
     )
 
 
+@pytest.mark.parametrize(
+    ("wanted", "runner", "restricted", "lifted"),
+    [
+        ("", "github-hosted", 1, True),
+        ("", "github-hosted", 0, False),
+        ("false", "github-hosted", 1, False),
+        ("", "self-hosted", 1, False),
+        ("true", "self-hosted", 1, True),
+    ],
+)
+def test_namespaces_are_enabled_on_githubs_runners_or_on_request(wanted, runner, restricted, lifted, monkeypatch):
+    """Both programs are stand-ins, and a `sudo` that fails must not fail the step."""
+    for name, script in (("sysctl", f"echo {restricted}"), ("sudo", 'echo "$@" > asked; exit 1')):
+        Path(name).write_text(f"#!/bin/sh\n{script}\n")
+        Path(name).chmod(0o755)
+    monkeypatch.setenv("PATH", f"{Path.cwd()}{os.pathsep}{os.environ['PATH']}")
+    monkeypatch.setenv("RUNNER_ENVIRONMENT", runner)
+    assert Runner({"enable-namespaces": wanted}, {}).run("namespaces") == 0
+    assert Path("asked").exists() == lifted
+
+
 def test_a_python_that_misses_its_library_works_in_later_steps():
     python = Path("tool cache/bin/python").resolve()
     python.parent.mkdir(parents=True)

@@ -173,7 +173,7 @@ def test_a_file_that_was_asked_for_must_exist():
 
 
 def test_every_key_is_in_the_runbook():
-    runbook = (RUNBOOKS / "configuration.md").read_text()
+    runbook = "".join((RUNBOOKS / name).read_text() for name in ("configuration.md", "commands.md"))
     keys = [pair for table in (TABLES | LISTS).values() for pair in table.items()]
     assert not [name for name, _ in keys if f"`{name}`" not in runbook]
 
