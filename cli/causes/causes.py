@@ -1,6 +1,5 @@
 """From a check's records to the causes in its report."""
 
-import shlex
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -12,10 +11,9 @@ from leaktap.cli.causes.diagnosis import diagnose
 from leaktap.cli.causes.experiments import Lab, planned_id
 from leaktap.cli.causes.records import CaseRecord
 from leaktap.cli.causes.rules import KnownCases, tests
-from leaktap.fixtures.kinds import CHECK_KINDS, Kind
-from leaktap.fixtures.kinds.people import locales_of
+from leaktap.cli.options.rerun import rerun_line
+from leaktap.fixtures.kinds import Kind
 from leaktap.fixtures.suites import Plan
-from leaktap.fixtures.suites.own import OWN
 from leaktap.spec import wilson
 from leaktap.spec.reports.check import SEVERITIES, Cause, MissRate
 from leaktap.spec.verdict import Aspect
@@ -97,7 +95,7 @@ def as_cause(cluster: Cluster, plan: Plan, command: Sequence[str]) -> Cause:
         tried=cluster.failed + cluster.passed,
         kinds=[kind.name for kind in plan.kinds if kind.name in kinds],
         example=record.id,
-        rerun=shlex.join([*command, *_choosing(record, plan)]),
+        rerun=rerun_line(command, plan, planned_id(record.id), record.axes.get("kind")),
         code=cluster.code,
         severity=cluster.severity,
         cwe=f"CWE-{fault.cwe}",
@@ -108,16 +106,3 @@ def as_cause(cluster: Cluster, plan: Plan, command: Sequence[str]) -> Cause:
         where=cluster.where,
         follow_ups=len({record.id for record, _ in cluster.follow_ups}),
     )
-
-
-def _choosing(record: CaseRecord, plan: Plan) -> list[str]:
-    """The flags that run one case again, with the same values."""
-    line = ["--seed", plan.seed, "--only", planned_id(record.id)]
-    if (kind := record.axes.get("kind")) and kind not in (usual.name for usual in CHECK_KINDS):
-        line += ["--kinds", kind]
-    line += ["--locale", ",".join(locales)] if (locales := locales_of(plan.kinds)) else []
-    line += ["--requests", plan.requests_file] if record.axes["suite"] == OWN else []
-    line += ["--values", "realistic"] if plan.realistic else []
-    line += ["--duty", plan.duty] if plan.duty != "restore" else []
-    line += ["--iterations", str(plan.iterations)] if "/iteration-" in record.id else []
-    return line

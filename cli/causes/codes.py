@@ -44,6 +44,11 @@ LEAKS = {
         _SENT,
         "Switch the guardrail on by default, for every key and team, rather than key by key.",
     ),
+    "unguarded-model": FaultType(
+        "Not every model is guarded",
+        _SENT,
+        "Switch the guardrail on by default, for every model and alias, rather than model by model.",
+    ),
     "raw-after-failure": FaultType(
         "The unmasked request is sent after an upstream failure",
         _FAILS_OPEN,

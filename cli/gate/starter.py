@@ -104,7 +104,9 @@ def write_starter(options: InitOptions) -> list[Row]:
     ensure_writable(path)
     outputs.prepare(options)
     plan = survey_plan(seed_or_random(options.seed), options.values)
-    checked = run_check(replace(settings, find_routes=True), plan, gateway=gateway_of(settings))
+    # The survey does not ask what is logged, so it need not wait for late loggers.
+    surveying = replace(settings, find_routes=True, exits=replace(settings.exits, flush=0.0))
+    checked = run_check(surveying, plan, gateway=gateway_of(settings))
     views.write(options, checked.report)
     survey = Survey.of(checked.report)
     if "chat" not in survey.routes or (checked.problems and checked.report.counts.not_measured):

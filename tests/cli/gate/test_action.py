@@ -99,7 +99,9 @@ def test_the_steps_gate_a_leaky_gateway_and_leave_reports_to_upload():
         ("true", "self-hosted", 1, True),
     ],
 )
-def test_namespaces_are_enabled_on_githubs_runners_or_on_request(wanted, runner, restricted, lifted, monkeypatch):
+def test_namespaces_are_enabled_on_githubs_runners_or_on_request(
+    wanted, runner, restricted, lifted, monkeypatch
+):
     """Both programs are stand-ins, and a `sudo` that fails must not fail the step."""
     for name, script in (("sysctl", f"echo {restricted}"), ("sudo", 'echo "$@" > asked; exit 1')):
         Path(name).write_text(f"#!/bin/sh\n{script}\n")
