@@ -12,6 +12,7 @@ from urllib.parse import quote, quote_plus
 import pytest
 from gateways.products import EXAMPLES
 
+from leaktap.fixtures.documents import FORMATS, Document
 from leaktap.fixtures.kinds import CHECK_KINDS
 from leaktap.fixtures.mint import Mint
 
@@ -22,6 +23,7 @@ VALUES = [Mint("guard").value(kind, f"{n}").text for kind in CHECK_KINDS for n i
 def guard():
     with pytest.MonkeyPatch.context() as patch:
         patch.setitem(sys.modules, "litellm.integrations.custom_guardrail", Mock(CustomGuardrail=object))
+        patch.setitem(sys.modules, "fastapi", Mock(HTTPException=ValueError))
         patch.setitem(sys.modules, "litellm.proxy", Mock())
         return SimpleNamespace(**runpy.run_path(str(EXAMPLES / "litellm" / "pii_guard.py")))
 
@@ -53,6 +55,14 @@ def test_text_files_are_masked_and_media_and_ids_are_not(guard):
     after = guard.scrub({"url": image, "file_data": text, "id": "call_1234567890123", "user_id": "912345678"})
     assert b64decode(after.pop("file_data").partition(",")[2]) == b"to [REDACTED]"
     assert after == {"url": image, "id": "call_1234567890123", "user_id": "0"}
+
+
+@pytest.mark.parametrize("format", FORMATS, ids=lambda format: format.name)
+def test_documents_are_refused(guard, format):
+    file = Document.holding("nothing", format)
+    for node in ({"file_data": file.address}, {"source": {"data": file.data}}):
+        with pytest.raises(ValueError, match="415"):
+            guard.scrub(node)
 
 
 def test_however_a_stream_is_cut_it_is_masked_like_the_whole(guard):

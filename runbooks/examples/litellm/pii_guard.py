@@ -1,6 +1,7 @@
 """A LiteLLM guardrail that masks personal data in requests, replies, streams, errors and the log.
 
 It walks every string, and not a list of known fields, so a field that an API adds is covered too.
+It cannot read PDF and Office files, so it refuses them.
 """
 
 import base64
@@ -9,6 +10,7 @@ import logging
 import re
 from itertools import accumulate
 
+from fastapi import HTTPException
 from litellm.integrations.custom_guardrail import CustomGuardrail
 from litellm.proxy import proxy_server
 from pydantic import BaseModel
@@ -27,6 +29,8 @@ MOST_HELD = 400
 CHARACTER = re.compile(r"\\+u[\da-fA-F]{4}|\\+[nrt]|%(?:25)*[02-7][\da-fA-F]|.", re.DOTALL)
 BASE64 = re.compile(r"(data:[^,]*;base64,)?((?:[A-Za-z\d+/]{4}){4,}(?:[A-Za-z\d+/]{2,3}==?)?)")
 BASE64_KEYS = {"data", "file_data", "signature", "encrypted_content", "embedding", "result"}
+# A PDF, a zip archive or an older Office file in base64, or any `data:` address of such a type.
+DOCUMENT = re.compile(r"(data:[^,]*,)?(JVBERi|UEsDB|0M8R4K)|data:application/(?!json|xml)")
 PROVIDER_ID = re.compile(r"(?:call|chatcmpl|cmpl|fc|file|msg|resp|rs|toolu)[_-][\w=-]+")
 NUMBER_KEYS = {"created", "created_at", "completed_at", "expires_at", "seed", "minimum", "maximum"}
 LITELLM_KEYS = re.compile(r"_?litellm_.*|model|proxy_server_request|secret_fields")
@@ -77,6 +81,8 @@ def scrub(node, key=""):
         return 0 if abs(node) >= 10**8 and key not in NUMBER_KEYS else node
     if not isinstance(node, str) or (str(key).endswith("id") and PROVIDER_ID.fullmatch(node)):
         return node
+    if DOCUMENT.match(node):
+        raise HTTPException(415, "Documents cannot be masked. Send their text instead.")
     if (encoded := BASE64.fullmatch(node)) and (encoded[1] or key in BASE64_KEYS):
         try:
             text = base64.b64decode(encoded[2]).decode()
