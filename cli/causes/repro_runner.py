@@ -45,7 +45,7 @@ def joined(text: str) -> dict[str, str]:
         elif isinstance(node, str):
             paths[path] = paths.get(path, "") + node
 
-    for event in re.split(r"\r?\n\r?\n", text):
+    for event in re.split(r"\r?\n\r?\n|(?<=})\r?\n(?={)", text):
         with suppress(ValueError):
             walk(json.loads("\n".join(re.findall(r"(?m)^\ufeff?data:(.*)", event)) or event), "")
     for frame in re.findall(r'\{"[^\0]*', text) if "\0" in text else ():  # Bedrock's streams are binary.
@@ -279,15 +279,25 @@ def play_client(base: str, call: Call, connections: dict[object, http.client.HTT
     path = url.path.rstrip("/").removesuffix("/chat/completions") + call["path"] if call["path"] else url.path
     if query := urllib.parse.urlsplit(base).query:
         path += ("&" if "?" in path else "?") + query
+    sent = (
+        call["body"]
+        if isinstance(call["body"], bytes)
+        else json.dumps(call["body"], ensure_ascii=False).encode()
+    )
     call["got"], call["status"], body, deadline = "", None, b"", time.time() + 30
     with suppress(OSError, http.client.HTTPException):
-        connection.request("POST", path, json.dumps(call["body"], ensure_ascii=False).encode(), headers)
+        connection.request(call.get("method", "POST"), path, sent, headers)
         reply = connection.getresponse()
         call["got"], call["status"] = str(reply.headers), reply.status
         while time.time() < deadline and (data := reply.read1()):
             body += data
         reply.close()
     call["got"] += "\n\n" + body.decode(errors="replace")
+    if "then" in call and call["status"] == 200 and (given := re.search(r'"id":\s*"(.*?)"', call["got"])):
+        # The second step names the response that the first one got.
+        step = {"body": b""} | json.loads(call["then"].replace("RESPONSE_ID", given[1]))
+        play_client(base, step := {key: call[key] for key in call if key != "then"} | step, connections)
+        call["got"], call["status"] = step["got"], step["status"]
 
 
 def run(base: str, port: int, calls: list[Call], check: Check, **how: Any) -> tuple[int, str]:

@@ -24,7 +24,7 @@ from leaktap.cli.judge.delivery import field_under_test
 from leaktap.cli.options.settings import Target
 from leaktap.fixtures import harmless
 from leaktap.fixtures.sites import forerunner
-from leaktap.spec import eventstream
+from leaktap.spec import eventstream, jsontext
 from leaktap.spec.capture import DEFAULT_PORT
 from leaktap.spec.case import Breakdown, Case, Framing
 from leaktap.spec.dialects import DIALECTS
@@ -164,9 +164,18 @@ def _call(
         **({HANDSHAKE: True} if case.body.get(HANDSHAKE) else {}),
         "path": request.url.removeprefix(_BASE),
         "headers": {name: value for name, value in request.headers if name != "User-Agent"},
-        "body": json.loads(request.body),
+        "body": jsontext.parse(request.body) or request.body,
+        **_second_step(case, gateway),
         "answer": answer,
     }
+
+
+def _second_step(case: Case, gateway: TargetInfo) -> dict[str, str]:
+    first_reply = Message(body=b'{"id": "RESPONSE_ID"}')
+    if not (step := DIALECTS[case.route].sequel({"model": gateway.model, **case.body}, first_reply)):
+        return {}
+    body = {"body": step.body} if step.body else {}
+    return {"then": json.dumps({"method": step.method, "path": step.path, **body})}
 
 
 def _ending(target: str) -> str:

@@ -34,7 +34,7 @@ from leaktap.spec.dialects.writing import (
 )
 from leaktap.spec.jsontext import dump, parse
 from leaktap.spec.observation import Message
-from leaktap.spec.sse import Event
+from leaktap.spec.sse import Event, decode
 from leaktap.spec.text import encodable
 
 EARLIER = "(earlier)"
@@ -252,14 +252,17 @@ class Responses(Dialect):
 
     def outgoing(self, request: Mapping[str, Any]) -> Outgoing:
         if EARLIER in request:
-            return Outgoing(self.path, {"model": request["model"], **request[EARLIER]})
+            alike = {key: request[key] for key in ("model", "stream") if key in request}
+            return Outgoing(self.path, alike | request[EARLIER])
         return Outgoing(self.path, _on_the_wire(request))
 
     def sequel(self, request: Mapping[str, Any], reply: Message) -> Outgoing | None:
         if EARLIER not in request and FETCHED not in request:
             return None
         # A gateway may hand out ids of its own, so the id is read from its reply.
-        given = encodable(as_word(as_object(parse(reply.body)).get("id"))[:_LONGEST_ID]) or "unknown"
+        streamed = (as_object(parse(event.data)).get("response") for event in decode(reply.body))
+        ids = (as_word(as_object(response).get("id")) for response in (parse(reply.body), *streamed))
+        given = encodable(next(filter(None, ids), "unknown")[:_LONGEST_ID])
         if FETCHED in request:
             return Outgoing(f"{self.path}/{quote(given, safe='')}", {}, data=b"", method="GET")
         return Outgoing(self.path, _on_the_wire(request) | {"previous_response_id": given})

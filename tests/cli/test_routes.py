@@ -179,7 +179,15 @@ def test_init_finds_an_api_under_its_own_prefix(tmp_path):
 
 @pytest.mark.parametrize(
     "name",
-    ["gemini-event-by-event", "bedrock-event-by-event", "mcp-event-by-event", "mcp-copies-mirrored-headers"],
+    [
+        *(
+            "gemini-event-by-event",
+            "bedrock-event-by-event",
+            "mcp-event-by-event",
+            "mcp-copies-mirrored-headers",
+        ),
+        *("ollama-line-by-line", "skips-batch-files", "skips-speech-route", "replays-raw-history"),
+    ],
 )
 def test_a_repro_shows_the_fault_until_it_is_gone(name, tmp_path):
     def repro(flags):
