@@ -316,7 +316,7 @@ class CaseOptions(ValueOptions):
     route: tuple[str, ...] = TARGET.option(
         (),
         Several(Text("NAME[=URL]")),
-        "Also test another API, such as gemini, bedrock or mcp, or give an API its own base URL.",
+        "Also test another API, such as gemini, bedrock, ollama or mcp, or give an API its own base URL.",
         key="routes",
     )
 

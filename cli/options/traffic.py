@@ -22,6 +22,7 @@ from leaktap.fixtures.evaluation.records import is_json, json_records
 from leaktap.fixtures.shapes import Shape, shape_of
 from leaktap.spec import jsontext
 from leaktap.spec.dialects import DIALECTS, for_path
+from leaktap.spec.dialects.messages import Messages
 from leaktap.spec.errors import LeaktapError
 from leaktap.spec.limits import MIB
 from leaktap.spec.observation import Message
@@ -284,13 +285,15 @@ def _route(url: str, body: Any) -> str | None:
         return None
     if (dialect := for_path(url)) and dialect.name in ("messages", "responses", "completions", "embeddings"):
         return dialect.name
-    if url and not dialect and "model" not in body:
+    if (dialect and dialect.optional) or (url and not dialect and "model" not in body):
         return None
     if "contents" in body or (dialect and dialect.name == "bedrock"):
         route = "gemini" if "contents" in body else "bedrock"
         return route if route in DIALECTS else None
     if "messages" in body:
-        return "messages" if not dialect and _is_anthropic(body) else "chat"
+        return (
+            "messages" if isinstance(dialect, Messages) or (not dialect and _is_anthropic(body)) else "chat"
+        )
     if "input" in body:
         return "embeddings" if "embed" in str(body.get("model")) or "encoding_format" in body else "responses"
     return "completions"

@@ -34,7 +34,7 @@ def test_a_sound_gateway_is_measured_on_every_one(check):
     assert {case.split("/")[1] for case in report["cases"]} == {"responses", *(g[2:-2] for g in OTHERS)}
 
 
-@pytest.mark.parametrize("status", [None, 200, 400, 500, 503])
+@pytest.mark.parametrize("status", [None, 200, 400, 500, 502, 503])
 def test_a_gateway_that_lacks_them_or_answers_them_itself_is_not_faulted(check, status):
     async def answer(call, body):
         if call.route == CHAT:
