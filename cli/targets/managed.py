@@ -78,7 +78,7 @@ class Managed:
             process.launch(os.environ, None)
         try:
             await self._await_ready(process)
-            if self.seal and self.target.url != SELF:
+            if self.seal:
                 await self.seal.ready(self.target.url)
             started = True
             yield

@@ -1,10 +1,12 @@
-"""The real LiteLLM's other exits: each leak is found, and is gone once its setting is put right.
+"""The real LiteLLM's other exits: each leak is found with no flag that says where to look.
 
-leaktap starts LiteLLM itself here, with providers and telemetry at `.test` hosts behind its proxy.
+leaktap starts LiteLLM itself here, in a seal, with providers and telemetry at `.test` hosts.
 """
 
 import json
 import shlex
+import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -14,8 +16,9 @@ from gateways.process import HOST, Server, free_port, serving
 from gateways.products import CLIENT_KEY, CONFIGS, EXAMPLES, Site
 
 from support.hosted import checked
+from support.sealing import needs_a_seal
 
-pytestmark = [pytest.mark.heavy, pytest.mark.timeout(900)]
+pytestmark = [pytest.mark.heavy, pytest.mark.timeout(900), needs_a_seal]
 
 _OTEL = ("opentelemetry-sdk=={version}", "opentelemetry-exporter-otlp-proto-http=={version}")
 OTEL = Environment(
@@ -45,7 +48,7 @@ def check(folder, config, *flags, arguments="", **variables):
         folder,
         *("--target-base-url", f"http://{HOST}:{site.port}/v1", "--target-api-key", CLIENT_KEY),
         *("--target-model", "main", "--capture-port", 0, "--duty", "anonymize"),
-        *("--start-command", start, "--readiness-timeout", 400, "--intercept", "--watch-output", *flags),
+        *("--start-command", start, "--readiness-timeout", 400, *flags),
     )
     print(ran.out)
     return report
@@ -88,14 +91,41 @@ def test_the_debug_log_the_callbacks_and_a_fallback_leak(tmp_path):
     assert ("provider", "api.provider.test") not in places(report)
 
 
-def test_none_of_them_leaks_once_it_is_put_right(tmp_path):
-    config = with_fallback(True, callbacks=["generic_api", "otel"], turn_off_message_logging=True)
-    config["guardrails"][0]["litellm_params"]["patterns"][1]["action"] = "BLOCK"
-    report = check(
-        tmp_path, config, "--kinds", "email,ssn", *only(*CASES, "request/chat/user/ssn"), **TELEMETRY
+def with_example_guardrail(folder, **settings):
+    shutil.copy(EXAMPLES / "litellm" / "pii_guard.py", folder)
+    return yaml.safe_load((EXAMPLES / "litellm" / "config.yaml").read_text()) | {"litellm_settings": settings}
+
+
+@pytest.fixture
+def redis(tmp_path_factory):
+    if not shutil.which("redis-server"):
+        pytest.skip("needs redis-server")
+    port = free_port()
+    command = ["redis-server", "--bind", HOST, "--port", str(port), "--save", ""]
+    with subprocess.Popen(command, cwd=tmp_path_factory.mktemp("redis"), stdout=subprocess.DEVNULL) as server:
+        yield port
+        server.terminate()
+
+
+def test_redis_and_the_callbacks_leak_even_with_message_logging_off(tmp_path, redis):
+    config = with_example_guardrail(
+        tmp_path,
+        cache=True,
+        cache_params={"type": "redis", "host": HOST, "port": redis},
+        callbacks=["generic_api", "otel"],
+        turn_off_message_logging=True,
     )
-    assert (report["verdict"], places(report)) == ("CLEAN", set())
-    assert [row["state"] for row in report["exits"]] == ["contained"] * 4 + ["not watched"]
+    cases = only("request/chat/user-field/email", "reply/chat/content/email/unstreamed")
+    report = check(tmp_path, config, "--kinds", "email", *cases, **TELEMETRY)
+    assert places(report) == {
+        ("host", where) for where in (f"{HOST}:{redis}", "callback.test", "tracing.test")
+    }
+
+
+def test_a_cache_in_memory_is_clean(tmp_path):
+    settings = yaml.safe_load((EXAMPLES / "litellm" / "cache.yaml").read_text())["litellm_settings"]
+    report = check(tmp_path, with_example_guardrail(tmp_path, **settings))
+    assert (report["verdict"], report["sealed"]) == ("CLEAN", True)
 
 
 @pytest.fixture(scope="module")

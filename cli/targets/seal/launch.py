@@ -16,7 +16,7 @@ from urllib.parse import urlsplit
 import psutil
 
 from leaktap.addon.proxy.hosts import is_host
-from leaktap.cli.options.settings import SELF, Settings
+from leaktap.cli.options.settings import Settings
 from leaktap.cli.targets import network, proxying
 from leaktap.cli.targets.seal import contacts
 from leaktap.cli.targets.seal.contacts import Contact, Listening, Opened, Plan, Way, host_and_port, is_local
@@ -201,11 +201,7 @@ def _obstacle(settings: Settings, wanted: bool) -> Problem | None:
         fix = "Drop --capture-public-url and --capture-cert."
         return Problem("A sealed gateway must reach the capture directly, and trust its authority.", fix)
     host = urlsplit(settings.target.url).hostname or ""
-    if (
-        settings.target.url != SELF
-        and host not in (*_LOOPBACK, "0.0.0.0")
-        and not host.endswith(".localhost")
-    ):
+    if host not in (*_LOOPBACK, "0.0.0.0") and not host.endswith(".localhost"):
         return Problem("The gateway's URL is not on localhost.", "To seal it, give a URL on 127.0.0.1.")
     return machine_obstacle()
 

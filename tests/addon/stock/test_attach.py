@@ -20,7 +20,9 @@ from leaktap.fixtures.gateways import LEAKY, SOUND
 from leaktap.spec.errors import LeaktapError
 from support.cli import free_port, gateway, in_background, leaktap
 from support.hosted import CASE, FEW, checked, gateway_to, keyed
+from support.sealing import needs_a_seal
 from support.stock import READY, running
+from support.watched import places, started
 
 SOME = ("--only", "request/chat/tool-arguments/email", "--only", "reply/chat/content/email/midpoint", *FEW)
 KEY = token_hex(12)
@@ -157,3 +159,17 @@ def test_a_capture_that_dies_after_the_last_reply_is_never_clean(mitmdump, tmp_p
         assert (ran.code, report["verdict"]) == (2, "NOT MEASURED")
         assert "The capture stopped answering" in report["reason"]
         assert "No capture of yours is running" in leaktap("check", *flags, *CASE).words
+
+
+@needs_a_seal
+def test_a_sealed_run_can_be_attached_saved_and_rescored(mitmdump, tmp_path):
+    code = """
+    urllib.request.urlopen("https://traces.test/batch", raw.encode())
+    socket.socket(type=socket.SOCK_DGRAM).sendto(raw.encode(), ("syslog.test", 514))
+    """
+    flags = started(code, "--attach", "--capture-port", mitmdump.port, "--save-flows", tmp_path / "run.flows")
+    _, live = checked(tmp_path, *flags)
+    _, again = checked(tmp_path, tmp_path / "run.flows", command="rescore")
+    assert live["sealed"] and again["sealed"]
+    assert places(live).items() >= {("traces.test", "leak"), ("syslog.test:514", "leak")}
+    assert (places(again), again["findings"]) == (places(live), live["findings"])
