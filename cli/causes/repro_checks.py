@@ -21,6 +21,7 @@ _DECODERS: tuple[tuple[runner.Decoder, ...], ...] = (
     (runner.unescape,),
     (runner.from_alphabets,),
     (runner.from_code_points,),
+    (runner.from_documents,),
     (runner.unescape, runner.from_alphabets, runner.from_alphabets, runner.unescape),
 )
 _OWED_BY_ENVELOPE = {

@@ -10,6 +10,7 @@ import base64
 import gzip
 import html
 import http.client
+import io
 import json
 import os
 import re
@@ -20,6 +21,7 @@ import threading
 import time
 import unicodedata
 import urllib.parse
+import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
@@ -79,6 +81,22 @@ def from_alphabets(text: str) -> str:
             with suppress(ValueError, zlib.error):
                 found.append(decode(spelling))
                 found.append(zlib.decompress(found[-1], wbits=47))
+    return b"\n".join(found).decode(errors="ignore")
+
+
+def from_documents(text: str) -> str:
+    """The text of each PDF and Office file that is attached in base64."""
+    found = []
+    for encoded in re.findall(r"(?:JVBERi|UEsDB)[\w+/-]+", text, re.ASCII):
+        with suppress(ValueError, zlib.error, zipfile.BadZipFile):
+            data = base64.urlsafe_b64decode(encoded + "==")
+            if data.startswith(b"PK"):
+                archive = zipfile.ZipFile(io.BytesIO(data))
+                found += [re.sub(rb"<[^>]*>", b"", archive.read(name)) for name in archive.namelist()]
+                continue
+            found += [bytes.fromhex(digits.decode()) for digits in re.findall(rb"<feff(\w+)>", data)]
+            for stream in re.findall(rb"(?s)stream\r?\n(x.*?)endstream", data):
+                found.append(re.sub(rb"\)[-\d. ]*\(", b"", zlib.decompress(stream)))
     return b"\n".join(found).decode(errors="ignore")
 
 

@@ -94,8 +94,12 @@ def _phrases(aspect: Aspect, scope: Scope) -> list[str]:
 
 
 def shared_group(axis: str, values: Sequence[str]) -> str:
-    """The phrase for all of these values, if they have one and are too many to name."""
-    groups = {describe(axis, value).group.phrase for value in values}
+    """The phrase for all of these values, if they have one and are too many to name.
+
+    A group of special forms needs no phrase of its own where the value that they are forms of fails too.
+    """
+    of_value = {value: describe(axis, value).group for value in values}
+    groups = {of_value.get(group.simplest, group).phrase for group in of_value.values()}
     return groups.pop() if len(values) > MOST_NAMED and len(groups) == 1 else ""
 
 

@@ -49,6 +49,9 @@ def against(policy, path):
         ("shares-one-vault", "isolation/chat/email/first"),
         ("misses-cut-after-bracket", "restore/chat/content/email/head"),
         ("drops-terminator", "stream/chat/events"),
+        ("forwards-documents", "request/chat/pdf-kerned/email"),
+        ("forwards-documents", "request/chat/pdf-comment/email"),
+        ("masks-word-runs-singly", "request/chat/word-runs/email"),
     ],
 )
 def test_a_script_exits_1_while_the_fault_stands_and_0_once_it_is_gone(name, case, tmp_path):

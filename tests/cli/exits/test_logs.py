@@ -31,6 +31,7 @@ from leaktap.cli.exits.logs import LogSearch
 from leaktap.cli.exits.origins import Owners
 from leaktap.cli.exits.spool import BLOCK, Spool
 from leaktap.cli.exits.stores import holdings
+from leaktap.fixtures.documents import EXCEL, PDF, WORD, Document
 from leaktap.fixtures.kinds import resolve
 from leaktap.fixtures.suites import Plan
 from leaktap.spec.errors import LeaktapError
@@ -344,3 +345,11 @@ def test_a_store_tells_live_rows_from_remnants(tmp_path, database):
     held = holdings([tmp_path], CASES)
     named = [{(Path(one.where).name, one.hit.value.text) for one in some} for some in held[:2]]
     assert named == [{("spend.db", EMAIL), ("chat", EMAIL)}, {("spend.db", SSN)}] and not held.unread
+
+
+@pytest.mark.parametrize(("format", "place"), [(PDF, "kerned"), (WORD, "runs"), (EXCEL, "runs")])
+def test_a_document_in_a_watched_folder_is_opened(format, place, tmp_path):
+    watched = Watched(tmp_path)
+    (tmp_path / "export").write_bytes(format.write(f"write to {EMAIL}", place))
+    (tmp_path / "log").write_text(f"INFO sent {Document.holding(f'file {SSN} now', format, place).address}\n")
+    assert (watched.found(), watched.problems) == ({EMAIL, SSN}, [])
