@@ -63,18 +63,13 @@ OFFERS = (
     Offer(TOP, 'Other languages, once kinds lists "people" or "national_ids".', {"locale": ["en", "pt"]}),
     Offer(
         "target",
-        "Start and stop the gateway. The variable tells it the capture's URL.",
+        "Start the gateway in a seal, to see all that leaves it. The variable gets the capture's URL.",
         {"start_command": "litellm --config config.yaml", "upstream_env": "OPENAI_BASE_URL"},
     ),
+    Offer("exits", "Hosts that a started gateway may really reach.", {"trust_hosts": ["detector.internal"]}),
     Offer(
         "exits",
-        "Watch what it sends to any other host. This needs start_command.",
-        {"intercept": True, "trust_hosts": ["detector.internal"]},
-    ),
-    Offer("exits", "Watch what it prints. This needs start_command.", {"watch_output": True}),
-    Offer(
-        "exits",
-        "Watch its files, and the output of commands.",
+        "Watch the files and the output of a gateway that leaktap does not start.",
         {"watch": ["logs"], "watch_commands": ["docker logs gateway"]},
     ),
     Offer(

@@ -18,7 +18,7 @@ from leaktap.spec.text import encodable
 
 STANDARD_OUTPUT = Path("-")
 
-_LARGEST_HASHED = 256 * MIB
+_LARGEST_HASHED = 64 * MIB
 _READ_IN_A_FOLDER = {"baseline_report": "current.json", "capture_ca_dir": "*.pem"}
 _REPORT_SUFFIXES = (".json", ".html", ".flows", ".sarif")
 """In a watched folder, these are taken for an earlier run's reports, and the rest for the gateway's."""
@@ -78,7 +78,7 @@ def _files_in(command: str) -> list[Path]:
 def digests(options: Options) -> dict[str, str]:
     """The SHA-256 of `leaktap.toml`, and of each file that the start command or the Python target names.
 
-    A larger file than `_LARGEST_HASHED`, such as a model's weights, is left out.
+    A very large file is left out. So is a file of one word, which may be a password that its hash gives away.
     """
     paths = [options.file.path] if options.file.path else []
     for option, path in named_files(options):
@@ -88,8 +88,9 @@ def digests(options: Options) -> dict[str, str]:
     for path in paths:
         with suppress(OSError):
             if path.is_file() and path.stat().st_size <= _LARGEST_HASHED:
-                with path.open("rb") as file:
-                    found[encodable(str(path))] = hashlib.file_digest(file, "sha256").hexdigest()
+                content = path.read_bytes()
+                if not re.fullmatch(rb"[^\s{}:]{1,200}", content.strip()):
+                    found[encodable(str(path))] = hashlib.sha256(content).hexdigest()
     return found
 
 

@@ -83,6 +83,8 @@ def _shown_value(word: str, name: str, ports: Collection[int]) -> str:
     if re.fullmatch(r"\d{1,5}(?::\d{1,5})?", text, re.ASCII):
         names_a_port = name in ("-p", "-P") or "port" in name.lower()
         return word if len(text) <= 3 or names_a_port or text in map(str, ports) else LEFT_OUT
+    if re.fullmatch(r"-.|.*user", name) and ":" in text and not _ADDRESS.fullmatch(text):
+        return LEFT_OUT  # A user and a password, which can look like a module and its object.
     is_known = not name and (text in _USUAL_WORDS or shutil.which(text))
     return word if is_known or _ADDRESS.fullmatch(text) or _names_a_file(text) else LEFT_OUT
 

@@ -30,6 +30,7 @@ from leaktap.addon.scan.packed import unpack
 from leaktap.cli.exits.logs import LogSearch
 from leaktap.cli.exits.origins import Owners
 from leaktap.cli.exits.spool import Spool, is_compressed
+from leaktap.cli.options.shell import shown_command
 from leaktap.cli.options.traffic import read_shapes
 from leaktap.cli.targets.seal.contacts import Contact, Way
 from leaktap.cli.targets.seal.names import Names
@@ -262,6 +263,12 @@ def traffic_seeds():
     )
 
 
+def command(data):
+    """Whatever a command holds before it, a quoted password is not repeated."""
+    before = data.decode("utf-8", "replace").replace("\0", "")
+    assert "Hunter2" not in shown_command(f"{before.replace('Hunter2', '')} -a 'x=Hunter2'")
+
+
 def corpus(data):
     """A corpus gives spans that lie in their texts, or a clear error."""
     with saved(data) as path:
@@ -338,6 +345,7 @@ TARGETS = {
     "masks": (masks, lambda: [f"{SSN.text[:7]}<SSN_1>".encode(), b"xxx-xx-REDACTED", b"bm90ZXM="]),
     "packed": (packed, lambda: [b"\x0a\x05\x0a\x03abc\x18\xff\xff\xff\x7f", b"\x92\xa1a\x81\x01\xc4\x01b"]),
     "logs": (logs, lambda: [b"\x1b[31mred\n", gzip.compress(b"line"), b"PK\x03\x04", b"H4sIAAAA\0"]),
+    "command": (command, lambda: [b"A=1 serve --port 4000 2>&1 && curl -u 'a:b' \"http://c:d@e.test/f\""]),
     "traffic": (traffic, traffic_seeds),
     "corpus": (corpus, corpus_seeds),
     "scanner": (scanner, scanner_seeds),

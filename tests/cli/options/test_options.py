@@ -12,6 +12,7 @@ from leaktap.checking import options_from
 from leaktap.cli.commands.declared import command_with
 from leaktap.cli.options.groups import CheckOptions, CiOptions
 from leaktap.cli.options.option import declared
+from leaktap.cli.options.outputs import digests
 from leaktap.cli.options.rerun import rerun_command
 from leaktap.cli.options.settings import gateway_settings
 from leaktap.cli.options.values import SWITCH, Choice, File, Number
@@ -126,3 +127,11 @@ def test_the_rerun_line_repeats_what_check_would_not_read_from_the_file():
 
 def test_the_typed_keywords_are_current():
     assert reference.KEYWORDS_PATH.read_text() == reference.keywords(), "run `make generated`"
+
+
+def test_the_files_that_a_start_command_names_are_hashed_but_no_password_is():
+    Path("app").mkdir()
+    for name, text in {"app/main.py": "api = 1", "my config.yaml": "a: 1", "pw": "hunter\n"}.items():
+        Path(name).write_text(text)
+    options = options_from({"start_command": "uvicorn app.main:api --config='my config.yaml' --from pw"})
+    assert set(digests(options)) == {"app/main.py", "my config.yaml"}

@@ -14,6 +14,7 @@ WITH_A_PASSWORD = [
     "mysql -p{} -e 'select 1'",
     "redis-cli -p 6379 -a {} monitor",
     "curl -u elastic:{} http://localhost:9200",
+    "curl -u gateway:x{} localhost:1",
     "DB_PASS={} python gateway.py",
     "export PGPASSWORD={}; psql",
     "docker run -e X={} image",
