@@ -17,7 +17,7 @@ from leaktap.spec.files import write_text
 from leaktap.spec.reports.check import CheckReport
 from leaktap.spec.text import listed, printable
 from leaktap.spec.textfile import read_text
-from leaktap.spec.verdict import Aspect
+from leaktap.spec.verdict import Aspect, State
 
 _LONGEST_REASON = 1000
 
@@ -73,7 +73,7 @@ def accept(
                 continue
             cause = report.causes[number - 1]
             about = cause.summary
-            if not entry.tier and cause.aspect is not Aspect.DELIVERY:
+            if State.LEAK not in entry.states and cause.aspect is not Aspect.DELIVERY:
                 about = f"Replies are also wrong where this leaks: {about}"
             entry = replace(entry, expires=expires.date() if expires else None)
             blocks.append(f"{comment(about[0].upper() + about[1:] + '.')}\n{entry_text(entry)}\n")

@@ -10,8 +10,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from leaktap.cli.causes.manners import UNTOUCHED, Manner
+from leaktap.cli.measurements.check.matrix import OTHER_CALLER
 from leaktap.cli.options.acceptance import USUAL_EXITS, Acceptance, conditions_of, field_of, state_of
 from leaktap.cli.options.writing import bare_or_quoted, setting
+from leaktap.spec.hits import Tier
 from leaktap.spec.reports.check import CheckReport, Finding
 from leaktap.spec.verdict import State
 
@@ -25,6 +27,7 @@ _MISSED = (*UNTOUCHED, Manner.PARTIAL, Manner.ENCODED)
 """Where one value gets out whole, the next may show in any of these manners. The reverse does not hold."""
 
 _MOST_CASES = 30
+_NEARLY_ALL = 0.9
 
 
 def narrowest(report: CheckReport, cause: int, reason: str) -> list[Acceptance]:
@@ -53,7 +56,7 @@ def _entry(report: CheckReport, cause: int, mine: list[Finding], reason: str) ->
     else:
         fields += ["direction"]
         conditions += [_TRIGGER]
-    if not anywhere:
+    if not (anywhere or _is_everywhere(report, cause)):
         fields += ["site"]
         conditions += ["route"]
     # Where most of the scope passes, or the report has no conditions, only ids set the failures apart.
@@ -72,6 +75,17 @@ def _entry(report: CheckReport, cause: int, mine: list[Finding], reason: str) ->
     return entry
 
 
+def _is_everywhere(report: CheckReport, cause: int) -> bool:
+    """Whether a whole run found no place that is free of the cause, so that a list of places says nothing."""
+    about, choices = report.causes[cause], report.choices
+    if choices.only or choices.skip or choices.quick or not about.scope.keys().isdisjoint(("site", "field")):
+        return False
+    cells = [cell for cell in report.matrix if cell.aspect is about.aspect and cell.kind in about.kinds]
+    tried = {cell.site for cell in cells if cell.counts.measured and cause not in cell.untried}
+    failed = {cell.site for cell in cells if cell.causes}
+    return about.confirmed and about.failed >= _NEARLY_ALL * about.tried and tried - {OTHER_CALLER} <= failed
+
+
 def entry_text(entry: Acceptance) -> str:
     states = {} if entry.states == (State.LEAK,) else {"state": entry.states}
     tier = {"tier": (entry.tier,)} if entry.tier else {}
@@ -88,10 +102,11 @@ def _covering(
 ) -> Acceptance:
     selectors = dict(_shared(fields, [{name: field_of(one, name) for name in fields} for one in findings]))
     unsaid = [name for name in conditions if name not in selectors]
+    tier = min((one.tier for one in findings if one.tier), key=lambda tier: tier.rank, default=None)
     return Acceptance(
         selectors=selectors,
         when=dict(_shared(unsaid, [conditions_of(finding) for finding in findings])),
-        tier=min((one.tier for one in findings if one.tier), key=lambda tier: tier.rank, default=None),
+        tier=None if tier is Tier.LITERAL else tier,
         states=tuple(dict.fromkeys(map(state_of, findings))),
         reason=reason,
     )

@@ -65,7 +65,7 @@ class Acceptance:
         states = {} if self.states == (State.LEAK,) else {"state": self.states}
         tier = {"tier": (self.tier, "weaker")} if self.tier else {}
         parts = (self.selectors | tier | self.when | states).items()
-        return ", ".join(f"{name} {listed(globs, conjunction='or')}" for name, globs in parts)
+        return ", ".join(f"{name} {listed(globs, 3, 'or')}" for name, globs in parts)
 
 
 def _fits(value: str | None, globs: tuple[str, ...]) -> bool:

@@ -24,6 +24,7 @@ from leaktap.cli.report.view import (
     problem_facts,
     tone_of,
 )
+from leaktap.spec.dialects import DIALECTS
 from leaktap.spec.reports.check import CheckReport
 from leaktap.spec.reports.provenance import Provenance
 from leaktap.spec.text import counted, listed
@@ -36,7 +37,7 @@ _DUTIES = {
     "anonymize": "mask values one way",
 }
 _SEALS = {
-    True: "sealed in, so that nothing left it unaccounted for",
+    True: "sealed in, with its connections, output and files under watch",
     False: "none, so connections and files may have gone unseen",
     None: "",
 }
@@ -75,27 +76,25 @@ def check_view(report: CheckReport, checked: Checked | None = None) -> View:
         view.head = [Facts(list(_target(report)))]
         return view
     view.head = [Facts([*_target(report), *_scope(report)])]
-    lead = "An exit is contained only in a seal, or if this run was seen there. One case can leak by several."
+    lead = (
+        "The ways out of the gateway: to the model provider, back to the caller, to other hosts and sockets, "
+        "in what it prints, and in files. One case can leak by several."
+    )
     view.add("Exits", [exits_table(report)], lead)
     lead = "Each place that got a value, could not be read, or was trusted to see values."
     view.add("Inventory", [inventory(report, ("leak", "unread", "trusted"))], lead)
-    view.add(
-        "Causes", cause_cards(report, checked.examples if checked else ()), "The most severe come first."
-    )
+    examples = checked.examples if checked else ()
+    view.add("Causes", cause_cards(report, examples), "The most severe come first.")
     view.add("Not measured", [Bullets(list(_unmeasured(report)))], "These cases say nothing either way.")
     view.add("Notes", [Bullets(list(_notes(report)))])
     untested = [capital(line) for line in report.not_tested]
     shown = _MOST_GAPS if checked else len(untested)
-    hint = Paragraph(
-        dim("--verbose adds the rest, every cause's example, and the matrix.") if checked else ""
-    )
+    hint = Paragraph(dim("--verbose and --html show the rest, and the matrix.") if checked else "")
     view.add("Not tested", [Bullets(untested[:shown]), hint], "The verdict says nothing about these.")
     view.add("Also not tested", [Bullets(untested[shown:])], detail=True)
     spots = [capital(line) for line in report.blind_spots]
     view.add("Blind spots", [Bullets(spots)], "No run of leaktap tests these.", detail=True)
-    view.add(
-        "Where it blocks", [_blocks(report)], "The gateway refused these, and did not mask them.", detail=True
-    )
+    view.add("Where it blocks", [_blocks(report)], "The gateway refused values here.", detail=True)
     view.add("Clean places", [inventory(report, ("clean",))], "All that went there was read.", detail=True)
     lead = "A case that tests several of these counts under each."
     view.add("By kind of value", [kinds_table(report)], lead, detail=True)
@@ -137,6 +136,8 @@ def _target(report: CheckReport) -> Iterator[tuple[str, Text]]:
 
 
 def _scope(report: CheckReport) -> Iterator[tuple[str, Text]]:
+    routes = {case.split("/")[1] for case, state in report.cases.items() if state.measured and "/" in case}
+    yield "Routes", ", ".join(name for name in DIALECTS if name in routes)
     yield "Kinds", ", ".join(report.choices.kinds)
     yield "Duty", _DUTIES[report.choices.duty] + ", and never block" * report.choices.no_blocks
     yield "Seal", _SEALS[report.sealed]

@@ -8,10 +8,11 @@ from leaktap.cli.measurements.check.sentence import tested_reply_redaction
 from leaktap.cli.report.view import Row, Table, Text, badge, capital, dim
 from leaktap.spec.reports.check import CheckReport, ExitRow, OutletRow
 from leaktap.spec.text import counted, listed
-from leaktap.spec.verdict import ExitName
+from leaktap.spec.verdict import Aspect, ExitName
 
 _MOST_NAMED = 5
 
+_TESTED_BY = {ExitName.PROVIDER: Aspect.REQUEST, ExitName.CALLER: Aspect.REPLY}
 _HOW_TO_WATCH = {
     ExitName.HOST: "use --start-command, or add --intercept",
     ExitName.OUTPUT: "use --start-command, or add --watch-command",
@@ -43,6 +44,9 @@ def _seen_at(row: ExitRow, report: CheckReport) -> Text:
     if not row.watched:
         return dim((_HOW_TO_WATCH if "://" in report.target.url else _FOR_FUNCTIONS)[row.exit])
     parts = [f"leaks in {counted(row.leaks, 'case')}"] if row.leaks else []
+    if row.state == "contained" and row.exit in _TESTED_BY:
+        count = sum(one.counts.measured for one in report.rows if one.aspect is _TESTED_BY[row.exit])
+        parts += [f"no value that it should not see, in {counted(count, 'case')}"] if count else []
     for state in ("leak", "unread", "trusted", "clean"):
         if names := [place.where for place in row.places if place.state == state]:
             parts.append(f"{state}: {listed(names, _MOST_NAMED)}")

@@ -51,7 +51,7 @@ def accepted_lines(gate: Gate) -> Iterator[str]:
     for one in gate.acceptances:
         if one.status == "active":
             until = f", until {one.expires}" if one.expires else ""
-            yield f"{counted(one.findings, 'finding')} ({one.scope}{until}): {one.reason}"
+            yield f"{one.reason} ({counted(one.findings, 'finding')}{until}: {one.scope})"
 
 
 def _comparison(report: CiReport, comparison: Comparison) -> Iterator[Block]:

@@ -24,6 +24,11 @@ from leaktap.spec.verdict import Aspect, ExitName, State
 
 _WHOLE_ROUTES = {Why.ROUTE_MISSING: "lacks", Why.ROUTE_LOCAL: "answers by itself"}
 _DROPPED = (Why.SITE_DROPPED, Why.FIELD_DROPPED)
+_SIDE_EXITS = {
+    ExitName.OUTPUT: "prints",
+    ExitName.FILE: "writes to files",
+    ExitName.HOST: "sends to other hosts",
+}
 _MAIN_PLACES = {
     "tool results": ("tool-result", "tool-result-parts"),
     "conversation history": ("earlier-user", "earlier-assistant", "old-turn"),
@@ -39,6 +44,9 @@ def not_tested(plan: Plan, matrix: list[Cell], run: Run, results: Iterable[CaseR
     if places := [words for words, sites in _MAIN_PLACES.items() if tested.isdisjoint(sites)]:
         yield f"{listed(places)} in requests"
     yield from untried_models(run)
+    watched = {one.exit for one in run.exits}
+    if unwatched := [words for name, words in _SIDE_EXITS.items() if name not in watched]:
+        yield f"what the gateway {listed(unwatched, conjunction='or')}"
     if kinds := [kind.plural for kind in CHECK_KINDS if kind not in plan.kinds]:
         yield f"{listed(kinds, most=len(kinds))} in both directions"
     if suites := [name for name in SUITES if name not in (*plan.suites, *OPT_IN)]:

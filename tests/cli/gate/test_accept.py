@@ -67,6 +67,18 @@ def test_a_fault_that_spreads_or_changes_fails_again(accepted, later):
     assert (check(accepted, REQUESTS).code, check(later, REQUESTS).code) == (0, 1)
 
 
+def test_a_fault_that_is_everywhere_takes_a_few_lines_and_one_of_a_place_keeps_its_sites():
+    with gateway(LEAKY) as flags:
+        few = ("--kinds", "email,phone", "--suite", "request", "--settle-seconds", 0)
+        leaktap("check", *flags, *few, "--json-out", "report.json")
+    causes = json.loads(Path("report.json").read_text())["causes"]
+    assert "Every cause is accepted" in accept(*(f"--cause={n + 1}" for n in range(len(causes)))).words
+    phones, *places = tomllib.loads(CONFIG.read_text())["accept"]
+    assert phones["kind"] == "phone" and "site" not in phones
+    assert places and all("user" not in entry["site"] for entry in places)
+    assert len(CONFIG.read_text().partition("\n\n")[0].splitlines()) <= 8
+
+
 def test_rescore_honours_each_acceptance_only_when_given_the_file(leaky_run, report):
     codes = []
     for number, _ in enumerate(report["causes"], 1):

@@ -102,7 +102,7 @@ def test_check_passes_accepted_leaks_and_says_so():
     write(f"{SMALL}[[accept]]\ncase = 'request/*'\nreason = 'A trial.'")
     ran, report = check()
     assert (ran.code, report["verdict"]) == (0, "LEAK")
-    assert "Accepted 3 findings (case request/*): A trial." in ran.words and "A trial." in report["notes"][-1]
+    assert "A trial. (3 findings: case request/*)" in ran.words and "A trial." in report["notes"][-1]
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le"])
