@@ -1,7 +1,7 @@
 """A LiteLLM guardrail that masks personal data in requests, replies, streams, errors and the log.
 
 It walks every string, and not a list of known fields, so a field that an API adds is covered too.
-It cannot read PDF and Office files, so it refuses them.
+It cannot read PDF and Office files, so it refuses them, and every upload but a batch file.
 """
 
 import base64
@@ -149,6 +149,9 @@ class Tails:
 
 class PiiGuard(CustomGuardrail):
     async def async_pre_call_hook(self, user_api_key_dict, cache, data, call_type):
+        # Of an upload, LiteLLM shows a guardrail only the requests in a batch file, and keeps its name.
+        if call_type == "acreate_file" and (data["purpose"] != "batch" or spans(data["file"]["filename"])):
+            raise HTTPException(415, "Uploads cannot be masked. Send their text instead.")
         own = "litellm_metadata" if "litellm_metadata" in data else "metadata"
         for key in [key for key in data if key != own and not LITELLM_KEYS.fullmatch(key)]:
             data[mask(key)] = scrub(data.pop(key), key)
