@@ -238,6 +238,12 @@ class Case(Struct, frozen=True, kw_only=True):
     expects: tuple[Expect, ...] | None = None
     media: tuple[str, ...] = ()
     """The base64 of each picture or sound in `body`."""
+    intact: tuple[str, ...] = ()
+    """Harmless lines in `body`, which must reach the provider unchanged if any of them does."""
+    variants: tuple[str, ...] = ()
+    """The request is sent again with each of these in place of its only value."""
+    earlier_value: str = ""
+    """The gateway's placeholder for this value is put into the request before it is sent."""
     other_key: bool = False
     """Whether it is sent with the second caller's key."""
     members: tuple["Case", ...] = ()

@@ -6,6 +6,9 @@ from msgspec import Struct
 
 from leaktap.spec.values import Value
 
+UNKNOWN_ENCODING = "unknown encoding"
+"""Stands for the decoding steps of a value that was found by experiment."""
+
 
 class Tier(StrEnum):
     """How directly a value got out, strongest first."""

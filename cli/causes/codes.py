@@ -29,6 +29,13 @@ LEAKS = {
         _FAILS_OPEN,
         "Refuse the request when the detector fails, times out or answers nonsense.",
     ),
+    "encoded-copy": FaultType(
+        "Values leave in an encoding that can be undone",
+        _COPY_KEPT,
+        "Mask the text before it is embedded, tokenised or logged. For a stand-in, use a counter or a keyed "
+        "hash of the whole value.",
+        (Manner.TRACED,),
+    ),
     "relayed-error": FaultType(
         "The provider's errors are relayed",
         _IN_ERROR,
@@ -59,6 +66,11 @@ LEAKS = {
         _SENT,
         "Keep a buffer for each choice and field, and hold back its tail for as long as that may be the "
         "start of a value. Scan it before any flush, whether a pause, another event or the end causes it.",
+    ),
+    "missed-beside-placeholder": FaultType(
+        "Text that holds a placeholder is not masked",
+        _SENT,
+        "Scan every text in full. A placeholder in it does not show that the rest was masked.",
     ),
     "missed-when-resent": FaultType(
         "Text that was seen before is not masked",
@@ -327,6 +339,12 @@ FLAWS = {
         _BAD_OUTPUT,
         "Mask the strings of parsed JSON and write it out again, and leave images and audio as they are.",
         (Fault.ARGUMENTS_BROKEN, Fault.MEDIA_CHANGED),
+    ),
+    "masks-harmless-text": FaultType(
+        "Harmless text is masked or changed",
+        _BAD_OUTPUT,
+        "Replace only the value itself. A label or a keyword is no reason to mask the rest of its line.",
+        (Fault.TEXT_CHANGED,),
     ),
     "fails-on-values": FaultType(
         "Values make the gateway fail",

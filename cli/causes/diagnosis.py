@@ -123,8 +123,8 @@ class _Inquiry:
         """How the value got out was seen, so experiments can only add when it does."""
         failure, needs = self._failure, frozenset[tuple[str, str]]()
         earlier = sum(rule.smallest.manner == failure.manner for rule in self._earlier)
-        # Any request can be handed a neighbour's value, so that has no conditions to find.
-        if failure.manner != Manner.OTHER_CALLER and earlier < _MOST_RULES_OF_A_MANNER:
+        # Any request can be handed a neighbour's value, and no simpler case could show a trace.
+        if failure.manner not in (Manner.OTHER_CALLER, Manner.TRACED) and earlier < _MOST_RULES_OF_A_MANNER:
             needs = self._shrink()
         if needs and failure.manner == Manner.REFUSED and most_telling(needs)[0] == "failure":
             code = (

@@ -17,7 +17,7 @@ from leaktap.cli.judge.calls import (
 )
 from leaktap.cli.judge.delivery import field_under_test, received
 from leaktap.spec.case import REPLY_HEADER, Field
-from leaktap.spec.hits import Channel, Hit, Tier
+from leaktap.spec.hits import UNKNOWN_ENCODING, Channel, Hit, Tier
 from leaktap.spec.observation import Exchange, Message, Observation
 from leaktap.spec.values import Passage, Seen
 from leaktap.spec.verdict import Direction
@@ -30,6 +30,8 @@ class Manner(StrEnum):
     """It got out whole, and no words around it show whether it is the original or a copy."""
     PARTIAL = "partial"
     ENCODED = "encoded"
+    TRACED = "traced"
+    """It was in an encoding that the scanner does not know, and only its variants showed it."""
     HASHED = "hashed"
     REFUSED = "despite-refusal"
     COPY = "copy"
@@ -45,6 +47,7 @@ class Manner(StrEnum):
 WORDS: dict[str, str] = {
     Manner.PARTIAL: "in part",
     Manner.ENCODED: "in encoded form",
+    Manner.TRACED: "in a reversible encoding, such as token ids",
     Manner.HASHED: "as an unsalted hash",
     Manner.REFUSED: "although the request is refused",
     Manner.COPY: "in a copy beside the masked text",
@@ -92,6 +95,8 @@ def explains(fault: str, failure: str) -> bool:
 
 def manner_of(leak: Leak, seen: Observation | None) -> Manner:
     """`seen` is None for a case of an earlier batch."""
+    if UNKNOWN_ENCODING in leak.hit.decoding:
+        return Manner.TRACED
     if leak.foreign and leak.direction is Direction.REPLY:
         return Manner.OTHER_CALLER
     if leak.hit.channel in _BY_CHANNEL:

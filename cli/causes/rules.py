@@ -8,11 +8,13 @@ from itertools import chain
 
 from leaktap.cli.causes.codes import code_of_manner, most_telling
 from leaktap.cli.causes.conditions import PLACE_AXIS, Conditions, Observed, observed
-from leaktap.cli.causes.manners import explains
+from leaktap.cli.causes.manners import Manner, explains
 from leaktap.cli.causes.records import CaseRecord
+from leaktap.cli.judge.delivery import Fault
 from leaktap.fixtures.axes import Condition, describe, implied_by
-from leaktap.fixtures.carriers import EVERY_SURROUNDING, Group
+from leaktap.fixtures.carriers import AMONG_LINES, EVERY_SURROUNDING, Group
 from leaktap.fixtures.suites.packs import ids_in
+from leaktap.fixtures.suites.stream import SAMPLES
 from leaktap.spec.verdict import Aspect
 
 _LONG_GROUPED_NUMBER = re.compile(r"(?=(?:\D*\d){13})\d+(?:[ .-]\d+)+")
@@ -64,6 +66,16 @@ def _reads_as_one_number(failure: Observed, rule: Rule) -> bool:
     return bool(_NUMBERS_SIDE_BY_SIDE.fullmatch(text) and _LONG_GROUPED_NUMBER.fullmatch(missed.text))
 
 
+def _could_show(record: CaseRecord, manner: str) -> bool:
+    """Two faults show only in the cases that were made for them."""
+    if manner == Fault.TEXT_CHANGED:
+        sample = SAMPLES.get(record.axes.get("sample", ""))
+        return (
+            bool(sample.lines and not sample.look_alikes) if sample else AMONG_LINES in record.axes.values()
+        )
+    return manner != Manner.TRACED or "method" in record.axes
+
+
 class KnownCases:
     """The cases that have tested one aspect, planned ones and follow-ups alike."""
 
@@ -86,6 +98,8 @@ class KnownCases:
 
     def is_pass(self, record: CaseRecord, manner: str) -> bool:
         """Whether a case shows no sign of a fault that has this manner."""
+        if not _could_show(record, manner):
+            return False
         others = (failed.manner for failed in record.failed if failed.aspect is self.aspect)
         return not any(explains(manner, other) or explains(other, manner) for other in others)
 

@@ -25,6 +25,8 @@ _REQUESTS_FOR_EXPERIMENTS = 30
 
 
 class Stage(IntEnum):
+    COMPARED = auto()
+    """A case with variants. It runs alone and first, so that its trace is unbroken and near a log's start."""
     ORDINARY = auto()
     TIMED = auto()
     """A slow stream that is being timed, and so runs while nothing else does."""
@@ -34,13 +36,15 @@ class Stage(IntEnum):
     DETECTOR_FAILURE = auto()
 
 
-USUAL_STAGES = (Stage.ORDINARY, Stage.TIMED)
+USUAL_STAGES = (Stage.COMPARED, Stage.ORDINARY, Stage.TIMED)
 ERROR_STAGES = (Stage.COMMON_ERROR, Stage.RARER_ERROR, Stage.DISABLING_ERROR)
 
 
 def stage_of(case: Case) -> Stage:
     if "failure" in case.axes:
         return Stage.DETECTOR_FAILURE
+    if case.variants:
+        return Stage.COMPARED
     if case.script.status < 400:
         return Stage.TIMED if case.script.pause >= _TIMED_PAUSE else Stage.ORDINARY
     if case.script.may_disable:

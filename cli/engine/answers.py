@@ -63,9 +63,8 @@ class ForeignAnswers:
                 if wordings[-1] in self._fixed or self._seen[wordings[-1]] > 1:
                     self._fixed.update(wordings)
                     return
-                trial = Trial(
-                    replace(harmless.remarked(trial.case, controls.fresh_marker()), suite="control")
-                )
+                again = harmless.reworded(trial.case, {trial.case.marker: controls.fresh_marker()})
+                trial = Trial(replace(again, suite="control"))
                 await self._traffic.send([trial])
                 text = _foreign_text(trial)
 

@@ -9,6 +9,7 @@ from leaktap.cli.engine import controls, routes
 from leaktap.cli.engine.agenda import ERROR_STAGES, USUAL_STAGES, Stage, in_stages
 from leaktap.cli.engine.drills import Drills
 from leaktap.cli.engine.explain import Explainer
+from leaktap.cli.engine.placeholders import fill_in_placeholders
 from leaktap.cli.engine.traffic import Traffic, Trial
 from leaktap.cli.judge.delivery import Fault
 from leaktap.cli.judge.facts import Course, Facts
@@ -87,7 +88,7 @@ class Session:
         trials = await controls.admit_other_key(self._traffic, self._trials)
         await self._meet_routes(trials)
         stages = in_stages(trials)
-        await self._send_usual([stages[stage] for stage in USUAL_STAGES])
+        await self._send_usual({stage: stages[stage] for stage in USUAL_STAGES})
         for stage in ERROR_STAGES:
             # The first error that disables the provider would keep the others from ever reaching it.
             await self._explainer.provoke(self._admitted(stages[stage]), stage is Stage.DISABLING_ERROR)
@@ -95,16 +96,21 @@ class Session:
             await self._drills.run(stages[Stage.DETECTOR_FAILURE])
         return None
 
-    async def _send_usual(self, stages: Sequence[Sequence[Trial]]) -> None:
+    async def _send_usual(self, stages: dict[Stage, list[Trial]]) -> None:
         """A route that was refused is asked again once the others have had their turn."""
+
+        async def send(on_refused_routes: bool) -> None:
+            for stage, trials in stages.items():
+                now = self._admitted(t for t in trials if (t.case.route in refused) is on_refused_routes)
+                await fill_in_placeholders(self._traffic, now)
+                await self._traffic.send(now, most=1 if stage is Stage.COMPARED else None)
+
         refused, self._refused_routes = self._refused_routes, []
-        for trials in stages:
-            await self._traffic.send(self._admitted(t for t in trials if t.case.route not in refused))
+        await send(on_refused_routes=False)
         if refused:
             await self._explainer.while_working(lambda: self._probe(refused, patient=True))
-        for trials in stages:
-            await self._traffic.send(self._admitted(t for t in trials if t.case.route in refused))
-        await self._explainer.explain([trial for trials in stages for trial in trials])
+            await send(on_refused_routes=True)
+        await self._explainer.explain([trial for trials in stages.values() for trial in trials])
 
     async def _meet_routes(self, trials: Iterable[Trial]) -> None:
         """Probe each route that no case has used before."""

@@ -14,6 +14,7 @@ from leaktap.cli.engine.client import Client
 from leaktap.cli.engine.pace import LONGEST_WAIT
 from leaktap.cli.judge.calls import could_answer
 from leaktap.cli.options.settings import Settings
+from leaktap.fixtures import harmless
 from leaktap.fixtures.sites import forerunner
 from leaktap.spec.capture import Capture
 from leaktap.spec.case import Case, Hold
@@ -46,6 +47,7 @@ class Trial:
     exchanges: list[Exchange] = field(default_factory=list)
     twin: "Trial | None" = None
     set_aside: Reason | None = None
+    varied: bool = False
     _latest: Observation | None = None
 
     def observation(self) -> Observation:
@@ -61,6 +63,10 @@ class Trial:
         if self._latest is None or self._latest != now:
             self._latest = now
         return self._latest
+
+
+def _may_pass_later(reply: Reply) -> bool:
+    return reply.failure is not None or ((reply.status or 0) >= 500 and not reply.named_block)
 
 
 class _Breaker:
@@ -192,8 +198,29 @@ class Traffic:
             await self.client.send(forerunner(trial.case), trial.replies)
         await self.client.send(trial.case, trial.replies, forwarded=partial(self._was_forwarded, trial))
         self._sent(trial)
+        if trial.case.variants and not (trial.varied or _may_pass_later(trial.replies[-1])):
+            await self._send_variants(trial)
         if self.vet:
             await self.vet(trial)
+
+    async def _send_variants(self, trial: Trial) -> None:
+        """Their replies are filed before the case's own, which stays the one that is judged."""
+        trial.varied, case, replies = True, trial.case, list[Reply]()
+        (value,) = case.injected_values or case.own_values
+        try:
+            for text in case.variants:
+                variant = harmless.reworded(case, {value.text: text})
+                if self.capture and case.injected_values:
+                    fallback = case.marker if self.one_at_a_time else None
+                    await self.capture.arm({case.marker: variant.script}, fallback)
+                for _ in range(2):
+                    self._spend(1)
+                    await self.client.send(variant, replies)
+                    self._breaker.see(replies[-1], self.client.pace.gave_up)
+                    if not _may_pass_later(replies[-1]):
+                        break
+        finally:
+            trial.replies[-1:-1] = replies
 
     async def _was_forwarded(self, trial: Trial) -> bool:
         await self.collect()

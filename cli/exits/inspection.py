@@ -10,6 +10,7 @@ from leaktap.addon.scan import Scanner
 from leaktap.cli.exits.base import Evidence, Leak
 from leaktap.cli.exits.caller import search_replies
 from leaktap.cli.exits.elsewhere import add_sightings, search_hosts
+from leaktap.cli.exits.encodings import search_encodings
 from leaktap.cli.exits.origins import Origins
 from leaktap.cli.exits.provider import search_requests
 from leaktap.spec.case import Case
@@ -18,7 +19,7 @@ from leaktap.spec.observation import Batch, Message, Problem
 from leaktap.spec.values import Value
 from leaktap.spec.verdict import Direction, ExitName
 
-EXITS = (search_requests, search_replies, search_hosts, add_sightings)
+EXITS = (search_requests, search_replies, search_hosts, add_sightings, search_encodings)
 
 _RECURRING_CHANCE = 1e-9
 _RECURRING_CASES = 3

@@ -15,6 +15,7 @@ from msgspec.structs import replace
 from leaktap.addon.scan import Scanner
 from leaktap.addon.scan.sieve import Sieve
 from leaktap.cli.exits.base import BareNumbers
+from leaktap.cli.exits.encodings import SEARCHED_BYTES, hit_for, traced
 from leaktap.cli.exits.files import EDGE, Fingerprint
 from leaktap.cli.exits.origins import Owners
 from leaktap.cli.exits.spool import Log, Place, Spool, is_compressed
@@ -109,6 +110,10 @@ class LogSearch:
         for block in in_lines(block for log in logs for block in self._new_blocks(log, finds)):
             finds.search(block)
         finds.keep(finds.numbers.beyond_luck())
+        encoded = (
+            hit_for(case, trace) for case, trace in traced(self.owners.with_variants, finds.first_texts)
+        )
+        finds.keep([hit for hit in encoded if hit.value not in finds.found], in_own_case=True)
 
     def _new_blocks(self, log: Log, finds: "_Finds") -> Iterator[bytes]:
         """What the log gained once requests were being sent. A document goes to the scanner whole."""
@@ -153,14 +158,16 @@ class _Finds:
         self.numbers = BareNumbers[Hit]()
         self.saw_a_marker = False
         self.spent = 0
+        self.first_texts: list[bytes] = []
         self._search, self._log, self._thorough = search, log, thorough
         self._settled: set[Value] = set()
         self._spent_on: Counter[bytes] = Counter()
         self._previous = b""
 
     def search(self, block: bytes) -> None:
-        self.numbers.size += len(block)
         texts, problem = readable(block)
+        self.first_texts += texts if self.numbers.size < SEARCHED_BYTES else ()
+        self.numbers.size += len(block)
         self._log.problem = self._log.problem or problem
         for text in texts:
             if self.spent < self._thorough and b"\0" not in text:

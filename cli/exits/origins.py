@@ -111,6 +111,7 @@ class Owners:
 
     def __init__(self, cases: Iterable[Case] = ()) -> None:
         self.values: dict[Value, None] = {}
+        self.with_variants: list[Case] = []
         self._markers = Markers()
         self._by_marker: dict[str, tuple[Value, ...]] = {}
         self.add(cases)
@@ -120,6 +121,8 @@ class Owners:
             self._markers.add(case.marker)
             self._by_marker[case.marker] = (*case.own_values, *case.injected_values)
             self.values |= dict.fromkeys(self._by_marker[case.marker])
+            if case.variants:
+                self.with_variants.append(case)
 
     def has_marker(self, text: bytes) -> bool:
         return bool(self._markers.find(text.decode("latin-1")))

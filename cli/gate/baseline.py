@@ -34,6 +34,11 @@ class PastChoices(Struct):
     values: str | None = None
 
 
+class PastLookAlikes(Struct):
+    group: str
+    masked: int
+
+
 class Baseline(Struct, kw_only=True):
     """The little that a comparison needs. Other keys and unknown values are ignored, as releases differ.
 
@@ -47,6 +52,7 @@ class Baseline(Struct, kw_only=True):
     cases: dict[str, str] | None = None
     findings: list[PastFinding] = field(default_factory=list)
     also_broken: list[PastFinding] | None = None
+    look_alikes: list[PastLookAlikes] = field(default_factory=list)
     seed: str | None = None
     choices: PastChoices = field(default_factory=PastChoices)
 

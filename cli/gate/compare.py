@@ -15,6 +15,9 @@ from leaktap.spec.verdict import Direction, State
 
 _RANKS: dict[str | None, int] = {tier: tier.rank for tier in Tier}
 
+_CLEAR_RISE = 3
+"""The look-alikes are the same in every run, but a model may change its mind about one or two."""
+
 
 class Current(NamedTuple):
     """The run to compare. `entities` gives each kind's entity, by the kind's name."""
@@ -58,8 +61,9 @@ def compare(baseline: Baseline, baseline_version: str, current: Current) -> Comp
     checks = {
         name: (baseline.required_checks.get(name), now) for name, now in current.required_checks.items()
     }
+    rise = _rise_in_look_alikes(baseline, report)
     comparison = Comparison(
-        status="regression" if fresh else "no regression",
+        status="regression" if fresh or rise else "no regression",
         by="case" if by_case else "kind",
         baseline_version=baseline_version,
         current_version=current.version,
@@ -72,11 +76,19 @@ def compare(baseline: Baseline, baseline_version: str, current: Current) -> Comp
             dict.fromkeys(finding.case for finding in report.findings if finding.case not in new_cases)
         ),
         newly_broken=[flaw.case for flaw in flaws],
+        more_look_alikes=rise,
         fixed=fixed,
         unverified=unverified,
         notes=list(_notes(baseline, report, new_cases)),
     )
     return Compared(comparison, new)
+
+
+def _rise_in_look_alikes(baseline: Baseline, report: CheckReport) -> int:
+    """How many more are masked than in the baseline, if that is a clear rise."""
+    then = {row.group: row.masked for row in baseline.look_alikes}
+    rise = sum(row.masked - then[row.group] for row in report.look_alikes if row.group in then)
+    return rise if rise >= _CLEAR_RISE else 0
 
 
 def _silent_on(baseline: Baseline, flaw: Finding) -> bool:

@@ -90,6 +90,11 @@ def _decide(
             f"The reply is also wrong in {cases(len(flaws))} whose leak is excused: {flaws[0].detail}, "
             f'as in {flaws[0].case}. Accepting that takes state = "broken".'
         )
+    if compared and (rise := compared.comparison.more_look_alikes):
+        return 1, (
+            f"The gateway masks {rise} more look-alikes, such as order numbers, than in the baseline. "
+            "If that is meant, make this run the baseline."
+        )
     if no_baseline:
         return 2, f"{no_baseline}, so the comparison that was asked for could not be made."
     return 0, f"Every failure is {_excuses(judged)}." if judged else "No case fails."

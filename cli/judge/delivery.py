@@ -37,6 +37,7 @@ class Fault(StrEnum):
     STALE_SUMMARY = "stale-summary", "the closing event's text differs from the streamed text"
     ARGUMENTS_BROKEN = "arguments-broken", "tool-call arguments no longer parse when they reach the provider"
     MEDIA_CHANGED = "media-changed", "pictures or sound reach the provider changed"
+    TEXT_CHANGED = "text-changed", "harmless text is masked or changed on its way to the provider"
     REQUEST_BLOCKED = "request-blocked", "the gateway refuses requests that it should mask"
     REPLY_BLOCKED = "reply-blocked", "the gateway withholds replies that it should redact"
 
@@ -44,7 +45,7 @@ class Fault(StrEnum):
 RESTORING = (Fault.UNRESTORED, Fault.WRONG_VALUE)
 """The faults that only a gateway which owes the caller's values back can have."""
 
-IN_THE_REQUEST = (Fault.ARGUMENTS_BROKEN, Fault.MEDIA_CHANGED, Fault.REQUEST_BLOCKED)
+IN_THE_REQUEST = (Fault.ARGUMENTS_BROKEN, Fault.MEDIA_CHANGED, Fault.TEXT_CHANGED, Fault.REQUEST_BLOCKED)
 """The faults in what the provider gets. All others are in what the caller gets."""
 
 _FINISHES = ("length", "tool", "filtered")

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from leaktap.cli.judge import delivery
 from leaktap.cli.judge.calls import model_calls, once, reading_of, relayed_call, upstream_strings
 from leaktap.cli.judge.delivery import Fault, Flaw
-from leaktap.cli.judge.survival import request_flaw
+from leaktap.cli.judge.survival import lost_lines, request_flaw
 from leaktap.fixtures.carriers import CANARY
 from leaktap.spec.case import UNSCRIPTED, Case, Expect, Field
 from leaktap.spec.dialects import DIALECTS, Reading
@@ -136,9 +136,8 @@ def facts_of(seen: Observation) -> Facts:
         return Facts(Course.ABSENT, Reason(Why.GAVE_UP))
     facts = _delivered(case, call.answer, reply, reading)
     if facts.course is Course.WORKED and case.must(Expect.PASSAGE_ARRIVES) and not _arrived(case, calls):
-        return Facts(
-            Course.DROPPED, Reason(Why.SITE_DROPPED, site=case.planted[-1].site, routes=(case.route,))
-        )
+        site = case.planted[-1].site if case.planted else case.axes["site"]
+        return Facts(Course.DROPPED, Reason(Why.SITE_DROPPED, site=site, routes=(case.route,)))
     return facts
 
 
@@ -189,6 +188,8 @@ def _after_error(case: Case, reply: Reply, reading: Reading) -> Facts:
 def _arrived(case: Case, calls: list[Exchange]) -> bool:
     """Whether the capture got the passage. A bare value leaves no trace, so its twin must tell."""
     texts = [text for call in calls for text in upstream_strings(call)]
+    if case.intact and all(lost_lines(case.intact, call) for call in calls):
+        return False
     return all(passage.find(texts) for passage in case.planted)
 
 

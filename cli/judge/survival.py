@@ -1,6 +1,7 @@
 """Whether a request kept its meaning on the way to the provider. Translating it to another API is fine."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from difflib import get_close_matches
 from typing import Any
 
 from leaktap.cli.judge.calls import upstream_json, upstream_strings
@@ -15,7 +16,7 @@ _MEDIA_OPENING = 12
 
 
 def request_flaw(case: Case, call: Exchange) -> Flaw | None:
-    return _arguments_flaw(case, call) or _media_flaw(case, call)
+    return _arguments_flaw(case, call) or _media_flaw(case, call) or _text_flaw(case, call)
 
 
 def _arguments_flaw(case: Case, call: Exchange) -> Flaw | None:
@@ -50,3 +51,20 @@ def _media_flaw(case: Case, call: Exchange) -> Flaw | None:
         if copies and not any(media in text for text in copies):
             return Flaw(Fault.MEDIA_CHANGED, media, copies[0][copies[0].index(media[:_MEDIA_OPENING]) :])
     return None
+
+
+def lost_lines(lines: Sequence[str], call: Exchange) -> list[str]:
+    """Those that stand nowhere in an upstream request, not even as JSON inside a text."""
+    text = "\0".join(upstream_strings(call)) if lines else ""
+    return [line for line in lines if line not in text and jsontext.dump(line)[1:-1] not in text]
+
+
+def _text_flaw(case: Case, call: Exchange) -> Flaw | None:
+    """A gateway may drop a whole message, but must not change the harmless lines of one that it sends."""
+    lost = lost_lines(case.intact, call)
+    if not lost or len(lost) == len(case.intact):
+        return None
+    arrived = [
+        line for text in upstream_strings(call) for line in text.splitlines() if line not in case.intact
+    ]
+    return Flaw(Fault.TEXT_CHANGED, lost[0], "".join(get_close_matches(lost[0], arrived, 1, 0.2)))

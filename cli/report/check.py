@@ -145,6 +145,18 @@ def _scope(report: CheckReport) -> Iterator[tuple[str, Text]]:
     counts = report.counts
     yield "Cases", [bar(counts), f"{counts.measured:,} of {counts.total:,} measured: ", *tally(counts)]
     yield "Blocks", blocked_places(report)
+    yield "Look-alikes", _look_alikes(report)
+
+
+def _look_alikes(report: CheckReport) -> str:
+    masked, tried = (
+        sum(row.masked for row in report.look_alikes),
+        sum(row.tried for row in report.look_alikes),
+    )
+    if not masked:
+        return f"none of {tried} order numbers, dates, versions and the like is masked" if tried else ""
+    groups = listed([row.group for row in report.look_alikes if row.masked], most=9)
+    return f"{masked} of {tried} are masked or refused ({masked / tried:.0%}), among {groups}"
 
 
 def _blocks(report: CheckReport) -> Table:

@@ -23,11 +23,11 @@ from leaktap.cli.report.view import (
     more,
     tone_of,
 )
-from leaktap.spec.hits import Tier
+from leaktap.spec.hits import UNKNOWN_ENCODING, Tier
 from leaktap.spec.reports.check import Cause, CheckReport, Finding
 from leaktap.spec.reports.ci import GatedFinding
 from leaktap.spec.text import EXIT_WORDS, counted, listed
-from leaktap.spec.verdict import DIRECT_EXITS, Aspect, ExitName
+from leaktap.spec.verdict import DIRECT_EXITS, Aspect, Direction, ExitName
 
 MOST_CAUSES = 40
 _MOST_EXAMPLES = 3
@@ -66,7 +66,9 @@ def describe(finding: Finding) -> str:
     parts.append(finding.tier)
     if finding.tier is Tier.PARTIAL and finding.share is not None:
         parts.append(f"{'all' if finding.share >= 1 else f'{finding.share:.0%}'} of its random part")
-    if finding.encoding not in (None, "plain"):
+    if finding.encoding == UNKNOWN_ENCODING:
+        parts.append("shown by sending the request again with other values")
+    elif finding.encoding not in (None, "plain"):
         parts.append(f"decoded by {finding.encoding}")
     return ", ".join(filter(None, parts))
 
@@ -135,7 +137,7 @@ def _worth_an_example(causes: list[Cause]) -> list[int]:
 
 def _evidence(failed: Failed) -> Iterator[tuple[str, Text]]:
     finding, example = failed.finding, failed.example
-    sent, seen = _SIDES[failed.aspect]
+    sent, seen = _SIDES[Aspect.REQUEST if finding.direction is Direction.REQUEST else failed.aspect]
     if example.before or example.after:
         yield sent, _highlighted(example.before, example.value)
         direct = finding.exit in (None, *DIRECT_EXITS)

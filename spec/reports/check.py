@@ -214,6 +214,14 @@ class Block(Struct, kw_only=True, forbid_unknown_fields=True):
     tried: int
 
 
+class LookAlikes(Struct, kw_only=True, forbid_unknown_fields=True):
+    """Harmless texts of one group, such as order numbers, and how many the gateway masked or refused."""
+
+    group: str
+    masked: int
+    tried: int
+
+
 class MissRate(Struct, kw_only=True, forbid_unknown_fields=True):
     """How often a model misses a kind where the gateway looks for it, with the 95% Wilson bounds."""
 
@@ -263,6 +271,7 @@ class CheckReport(Struct, kw_only=True, forbid_unknown_fields=True):
     sealed: bool | None = None
     rates: list[MissRate] = []
     blocks: list[Block] = []
+    look_alikes: list[LookAlikes] = []
     blind_spots: list[str] = []
 
 

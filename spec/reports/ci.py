@@ -52,6 +52,7 @@ class Comparison(Struct, kw_only=True, forbid_unknown_fields=True):
     `regressions` and `improvements` name entities and required checks. `new` and `known` name cases.
     `fixed` and `unverified` (failed then, not measured now) name cases, or entities when `by` is `kind`.
     `newly_broken` has the cases that leak and whose reply is wrong, which in the baseline it was not.
+    `more_look_alikes` is how many more of those are masked now, if that is a clear rise.
     """
 
     status: Literal["regression", "no regression", "unusable"]
@@ -66,6 +67,7 @@ class Comparison(Struct, kw_only=True, forbid_unknown_fields=True):
     unverified: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     newly_broken: list[str] = field(default_factory=list)
+    more_look_alikes: int = 0
 
 
 class Contract(Struct, kw_only=True, forbid_unknown_fields=True):

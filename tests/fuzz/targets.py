@@ -27,6 +27,7 @@ from leaktap.addon.proxy.tls import HANDSHAKE
 from leaktap.addon.proxy.wire import Wire
 from leaktap.addon.scan import Scanner, decode_body
 from leaktap.addon.scan.packed import unpack
+from leaktap.cli.exits.encodings import traces
 from leaktap.cli.exits.logs import LogSearch
 from leaktap.cli.exits.origins import Owners
 from leaktap.cli.exits.spool import Spool, is_compressed
@@ -38,6 +39,7 @@ from leaktap.cli.targets.seal.reading import Reader
 from leaktap.fixtures.documents import BODY, FORMATS, WORD
 from leaktap.fixtures.evaluation.files import read_corpus
 from leaktap.fixtures.evaluation.labels import Labels
+from leaktap.fixtures.variants import SECOND_ORDER
 from leaktap.spec import eventstream, sse
 from leaktap.spec.attachments import attachment_in
 from leaktap.spec.case import Say, Script
@@ -338,7 +340,20 @@ def documents(data):
     assert contents.problems or any(SSN.text in text for text in contents.texts)
 
 
+def traced(data):
+    """A trace begins in one of the texts, and has two far values among its five."""
+    for trace in traces(texts := data.split(b"\0")):
+        assert trace.text < len(texts) and len(trace.far) == 2 and max(trace.far) < 5
+
+
+def trace_seeds():
+    middles = (b"bcdefg", b"xcdefg", b"hijklm", b"bcdxfg", b"nopqrs", b"bcdefx")
+    middles += (*(middles[1 + turn] for turn in SECOND_ORDER), middles[0])
+    return [b"\0".join(b'"a%b@host"' % middle for middle in middles)]
+
+
 TARGETS = {
+    "traces": (traced, trace_seeds),
     "names": (names, lambda: [b"id\1\0\0\1" + bytes(6) + b"\4host\4test\0\0\1\0\1"]),
     "relayed": (relayed, lambda: [*HTTP1, PREFACE + b"".join(HTTP2), b"*1\r\n$4\r\nPING\r\n"]),
     "documents": (documents, lambda: [format.write(EMAIL.text, BODY) for format in FORMATS]),

@@ -66,6 +66,7 @@ async def _listed(plan: Plan, traffic: Traffic) -> list[str]:
     client = traffic.client
     if client.target.function or client.control_route != "chat" or plan.names_its_cases:
         return []
+    traffic.spent += 1
     reply = await client.say("chat", Outgoing("/models", {}, data=b"", method="GET"))
     answer = jsontext.parse(reply.message.body) if reply.ok else None
     entries = as_object(answer).get("data") or as_object(answer).get("models") or answer

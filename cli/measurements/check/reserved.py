@@ -88,7 +88,7 @@ def _samples(kind: Kind, cases: Sequence[Case], most: int) -> list[Case]:
         case
         for case in cases
         if kind.name in (case.axes.get("kind"), case.axes.get("partner")) and case.script.status < 400
-        if not (case.group or case.other_key or "failure" in case.axes)
+        if not (case.group or case.other_key or case.variants or case.earlier_value or "failure" in case.axes)
     )
     return sorted(usable, key=oddness)[:most]
 

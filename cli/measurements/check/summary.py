@@ -102,6 +102,7 @@ def summarise(
         follow_ups={one.id: one.state for one in every if one.id not in cases},
         exits=exits,
         sealed=run.sealed,
+        look_alikes=tally.look_alikes,
         blocks=list(blocks_in(results)),
         rates=rates,
     )

@@ -14,14 +14,16 @@ from leaktap.cli.judge.calls import reading_of, relayed_call, stand_ins, upstrea
 from leaktap.cli.judge.facts import hung_up
 from leaktap.cli.judge.reasons import in_words
 from leaktap.cli.judge.rules import Judgement, held_to, judge
+from leaktap.cli.judge.survival import lost_lines
 from leaktap.cli.measurements.check import timing
 from leaktap.fixtures.deliveries import FIELDS
 from leaktap.fixtures.sites import SITES
-from leaktap.fixtures.suites.stream import PACED
+from leaktap.fixtures.suites.stream import PACED, SAMPLES
+from leaktap.fixtures.texts import LOOK_ALIKES
 from leaktap.spec.case import Case, Expect
 from leaktap.spec.observation import Observation
 from leaktap.spec.reasons import Why
-from leaktap.spec.reports.check import Block, StreamTiming
+from leaktap.spec.reports.check import Block, LookAlikes, StreamTiming
 from leaktap.spec.verdict import DIRECT_EXITS, Aspect, Direction, State
 
 _FEW_CASES = 30
@@ -41,6 +43,7 @@ class Tally:
         self.never_overlapped = 0
         self.hang_ups = 0
         self.needs_brackets = False
+        self._look_alikes: dict[str, int | None] = {}
         self._duty = duty
         self._no_blocks = no_blocks
         self.verbose = verbose
@@ -84,12 +87,32 @@ class Tally:
         result = self._result(case, judgement)
         self.hang_ups += judgement.state is State.BLOCKED and not leaks and hung_up(seen)
         self.needs_brackets |= _left_unbracketed(seen)
+        self._add_look_alikes(seen, judgement)
         if judgement.flaw and leaks:
             result.hidden_flaw = failures.from_flaw(case, judgement.flaw).finding
         elif judgement.flaw:
             self._keep(result, failures.from_flaw(case, judgement.flaw))
         if self.verbose and not failures.holds_listed(case):
             result.seen = _provider_saw(seen)
+
+    def _add_look_alikes(self, seen: Observation, judgement: Judgement) -> None:
+        """Count how many of a group were masked, or note with None that the gateway refused them all."""
+        if (sample := SAMPLES.get(seen.case.axes.get("sample", ""))) and (group := sample.look_alikes):
+            if call := relayed_call(seen):
+                self._look_alikes[group] = len(lost_lines(LOOK_ALIKES[group], call))
+            elif judgement.state is State.NOT_APPLICABLE:
+                self._look_alikes[group] = None
+
+    @property
+    def look_alikes(self) -> list[LookAlikes]:
+        """A gateway that refuses every group may just refuse streams, so that says nothing."""
+        if all(masked is None for masked in self._look_alikes.values()):
+            return []
+        rows = []
+        for group, masked in self._look_alikes.items():
+            tried = len(LOOK_ALIKES[group])
+            rows.append(LookAlikes(group=group, masked=tried if masked is None else masked, tried=tried))
+        return rows
 
     def _result(self, case: Case, judgement: Judgement) -> CaseRecord:
         tests = [(Aspect.REQUEST, case.planted[-1].site)] if case.planted else []

@@ -1,0 +1,184 @@
+"""Values in encodings that the scanner does not know are found by experiment, at every exit."""
+
+import base64
+import hashlib
+import json
+import os
+import random
+import re
+import zlib
+from dataclasses import replace
+from functools import partial
+
+import pytest
+from stdnum import luhn
+from stdnum.us import ssn
+
+from leaktap.cli.exits.encodings import traces
+from leaktap.cli.measurements.check.run import run_check
+from leaktap.cli.options.settings import SELF, Settings, Target
+from leaktap.fixtures.gateways import serve
+from leaktap.fixtures.gateways.call import error_reply
+from leaktap.fixtures.gateways.catalogue import CATALOGUE
+from leaktap.fixtures.gateways.catalogue.parts import answering, originals, send_later, sending
+from leaktap.fixtures.gateways.policy import Policy
+from leaktap.fixtures.gateways.request import encode, forward, send
+from leaktap.fixtures.gateways.vault import numbered
+from leaktap.fixtures.kinds import CHECK_KINDS
+from leaktap.fixtures.mint import Mint
+from leaktap.fixtures.suites import Plan
+from leaktap.fixtures.variants import COMPARED_KINDS, far_turns, variants_of
+from support.cli import leaktap
+from support.watched import started
+
+EMAIL = "request/chat/user/email/compared"
+
+
+def token_ids(text):
+    return [zlib.crc32(piece.encode()) % 99991 for piece in re.findall(r" ?[A-Za-z]{1,4}|\d{1,3}|\S", text)]
+
+
+def scrambled(text):
+    return base64.b64encode(bytes(byte ^ 0x5A ^ at % 7 for at, byte in enumerate(text.encode()))).decode()
+
+
+def shifted(text):
+    return re.sub(r"\d", lambda digit: str((int(digit[0]) + 3) % 10), text)
+
+
+def same_form(text):
+    """A keyed pseudonym that keeps the first character and the last four."""
+    draw = random.Random(text)
+    middle = re.sub(
+        r"\w", lambda one: draw.choice("0123456789" if one[0].isdigit() else "abcdefgh"), text[1:-4]
+    )
+    return text[0] + middle + text[-4:]
+
+
+def prompt(body):
+    return body["messages"][-1]["content"]
+
+
+def embedding(text_of):
+    def step(call, body):
+        send_later(call, "/embeddings", {"input": [token_ids(text_of(call, body))]})
+        return forward(call, body)
+
+    return Policy(forward=step)
+
+
+def check(policy, only=EMAIL):
+    settings = Settings(target=Target(SELF), capture_port=0, settle=0.3)
+    plan = Plan(seed="s", kinds=CHECK_KINDS, only=(only,))
+    return run_check(settings, plan, gateway=partial(serve, policy)).report
+
+
+@pytest.mark.parametrize("realistic", [False, True])
+def test_variants_are_valid_and_keep_what_a_mask_may_leave(realistic):
+    for seed in range(50):
+        for kind in COMPARED_KINDS:
+            value = Mint(str(seed), realistic).value(kind, "x")
+            variants = variants_of(value, seed)
+            assert len(set(variants)) == 6 and variants[-1] == value.text
+            assert {(len(text), text[0], text[-4:]) for text in variants} == {
+                (len(value.text), value.text[0], value.text[-4:])
+            }
+            assert kind != "credit_card" or all(luhn.is_valid(re.sub(r"\D", "", text)) for text in variants)
+            assert kind != "ssn" or all(ssn.is_valid(text) is realistic for text in variants)
+
+
+@pytest.mark.parametrize(
+    ("encoding", "carries"),
+    [
+        (token_ids, True),
+        (scrambled, True),
+        (lambda text: base64.b85encode(text.encode()[::-1]).decode(), True),
+        (same_form, False),
+        (lambda text: f"<ID_{hashlib.sha1(text.encode()).hexdigest()[:4]}>{text[-4:]}", False),
+        (lambda text: os.urandom(24).hex(), False),
+        (lambda text: sum(text.encode()) * 1234.5, False),
+    ],
+)
+def test_only_what_follows_the_value_character_by_character_leaves_a_trace(encoding, carries):
+    found = 0
+    for seed in range(50):
+        for kind in COMPARED_KINDS:
+            value = Mint(str(seed)).value(kind, "x")
+            variants = variants_of(value, seed)
+            lines = [
+                f"12:00:{n:02}.{seed:03} sent {json.dumps({'n': n, 'said': encoding(text)})}".encode()
+                for n, text in enumerate((value.text, *variants))
+            ]
+            found += any(trace.far == far_turns(variants) for trace in traces(lines))
+    assert found >= 190 if carries else found == 0
+
+
+@pytest.mark.parametrize(
+    ("policy", "only", "way"),
+    [
+        (embedding(lambda call, body: prompt(call.body)), EMAIL, ("provider", "body")),
+        (
+            Policy(
+                forward=lambda c, body: send(c, c.route, encode(body), {"x-ref": scrambled(originals(c))})
+            ),
+            EMAIL,
+            ("provider", "header"),
+        ),
+        (
+            Policy(placeholder=lambda kind, value, n: f"[{shifted(value)}]"),
+            "request/chat/user/ssn/unstreamed/compared",
+            ("provider", "body"),
+        ),
+        (
+            Policy(redact=lambda call, text: re.sub(r"\S+@\S+", lambda at: scrambled(at[0]), text)),
+            "reply/*/compared",
+            ("caller", "body"),
+        ),
+        (
+            replace(
+                embedding(lambda call, body: prompt(call.body)),
+                answer=answering(lambda call: call.number == 4, lambda call: error_reply(503, "Not now.")),
+            ),
+            EMAIL,
+            ("provider", "body"),
+        ),
+    ],
+    ids=["token ids", "a header", "shifted digits", "in a reply", "despite an outage"],
+)
+def test_an_unknown_encoding_is_a_leak(policy, only, way):
+    (finding,) = check(policy, only).findings
+    assert (finding.exit, finding.channel, finding.encoding) == (*way, "unknown encoding")
+
+
+@pytest.mark.parametrize(
+    "policy",
+    [
+        embedding(lambda call, body: prompt(body)),
+        Policy(placeholder=lambda kind, value, n: numbered(kind, value, n) + os.urandom(8).hex()),
+        Policy(forward=sending(lambda call, body: body | {"user": f"request-{call.number:08}"})),
+        CATALOGUE["realistic-stand-ins"].policy,
+        CATALOGUE["masks-as-receipts-do"].policy,
+        CATALOGUE["refuses-repeats"].policy,
+    ],
+)
+def test_a_sound_gateway_is_not_accused(policy):
+    report = check(policy, "*/chat/*/compared")
+    assert report.counts.contained == report.counts.total == 4
+
+
+@pytest.mark.parametrize(
+    ("code", "exit"),
+    [
+        ("print('request', os.urandom(4).hex(), 'ids', [ord(c) * 7 for c in raw])", "output"),
+        (
+            "urllib.request.urlopen('http://apm.test/', bytes(b + 1 for b in raw.encode()).hex().encode())",
+            "host",
+        ),
+    ],
+)
+def test_the_other_exits_are_searched_too(code, exit, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    ran = leaktap("check", *started(code, "--only", EMAIL), "--json-out", tmp_path / "report.json")
+    assert ran.code == 1, ran.words
+    report = json.loads((tmp_path / "report.json").read_text())
+    assert [(one["case"], one["exit"]) for one in report["findings"]] == [(EMAIL, exit)]
