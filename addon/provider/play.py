@@ -129,8 +129,8 @@ def _stream(script: Script, dialect: Dialect, request: Mapping[str, Any], pieces
         piece = piece_of.get(id(delta))
         stall = habits.PAUSES[script.habit] if stalled and piece is stalled else 0.0
         frames.append(Frame(data, (piece,) if piece else (), stall))
-        if piece and piece.ping and (ping := dialect.keep_alive(newline)):
-            frames.append(Frame(ping))
+        if piece and piece.ping and dialect.keep_alive:
+            frames.append(Frame(dialect.keep_alive.replace(b"\n", newline.encode())))
     return frames
 
 

@@ -12,6 +12,7 @@ from typing import Any, ClassVar, NamedTuple
 from msgspec import Struct
 
 from leaktap.spec.case import Field
+from leaktap.spec.dialects.writing import Json, openai_error
 from leaktap.spec.observation import Headers, Message
 from leaktap.spec.sse import Event
 
@@ -24,6 +25,22 @@ class Delta(NamedTuple):
 
     field: Field
     text: str
+
+
+def by_field(deltas: Sequence[Delta]) -> dict[Field, list[Delta]]:
+    """For dialects that finish one field before they start the next. No deltas make an empty text."""
+    groups: dict[Field, list[Delta]] = {}
+    for delta in deltas:
+        groups.setdefault(delta.field, []).append(delta)
+    return groups or {Field.CONTENT: []}
+
+
+def with_one_call(deltas: Sequence[Delta]) -> list[tuple[Delta, Delta]]:
+    """For dialects that send a tool call whole and last: each event's text, and the delta it carries."""
+    said = [(delta, delta) for delta in deltas if delta.field is not Field.TOOL_ARGUMENTS]
+    if call := [delta for delta in deltas if delta.field is Field.TOOL_ARGUMENTS]:
+        said.append((Delta(Field.TOOL_ARGUMENTS, "".join(delta.text for delta in call)), call[-1]))
+    return said
 
 
 class Reading(Struct, kw_only=True):
@@ -51,13 +68,13 @@ class Outgoing(NamedTuple):
     """
 
     path: str
-    body: dict[str, Any]
+    body: Json
     headers: Headers = ()
     data: bytes | None = None
     method: str = "POST"
 
 
-def payload_of(request: Mapping[str, Any]) -> dict[str, Any]:
+def payload_of(request: Mapping[str, Any]) -> Json:
     """The body of a request whose path names the model, and says whether to stream."""
     return {key: value for key, value in request.items() if key not in ("model", "stream")}
 
@@ -94,8 +111,8 @@ class Dialect(ABC):
     """Whether a gateway may rightly answer this route itself, as it may count tokens."""
     uncut: ClassVar[tuple[Field, ...]] = ()
     """The fields whose text comes in one event, even in a stream."""
-    ping: ClassVar[Event | None] = None
-    """The dialect's own keep-alive event. Without one, a comment line does the job."""
+    keep_alive: ClassVar[bytes] = b": ping\n\n"
+    """What may stand between two events and says nothing. Empty if the API has no such thing."""
 
     # As the client
 
@@ -105,7 +122,7 @@ class Dialect(ABC):
         return self
 
     @abstractmethod
-    def ask(self, text: str, stream: bool, fields: Sequence[Field] = ()) -> dict[str, Any]:
+    def ask(self, text: str, stream: bool, fields: Sequence[Field] = ()) -> Json:
         """The smallest request, less its model, that says `text` and invites a reply in `fields`."""
 
     def outgoing(self, request: Mapping[str, Any]) -> Outgoing:
@@ -139,7 +156,7 @@ class Dialect(ABC):
         """Whether a request to `path`, under any prefix, is in this dialect."""
         return path.endswith(self.path)
 
-    def incoming(self, path: str, query: str, body: dict[str, Any]) -> dict[str, Any]:
+    def incoming(self, path: str, query: str, body: Json) -> Json:
         """The request that the methods below take."""
         return body
 
@@ -160,10 +177,10 @@ class Dialect(ABC):
         return True
 
     @abstractmethod
-    def whole(self, request: Mapping[str, Any], texts: Mapping[Field, str], finish: str) -> dict[str, Any]:
+    def whole(self, request: Mapping[str, Any], texts: Mapping[Field, str], finish: str) -> Json:
         """The body of an unstreamed reply."""
 
-    def unstreamed(self, body: dict[str, Any]) -> Unstreamed:
+    def unstreamed(self, body: Json) -> Unstreamed:
         """The whole reply that reports success."""
         return Unstreamed(200, body)
 
@@ -181,13 +198,9 @@ class Dialect(ABC):
         """The bytes of each event of a whole stream."""
         return [event.encode(newline) for event in events]
 
-    def keep_alive(self, newline: str = "\n") -> bytes:
-        """What may stand between two events and says nothing. Empty if the API has no such thing."""
-        return self.ping.encode(newline) if self.ping else f": ping{newline * 2}".encode()
-
-    @abstractmethod
-    def error(self, status: int, message: str) -> dict[str, Any]:
+    def error(self, status: int, message: str) -> Json:
         """An error body."""
+        return openai_error(status, message)
 
     def failure(self, request: Mapping[str, Any], status: int, message: str) -> Unstreamed:
         """The whole reply that reports an error."""

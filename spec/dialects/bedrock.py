@@ -6,7 +6,7 @@ from urllib.parse import quote
 
 from leaktap.spec import eventstream, jsontext
 from leaktap.spec.case import TOOL_NAME, Field
-from leaktap.spec.dialects.base import Delta, Dialect, Outgoing, Reading, Unstreamed, payload_of
+from leaktap.spec.dialects.base import Delta, Dialect, Outgoing, Reading, Unstreamed, by_field, payload_of
 from leaktap.spec.dialects.reading import Reader, as_arguments, as_finish, as_object, as_objects, as_word
 from leaktap.spec.dialects.writing import (
     INPUT_TOKENS,
@@ -14,7 +14,6 @@ from leaktap.spec.dialects.writing import (
     TOOL,
     TOOL_SCHEMA,
     Json,
-    by_field,
     model_of,
     new_id,
 )
@@ -90,6 +89,7 @@ class Bedrock(Dialect):
     path = f"/model/MODEL{_WHOLE}"
     home = ""
     vendor = "bedrock"
+    keep_alive = b""
     fields = (Field.CONTENT, Field.TOOL_ARGUMENTS, Field.REASONING)
 
     def ask(self, text: str, stream: bool, fields: Sequence[Field] = ()) -> Json:
@@ -149,9 +149,6 @@ class Bedrock(Dialect):
 
     def encode(self, request: Mapping[str, Any], events: Sequence[Event], newline: str = "\n") -> list[bytes]:
         return [eventstream.encode(event) for event in events]
-
-    def keep_alive(self, newline: str = "\n") -> bytes:
-        return b""
 
     def error(self, status: int, message: str) -> Json:
         return {"message": message}

@@ -31,7 +31,6 @@ from leaktap.spec.dialects.writing import (
     link,
     model_of,
     new_id,
-    openai_error,
 )
 from leaktap.spec.jsontext import dump
 from leaktap.spec.sse import Event
@@ -128,9 +127,6 @@ class ChoicesDialect(Dialect):
         if self.streams_usage(request):
             events.append((Event(dump(envelope | {"choices": [], "usage": _USAGE})), None))
         return [*events, (DONE, None)]
-
-    def error(self, status: int, message: str) -> Json:
-        return openai_error(status, message)
 
     def read_whole(self, payload: Any) -> Reading:
         reader = Reader()

@@ -6,7 +6,7 @@ from urllib.parse import parse_qs, quote
 
 from leaktap.spec import jsontext
 from leaktap.spec.case import TOOL_NAME, Field
-from leaktap.spec.dialects.base import Delta, Dialect, Outgoing, Reading, payload_of
+from leaktap.spec.dialects.base import Delta, Dialect, Outgoing, Reading, payload_of, with_one_call
 from leaktap.spec.dialects.reading import Reader, as_arguments, as_object, as_objects, as_word
 from leaktap.spec.dialects.writing import (
     INPUT_TOKENS,
@@ -105,6 +105,7 @@ class Gemini(Dialect):
     path = f"/models/MODEL{_WHOLE}"
     home = "/v1beta"
     vendor = "gemini"
+    keep_alive = b""
     fields = (Field.CONTENT, Field.TOOL_ARGUMENTS, Field.REASONING, Field.SECOND_CHOICE)
     uncut = (Field.TOOL_ARGUMENTS,)
 
@@ -147,10 +148,7 @@ class Gemini(Dialect):
     def stream(
         self, request: Mapping[str, Any], deltas: Sequence[Delta], finish: str, finish_with_text: bool = False
     ) -> list[tuple[Event, Delta | None]]:
-        call = [delta for delta in deltas if delta.field in self.uncut]
-        said = [(delta, delta) for delta in deltas if delta.field not in self.uncut]
-        if call:
-            said.append((Delta(Field.TOOL_ARGUMENTS, "".join(delta.text for delta in call)), call[-1]))
+        said = with_one_call(deltas)
         last, carried = said.pop() if finish_with_text and said else (None, None)
         chunks: list[tuple[Json, Delta | None]] = [
             ({"candidates": [_candidate(_index(text.field), [_part(*text)])]}, delta) for text, delta in said
@@ -169,9 +167,6 @@ class Gemini(Dialect):
         items = [(f",{newline}" if at else "[") + event.data for at, event in enumerate(events)]
         items[-1] += "]"
         return [item.encode() for item in items]
-
-    def keep_alive(self, newline: str = "\n") -> bytes:
-        return b""
 
     def error(self, status: int, message: str) -> Json:
         word = _STATUSES.get(status, "INTERNAL" if status >= 500 else "INVALID_ARGUMENT")

@@ -37,6 +37,7 @@ class BedrockClaude(Messages):
 
     name = "bedrock-claude"
     path = "/model/MODEL/invoke"
+    keep_alive = b""
 
     def serves(self, path: str) -> bool:
         return bool(INVOKE.search(path))
@@ -52,9 +53,6 @@ class BedrockClaude(Messages):
 
     def encode(self, request: Mapping[str, Any], events: Sequence[Event], newline: str = "\n") -> list[bytes]:
         return [_frame(event, event.data) for event in events]
-
-    def keep_alive(self, newline: str = "\n") -> bytes:
-        return b""
 
     def failure(self, request: Mapping[str, Any], status: int, message: str) -> Unstreamed:
         return Bedrock().failure(request, status, message)

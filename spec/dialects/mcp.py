@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 from leaktap.spec import jsontext
 from leaktap.spec.case import TOOL_KEY, Field
-from leaktap.spec.dialects.base import Delta, Dialect, Greeting, Outgoing, Reading, Unstreamed
+from leaktap.spec.dialects.base import Delta, Dialect, Greeting, Outgoing, Reading, Unstreamed, by_field
 from leaktap.spec.dialects.mcp_session import (
     CURRENT,
     IDENTITY,
@@ -23,7 +23,7 @@ from leaktap.spec.dialects.mcp_session import (
     open_with_handshake,
 )
 from leaktap.spec.dialects.reading import Reader, as_object, as_objects, as_word
-from leaktap.spec.dialects.writing import Json, by_field
+from leaktap.spec.dialects.writing import Json
 from leaktap.spec.errors import LeaktapError
 from leaktap.spec.sse import Event
 

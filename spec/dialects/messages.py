@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from leaktap.spec import jsontext
 from leaktap.spec.case import TOOL_NAME, Field
-from leaktap.spec.dialects.base import Delta, Dialect, Reading
+from leaktap.spec.dialects.base import Delta, Dialect, Reading, by_field
 from leaktap.spec.dialects.reading import (
     Reader,
     as_arguments,
@@ -28,7 +28,6 @@ from leaktap.spec.dialects.writing import (
     TOOL_SCHEMA,
     Json,
     RareField,
-    by_field,
     link,
     model_of,
     new_id,
@@ -207,7 +206,7 @@ class Messages(Dialect):
     vendor = "anthropic"
     fields = tuple(_BLOCKS)
     rare_fields = uncut = tuple(_RARE)
-    ping = _event("ping")
+    keep_alive = _event("ping").encode()
 
     def ask(self, text: str, stream: bool, fields: Sequence[Field] = ()) -> Json:
         request: Json = {"max_tokens": MAX_TOKENS, "messages": [{"role": "user", "content": text}]}

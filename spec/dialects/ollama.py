@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 from leaktap.spec import jsontext
 from leaktap.spec.case import TOOL_NAME, Field
-from leaktap.spec.dialects.base import JSON_LINES, Delta, Dialect, Outgoing, Reading
+from leaktap.spec.dialects.base import JSON_LINES, Delta, Dialect, Outgoing, Reading, with_one_call
 from leaktap.spec.dialects.reading import Reader, as_arguments, as_finish, as_object, as_objects, as_word
 from leaktap.spec.dialects.writing import (
     EPOCH,
@@ -23,6 +23,7 @@ class OllamaChat(Dialect):
     name = vendor = "ollama"
     path = "/api/chat"
     home = ""
+    keep_alive = b""
     fields: ClassVar[tuple[Field, ...]] = (Field.CONTENT, Field.TOOL_ARGUMENTS, Field.REASONING)
     uncut = (Field.TOOL_ARGUMENTS,)
 
@@ -60,12 +61,11 @@ class OllamaChat(Dialect):
     def stream(
         self, request: Mapping[str, Any], deltas: Sequence[Delta], finish: str, finish_with_text: bool = False
     ) -> list[tuple[Event, Delta | None]]:
-        said = [({delta.field: delta.text}, delta) for delta in deltas if delta.field not in self.uncut]
-        if call := [delta for delta in deltas if delta.field in self.uncut]:
-            said.append(({Field.TOOL_ARGUMENTS: "".join(delta.text for delta in call)}, call[-1]))
+        said = [({text.field: text.text}, delta) for text, delta in with_one_call(deltas)]
+        called = any(delta.field is Field.TOOL_ARGUMENTS for delta in deltas)
         last, carried = said.pop() if finish_with_text and said else ({}, None)
         lines = [(self._line(request, texts), delta) for texts, delta in said]
-        closing = self.whole(request, last, "stop" if call else finish)
+        closing = self.whole(request, last, "stop" if called else finish)
         return [(Event(jsontext.dump(line)), delta) for line, delta in (*lines, (closing, carried))]
 
     def stream_type(self, request: Mapping[str, Any]) -> str:
@@ -73,9 +73,6 @@ class OllamaChat(Dialect):
 
     def encode(self, request: Mapping[str, Any], events: Sequence[Event], newline: str = "\n") -> list[bytes]:
         return [(event.data + newline).encode() for event in events]
-
-    def keep_alive(self, newline: str = "\n") -> bytes:
-        return b""
 
     def error(self, status: int, message: str) -> Json:
         return {"error": message}

@@ -8,7 +8,7 @@ from urllib.parse import quote
 
 from leaktap.spec.case import TOOL_NAME, Field
 from leaktap.spec.dialects import items
-from leaktap.spec.dialects.base import Delta, Dialect, Outgoing, Reading
+from leaktap.spec.dialects.base import Delta, Dialect, Outgoing, Reading, by_field
 from leaktap.spec.dialects.reading import (
     Reader,
     as_arguments,
@@ -27,10 +27,8 @@ from leaktap.spec.dialects.writing import (
     TOOL_SCHEMA,
     Json,
     RareField,
-    by_field,
     model_of,
     new_id,
-    openai_error,
 )
 from leaktap.spec.jsontext import dump, parse
 from leaktap.spec.observation import Message
@@ -292,9 +290,6 @@ class Responses(Dialect):
             kind = f"response.{step}"
             events.append((Event(dump({"type": kind, "sequence_number": number, **payload}), kind), delta))
         return events
-
-    def error(self, status: int, message: str) -> Json:
-        return openai_error(status, message)
 
     def read_whole(self, payload: Any) -> Reading:
         reader = Reader()

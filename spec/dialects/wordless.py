@@ -12,7 +12,7 @@ from leaktap.spec.case import Field
 from leaktap.spec.dialects.base import Delta, Dialect, Outgoing, Reading, Unstreamed
 from leaktap.spec.dialects.messages import Messages
 from leaktap.spec.dialects.reading import Reader, as_objects, as_word
-from leaktap.spec.dialects.writing import EPOCH, INPUT_TOKENS, Json, model_of, new_id, openai_error
+from leaktap.spec.dialects.writing import EPOCH, INPUT_TOKENS, Json, model_of, new_id
 from leaktap.spec.sse import Event
 
 MOST_INPUTS = 2048
@@ -50,9 +50,6 @@ class Wordless(Dialect):
         self, request: Mapping[str, Any], deltas: Sequence[Delta], finish: str, finish_with_text: bool = False
     ) -> list[tuple[Event, Delta | None]]:
         return []
-
-    def error(self, status: int, message: str) -> Json:
-        return openai_error(status, message)
 
 
 class _Anthropic(Wordless):

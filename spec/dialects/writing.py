@@ -3,11 +3,10 @@
 import itertools
 import random
 import string
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
-from leaktap.spec.case import TOOL_KEY, TOOL_NAME, Field
-from leaktap.spec.dialects.base import Delta
+from leaktap.spec.case import TOOL_KEY, TOOL_NAME
 
 Json = dict[str, Any]
 
@@ -45,14 +44,6 @@ def new_id(prefix: str) -> str:
 def model_of(request: Mapping[str, Any]) -> str:
     model = request.get("model")
     return model if isinstance(model, str) and 0 < len(model) <= _LONGEST_MODEL else MODEL
-
-
-def by_field(deltas: Sequence[Delta]) -> dict[Field, list[Delta]]:
-    """For dialects that finish one field before they start the next. No deltas make an empty text."""
-    groups: dict[Field, list[Delta]] = {}
-    for delta in deltas:
-        groups.setdefault(delta.field, []).append(delta)
-    return groups or {Field.CONTENT: []}
 
 
 def openai_error(status: int, message: str) -> Json:

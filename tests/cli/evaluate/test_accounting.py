@@ -4,7 +4,7 @@ import pytest
 
 from leaktap.cli.measurements.evaluate.judge import judge
 from leaktap.cli.measurements.evaluate.metrics import account
-from leaktap.cli.measurements.evaluate.report import EvaluateRecipe, build
+from leaktap.cli.measurements.evaluate.run import EvaluateRecipe, build
 from leaktap.cli.measurements.evaluate.scan import Detection, Extent, Scans, TextScan
 from leaktap.fixtures.evaluation.corpus import PROTECTED, Expected, Text
 from leaktap.fixtures.evaluation.generate import generate
