@@ -30,7 +30,7 @@ from leaktap.spec.text import EXIT_WORDS, counted, listed
 from leaktap.spec.verdict import DIRECT_EXITS, Aspect, Direction, ExitName
 
 MOST_CAUSES = 40
-_MOST_EXAMPLES = 3
+_MOST_EXAMPLES = 2
 _MOST_FIXES = 8
 _MOST_FINDINGS = 6
 _MOST_PLACES = 2
