@@ -100,15 +100,16 @@ class Inventory:
         return search.fit_to_show(leaks)
 
     def key_leaks(self, keys: ProviderKeys) -> Iterator[KeyLeak]:
-        """The logs that hold a provider key. What the gateway wrote as it started counts too."""
+        """The logs that hold a provider key. What the gateway logged as it started counts too."""
         by_place = defaultdict(list)
         for log in self._spool.logs if keys else ():
             if log.place in self.outlets and not self.outlets[log.place].trusted:
                 by_place[log.place].append(log)
         for place, logs in by_place.items():
-            # A file that held the key before the run is the gateway's configuration.
+            # A file that held the key before, or was written only at the start, is its configuration.
             earlier = [log.earlier for log in logs if log.earlier and log.is_snapshot]
-            if self._hold_a_key(logs, keys) and not self._hold_a_key(earlier[:1], keys):
+            is_used = place[0] is not ExitName.FILE or any(log.size > log.begun for log in logs)
+            if is_used and self._hold_a_key(logs, keys) and not self._hold_a_key(earlier[:1], keys):
                 yield KeyLeak(place[0], self.outlets[place].where)
 
     def problems(self) -> Iterator[Problem]:
