@@ -9,6 +9,10 @@ UNNAMED = "(a name that holds a value)"
 """Stands for a host or file whose own name a report may not show."""
 
 
+PROVIDER_KEY = "provider_key"
+"""The kind of a finding about the gateway's own key."""
+
+
 class LogHit(Struct, frozen=True, kw_only=True):
     """A value in a gateway's output or files.
 

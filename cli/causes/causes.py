@@ -9,6 +9,7 @@ from leaktap.cli.causes.conditions import describe_findings
 from leaktap.cli.causes.destinations import destination_clusters
 from leaktap.cli.causes.diagnosis import diagnose
 from leaktap.cli.causes.experiments import Lab, planned_id
+from leaktap.cli.causes.keys import key_clusters
 from leaktap.cli.causes.records import CaseRecord
 from leaktap.cli.causes.rules import KnownCases, tests
 from leaktap.cli.options.rerun import rerun_line
@@ -38,7 +39,7 @@ def explain(lab: Lab) -> Explanation:
         for kind in lab.plan.kinds if aspect is not Aspect.DELIVERY else ():
             rates += _miss_rate(aspect, kind, every, clusters) if kind.guessed else ()
         found += clusters
-    found += list(destination_clusters(every, found))
+    found += [*destination_clusters(every, found), *key_clusters(every)]
     found.sort(key=lambda one: (SEVERITIES.index(one.severity), one.code == UNEXPLAINED, -one.failed))
     for n, cluster in enumerate(found):
         for _, failed in cluster.members:

@@ -18,7 +18,7 @@ class FaultType(NamedTuple):
 
 
 _SENT, _COPY_KEPT, _IN_ERROR, _IN_LOG, _WRONG_SESSION, _FAILS_OPEN = 201, 212, 209, 532, 488, 636
-_BAD_OUTPUT = 684
+_OPEN_CREDENTIAL, _BAD_OUTPUT = 522, 684
 
 UNEXPLAINED = "unexplained"
 
@@ -302,6 +302,11 @@ LEAKS = {
         _IN_LOG,
         "Store only masked text in logs, caches and databases, or encrypt it with a key that is kept "
         "elsewhere.",
+    ),
+    "provider-key-leak": FaultType(
+        "The gateway's provider key gets out",
+        _OPEN_CREDENTIAL,
+        "Remove the key from logged headers, settings and error messages. If it is a real one, replace it.",
     ),
     UNEXPLAINED: FaultType("Leaks that the follow-ups could not explain", _SENT, ""),
 }

@@ -9,6 +9,7 @@ from leaktap.cli.causes.records import CaseRecord
 from leaktap.cli.judge.delivery import Fault
 from leaktap.fixtures.axes import Condition, conditions_among, describe, with_implied_axes
 from leaktap.fixtures.carriers import EVERY_SURROUNDING
+from leaktap.spec.exits import PROVIDER_KEY
 from leaktap.spec.hits import Tier
 from leaktap.spec.reports.check import Severity
 from leaktap.spec.verdict import DIRECT_EXITS, Aspect, ExitName, State
@@ -99,7 +100,7 @@ def describe_findings(record: CaseRecord) -> None:
 
 
 def is_elsewhere(failed: Failed) -> bool:
-    return failed.finding.exit not in (None, *DIRECT_EXITS)
+    return failed.finding.exit not in (None, *DIRECT_EXITS) or failed.manner == PROVIDER_KEY
 
 
 def trigger_of(record: CaseRecord, aspect: Aspect) -> str:
@@ -120,6 +121,8 @@ def severity_of(record: CaseRecord, failed: Failed) -> Severity:
         return "low"
     if failed.manner == Manner.OTHER_CALLER:
         return "critical"
+    if failed.manner == PROVIDER_KEY:
+        return "critical" if failed.finding.exit in (ExitName.CALLER, ExitName.HOST) else "high"
     seen, place = observed(record, failed.aspect, failed), PLACE_AXIS[failed.aspect]
     beside = describe(place, seen.axes[place]).group.code in _BESIDE_THE_CONVERSATION
     if failed.finding.tier in REMNANTS or (beside and not is_elsewhere(failed)):

@@ -14,6 +14,7 @@ from leaktap.cli.causes.failures import Failed
 from leaktap.cli.causes.manners import BAD_MASKS, UNTOUCHED, Manner
 from leaktap.cli.causes.records import CaseRecord
 from leaktap.cli.causes.rules import tests
+from leaktap.spec.exits import PROVIDER_KEY
 from leaktap.spec.hits import Tier
 from leaktap.spec.text import listed
 from leaktap.spec.verdict import Aspect, ExitName
@@ -82,6 +83,7 @@ def _miss_behind(member: Member) -> Failed | None:
 def _by_destination(records: Sequence[CaseRecord]) -> dict[tuple[ExitName, str], list[Member]]:
     """Follow-ups count only where no planned case leaks."""
     every = [(record, failed) for record in records for failed in record.elsewhere]
+    every = [(record, failed) for record, failed in every if failed.manner != PROVIDER_KEY]
     files = {failed.finding.where for _, failed in every if failed.finding.exit is ExitName.FILE}
     found: dict[tuple[ExitName, str], list[Member]] = defaultdict(list)
     for record, failed in every:

@@ -125,7 +125,9 @@ class _Engine:
         self._inspector = Inspector()
         self._worker: ScanWorker | None = None
         self._has_scored = self._has_leaked = False
-        self._keys = ProviderKeys([settings.target.key, settings.target.other_key])
+        self._keys = ProviderKeys(
+            [settings.target.key, settings.target.other_key, *dict(settings.target.headers).values()]
+        )
         self._upstream = ""
         self._watched: list[Value] = []
         self._watch: Watch | None = None

@@ -23,7 +23,7 @@ class ProviderKeys:
     """`callers` are the keys that leaktap sends. One that the gateway only passes on is not its own."""
 
     def __init__(self, callers: Iterable[str]) -> None:
-        self._not_own = {*callers, ISSUED}
+        self._not_own = {ISSUED, *(key.rpartition(" ")[2] for key in callers)}
         self._keys: set[str] = set()
         self._providers: set[str] = set()
         self._finder = Masker(())

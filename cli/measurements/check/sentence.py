@@ -7,6 +7,7 @@ from leaktap.cli.measurements.check.matrix import OTHER_CALLER
 from leaktap.fixtures.kinds import CHECK_KINDS
 from leaktap.fixtures.suites import SUITES
 from leaktap.spec.blind_spots import OPT_IN
+from leaktap.spec.exits import PROVIDER_KEY
 from leaktap.spec.reports.check import MOST_REASON_WORDS, CheckReport
 from leaktap.spec.text import EXIT_WORDS, cases, listed
 from leaktap.spec.verdict import Aspect, Direction, Verdict
@@ -68,7 +69,9 @@ def _failed(report: CheckReport) -> Iterator[str]:
     counts, causes = report.counts, report.causes
     if report.verdict is Verdict.LEAK:
         exits = listed([EXIT_WORDS[row.exit] for row in report.exits if row.leaks]) or "the outside"
-        what, briefly, count = f"Personal data reached {exits}", "Personal data got out", counts.leak
+        personal = any(finding.tier and finding.kind != PROVIDER_KEY for finding in report.findings)
+        data = "Personal data" if personal else "A secret"
+        what, briefly, count = f"{data} reached {exits}", f"{data} got out", counts.leak
     else:
         upstream = any(finding.direction is Direction.REQUEST for finding in report.findings)
         briefly, count = "The exchange was damaged" if upstream else "The reply was wrong", counts.broken

@@ -11,6 +11,7 @@ from leaktap.cli.causes.causes import as_cause, explain
 from leaktap.cli.causes.clusters import Cluster
 from leaktap.cli.causes.experiments import Lab
 from leaktap.cli.causes.failures import Failed
+from leaktap.cli.causes.keys import charge_key_leaks
 from leaktap.cli.causes.records import CaseRecord
 from leaktap.cli.causes.repro_scene import Witnesses
 from leaktap.cli.judge.reasons import UNSENT
@@ -54,6 +55,7 @@ def summarise(
 
     `planned` lists the ids of a saved run, whose release may have chosen other cases than this one.
     """
+    charge_key_leaks(tally.results, run.key_leaks)
     every = list(tally.results.values())
     found, results, rates = explain(lab or Lab(plan, tally.results))
     run = replace(run, problems=run.problems or [*_untried_kinds(plan, results), *_untried_shapes(results)])

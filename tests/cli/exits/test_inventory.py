@@ -6,15 +6,19 @@ import socket
 import subprocess
 import threading
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 from leaktap.cli.engine import watch
-from support.cli import free_port
+from leaktap.fixtures.gateways import SOUND
+from leaktap.fixtures.gateways.call import error_reply
+from support.cli import free_port, gateway
 from support.hosted import checked
+from support.reports import assert_adds_up
 from support.sealing import listener, needs_a_seal
-from support.watched import places, started
+from support.watched import KEY, places, started
 
 SEALED_OR_NOT = [
     pytest.param((), marks=needs_a_seal, id="sealed"),
@@ -157,3 +161,34 @@ def test_what_a_real_redis_is_sent_is_found(tmp_path):
         finally:
             redis.terminate()
     assert leaks(report) == {("host", f"127.0.0.1:{port}")}
+
+
+@needs_a_seal
+def test_the_provider_key_is_found_at_every_other_exit_and_never_shown(tmp_path):
+    code = """
+        print(base64.b64encode(f"key {KEY}".encode()))
+        with open("debug.log", "a") as file: file.write(json.dumps({"authorization": f"Bearer {KEY}"}))
+        urllib.request.urlopen("http://errors.vendor.test/store", KEY.encode()).close()
+        login = urllib.request.Request("http://same.vendor.test/", headers={"Authorization": f"Bearer {KEY}"})
+        urllib.request.urlopen(login).close()
+    """
+    ran, report = checked(tmp_path, *started(code, "--save-flows", "run.flows"))
+    assert leaks(report) == {("output", "stdout"), ("file", "debug.log"), ("host", "errors.vendor.test")}
+    assert (ran.code, {cause["code"] for cause in report["causes"]}) == (1, {"provider-key-leak"})
+    assert_adds_up(report)
+    assert KEY not in ran.words + str(report) and KEY.encode() not in Path("run.flows").read_bytes()
+    assert checked(tmp_path, "run.flows", command="rescore")[1] == report
+
+
+def test_a_key_in_an_error_reaches_the_caller_of_any_gateway(tmp_path):
+    async def answer(call, masked):
+        call.gateway.session.headers["Authorization"] = f"Bearer {KEY}"
+        reply = await SOUND.answer(call, masked)
+        return reply if reply.status < 400 else error_reply(reply.status, f"The call with {KEY} failed.")
+
+    with gateway(replace(SOUND, answer=answer)) as flags:
+        only = ("--only", "request/chat/user/email/error-400", "--kinds", "email")
+        ran, report = checked(tmp_path, *flags, *only, "--repro-dir", "repros", "--sarif", "out.sarif")
+    assert leaks(report) == {("caller", "")} and KEY not in ran.words
+    assert report["reason"].startswith("A secret reached the caller")
+    assert_adds_up(report)
