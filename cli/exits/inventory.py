@@ -41,6 +41,7 @@ class Inventory:
         self._unanswered: set[Place] = set()
         self._detectors: set[Place] = set()
         self._late: set[Place] = set()
+        self._unread: set[Place] = set()
 
     def outlet(self, place: Place) -> Outlet:
         return self.outlets.setdefault(place, Outlet(where=place[1]))
@@ -115,9 +116,9 @@ class Inventory:
     def problems(self) -> Iterator[Problem]:
         """Anything unread rules out CLEAN. The inspection names the HTTP requests that are."""
         alike = defaultdict(list)
-        for (exit, _), outlet in self.outlets.items():
-            if outlet.unread and not outlet.requests:
-                alike[exit, outlet.unread].append(outlet)
+        for place, outlet in self.outlets.items():
+            if outlet.unread and place in self._unread:
+                alike[place[0], outlet.unread].append(outlet)
         for (_, unread), outlets in alike.items():
             places = listed([outlet.where for outlet in outlets], 3)
             yield Problem(f"Not all that went to {places} could be read: {unread}.", outlets[0].advice)
@@ -125,13 +126,11 @@ class Inventory:
     def _enter(self, log: Log, search: LogSearch) -> None:
         outlet = self.outlet(log.place)
         outlet.bytes += log.size
-        could_hold_a_value = log.size > log.begun or not log.size or log.place in self._late
-        if log.exit is ExitName.HOST and log.place not in self._late:
-            return
-        if could_hold_a_value and log.problem:
-            outlet.unread = log.problem
-        elif log.place in self._unanswered and log.place not in search.responded:
-            outlet.unread = outlet.unread or _UNANSWERED
+        if log.exit is not ExitName.HOST or log.place in self._late:
+            is_unanswered = log.place in self._unanswered and log.place not in search.responded
+            if unread := log.problem or (_UNANSWERED if is_unanswered else ""):
+                outlet.unread = unread
+                self._unread.add(log.place)
 
     def _hold_a_key(self, logs: Iterable[Log], keys: ProviderKeys) -> bool:
         blocks = in_lines(block for log in logs for block in self._spool.blocks(log))
