@@ -29,7 +29,7 @@ def check(tmp_path):
 
 
 def test_a_sound_gateway_is_measured_on_every_one(check):
-    report = check(SOUND, *OTHERS, "*-response/*")
+    report = check(SOUND, *OTHERS, "*-response/*", "*/stored")
     assert (report["verdict"], set(report["cases"].values())) == ("CLEAN", {"contained"})
     assert {case.split("/")[1] for case in report["cases"]} == {"responses", *(g[2:-2] for g in OTHERS)}
 
@@ -75,6 +75,15 @@ def test_a_gateway_that_cannot_continue_a_response_is_not_faulted(check, status)
 
     report = check(Policy(answer=answer), PLAIN, "*-response/*")
     assert (report["verdict"], report["counts"]["not_applicable"]) == ("CLEAN", 2)
+
+
+@pytest.mark.parametrize("status", [200, 404, 500])
+def test_a_gateway_that_gives_no_stored_copy_is_not_faulted(check, status):
+    async def fetch(call):
+        return json_reply({"status": "ok"}, status)
+
+    report = check(Policy(fetch=fetch), PLAIN, "reply/*/stored")
+    assert (report["verdict"], report["counts"]["not_applicable"]) == ("CLEAN", 1)
 
 
 @pytest.mark.parametrize("masked", [True, False])

@@ -187,6 +187,7 @@ def test_init_finds_an_api_under_its_own_prefix(tmp_path):
             "mcp-copies-mirrored-headers",
         ),
         *("ollama-line-by-line", "skips-batch-files", "skips-speech-route", "replays-raw-history"),
+        "relays-stored-responses",
     ],
 )
 def test_a_repro_shows_the_fault_until_it_is_gone(name, tmp_path):

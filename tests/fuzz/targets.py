@@ -40,7 +40,7 @@ from leaktap.fixtures.documents import BODY, FORMATS, WORD
 from leaktap.fixtures.evaluation.files import read_corpus
 from leaktap.fixtures.evaluation.labels import Labels
 from leaktap.fixtures.variants import SECOND_ORDER
-from leaktap.spec import eventstream, sse
+from leaktap.spec import eventstream, forms, sse
 from leaktap.spec.attachments import attachment_in
 from leaktap.spec.case import Say, Script
 from leaktap.spec.dialects import DIALECTS, Delta, read_reply
@@ -352,7 +352,31 @@ def trace_seeds():
     return [b"\0".join(b'"a%b@host"' % middle for middle in middles)]
 
 
+UPGRADE = b"GET /v1/realtime HTTP/1.1\r\nUpgrade: websocket\r\nSec-WebSocket-Key: a2V5\r\n\r\n"
+
+
+def websocket(data):
+    """A message before any other bytes is reported whole."""
+    wire = Wire(None)
+    said = b"\x81" + bytes([0x80 + len(SSN.text)]) + bytes(4) + SSN.text.encode()
+    events = [event for piece in (UPGRADE, *pieces(said + data)) for event in wire.feed(piece)]
+    wire.finish(ReadFailure.TRUNCATED)
+    assert events[1].body == SSN.text.encode()
+
+
+def uploads(data):
+    """Any bytes can be read as a form, and come back whole as a form's file."""
+    forms.parse_body(f"{forms.MULTIPART}; boundary=b", data)
+    form = {"filename": "a", "file": f"data:application/pdf;base64,{base64.b64encode(data).decode()}"}
+    assert forms.parse_body(*forms.encode(form)) in (form, None)
+
+
 TARGETS = {
+    "websocket": (websocket, lambda: [b"\x02\x81\0\0\0\0a\x89\x80\0\0\0\0\x88\x80\0\0\0\0", b"\xff\xff"]),
+    "uploads": (
+        uploads,
+        lambda: [b'--b\r\nContent-Disposition: form-data; name="a"; filename="b"\r\n\r\n\r'],
+    ),
     "traces": (traced, trace_seeds),
     "names": (names, lambda: [b"id\1\0\0\1" + bytes(6) + b"\4host\4test\0\0\1\0\1"]),
     "relayed": (relayed, lambda: [*HTTP1, PREFACE + b"".join(HTTP2), b"*1\r\n$4\r\nPING\r\n"]),
