@@ -96,3 +96,12 @@ def test_the_models_past_the_limit_are_named_and_the_files_are_hashed(monkeypatc
     assert report["verdict"] == "CLEAN" and "team/large, embedder and elsewhere" in str(report["not_tested"])
     for name in ("leaktap.toml", many_models.__file__):
         assert report["target"]["files"][name] == hashlib.sha256(Path(name).read_bytes()).hexdigest()
+
+
+def test_accepting_one_unguarded_model_excuses_no_other(running, monkeypatch):
+    flags = (*running[1], *FEW, "--target-model", "small", "--target-model", "team/large")
+    check(*flags)
+    leaktap("accept", "r.json", "--cause", 1, "--reason", "It runs on our own machines.")
+    assert leaktap("check", *flags).code == 0
+    monkeypatch.setattr(many_models, "masked", lambda data: data)
+    assert leaktap("check", *flags).code == 1
