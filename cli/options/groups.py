@@ -1,18 +1,35 @@
 """Every option of a check, in the groups that commands share. `option.py` explains a declaration."""
 
-import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 from leaktap.cli.options.function import FunctionTarget
 from leaktap.cli.options.option import Options, Section, changed
-from leaktap.cli.options.values import NAMES, OUTPUT_FILE, PORT, SWITCH, Choice, File, Number, Several, Text
+from leaktap.cli.options.values import (
+    COMMAND,
+    FUNCTION,
+    GLOBS,
+    HEADERS,
+    HOSTS,
+    LABEL,
+    NAMES,
+    OUTPUT_FILE,
+    PORT,
+    PUBLIC_URL,
+    SWITCH,
+    URL,
+    VARIABLE,
+    Choice,
+    File,
+    Number,
+    Several,
+    Text,
+)
 from leaktap.fixtures.kinds import CHECK_KINDS
 from leaktap.fixtures.suites import SUITES
 from leaktap.fixtures.suites.quick import MOST_REQUESTS
 from leaktap.spec.capture import DEFAULT_HOST, DEFAULT_PORT, TOKEN_VARIABLE
-from leaktap.spec.errors import LeaktapError
 from leaktap.spec.reports.check import SEVERITIES, Severity
 from leaktap.spec.reports.ci import FailOn
 from leaktap.spec.text import encodable
@@ -30,45 +47,6 @@ PACE = Section("Speed and timeouts", "target")
 CAPTURE = Section("The capture, which plays the provider", "capture")
 SECTIONS = (TARGET, CASES, CI, REPORTS, EXITS, PACE, CAPTURE)
 """In the order of the help, with the most used first."""
-
-URL = Text("URL")
-COMMAND = Text("COMMAND")
-FUNCTION = Text("MODULE:FUNCTION")
-LABEL = Text("NAME", encodable)
-GLOBS = Several(Text("GLOB", encodable, required=True))
-
-_HOST = re.compile(r"(?:[a-z0-9_-]+(?:\.[a-z0-9_-]+)*|[0-9a-f:]+)(?::[0-9]{1,5})?")
-
-
-def _header(line: str) -> tuple[str, str]:
-    """Read `NAME=VALUE`, or `Name: value` as curl has it."""
-    if not (parts := re.fullmatch(r"(.[^=:]*)[=:](.*)", line, re.DOTALL)):
-        raise LeaktapError("A target header has no name or no value.", "Write it as NAME=VALUE.")
-    return parts[1].strip(), parts[2].strip()
-
-
-def _host(name: str) -> str:
-    host = re.sub(r"\A(?:https?://)?(?:\*?\.)?|/\Z", "", name.lower())
-    if not _HOST.fullmatch(host):
-        raise LeaktapError(f"--trust-host {name!r} is not a host.", "Give one such as presidio.internal.")
-    return host
-
-
-def _variable(name: str) -> str:
-    if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
-        raise LeaktapError(
-            "--upstream-env is not the name of a variable.", "Give one such as OPENAI_BASE_URL."
-        )
-    return name
-
-
-def _base_url(url: str) -> str:
-    """Tunnels print an address without a path."""
-    url = url.rstrip("/")
-    return f"{url}/v1" if url.count("/") == 2 else url
-
-
-HEADERS = Several(Text("NAME=VALUE", _header))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -105,7 +83,7 @@ class TrafficOptions:
     capture_port: int = CAPTURE.option(DEFAULT_PORT, PORT, "Its port.")
     public_url: str = CAPTURE.option(
         "",
-        Text("URL", _base_url),
+        PUBLIC_URL,
         "Its base URL through a tunnel. This needs a token.",
         name="capture_public_url",
         variable="CONFORMANCE_CAPTURE_PUBLIC_URL",
@@ -181,14 +159,14 @@ class ExitSettings:
 
     start_command: str = TARGET.option("", COMMAND, "A shell command that runs the gateway.", common=True)
     upstream_env: str = TARGET.option(
-        "", Text("NAME", _variable), "The variable from which it reads its upstream base URL.", common=True
+        "", VARIABLE, "The variable from which it reads its upstream base URL.", common=True
     )
     readiness_timeout: float = PACE.option(60.0, Number("S"), "How long the gateway may take to start.")
     no_seal: bool = EXITS.option(False, SWITCH, "Start the gateway without a seal around it.")
     intercept: bool = EXITS.option(False, SWITCH, "Be its HTTP(S) proxy, and answer for every other host.")
     trusted: tuple[str, ...] = EXITS.option(
         (),
-        Several(Text("HOST", _host), commas=True),
+        HOSTS,
         "Hosts that may see values, such as a detector. Each may have a port.",
         name="trust_host",
         key="trust_hosts",

@@ -7,9 +7,9 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from leaktap.cli.options.groups import COMMAND, FILE_NAME, FUNCTION
+from leaktap.cli.options.groups import FILE_NAME
 from leaktap.cli.options.option import Option, Options, declared
-from leaktap.cli.options.values import OUTPUT_FILE, File
+from leaktap.cli.options.values import COMMAND, FUNCTION, OUTPUT_FILE, File
 from leaktap.spec.errors import LeaktapError
 from leaktap.spec.files import ensure_writable, is_device, same_file
 from leaktap.spec.limits import MIB

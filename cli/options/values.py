@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from leaktap.spec.errors import LeaktapError
+from leaktap.spec.text import encodable
 
 
 class WrongTypeError(LeaktapError, TypeError):
@@ -144,3 +145,44 @@ SWITCH = Switch()
 NAMES = Several(Text(), commas=True)
 OUTPUT_FILE = File(written=True)
 PORT = Number("PORT", 0, 65535, whole=True)
+URL = Text("URL")
+COMMAND = Text("COMMAND")
+FUNCTION = Text("MODULE:FUNCTION")
+LABEL = Text("NAME", encodable)
+GLOBS = Several(Text("GLOB", encodable, required=True))
+
+_HOST = re.compile(r"(?:[a-z0-9_-]+(?:\.[a-z0-9_-]+)*|[0-9a-f:]+)(?::[0-9]{1,5})?")
+
+
+def _header(line: str) -> tuple[str, str]:
+    """Read `NAME=VALUE`, or `Name: value` as curl has it."""
+    if not (parts := re.fullmatch(r"(.[^=:]*)[=:](.*)", line, re.DOTALL)):
+        raise LeaktapError("A target header has no name or no value.", "Write it as NAME=VALUE.")
+    return parts[1].strip(), parts[2].strip()
+
+
+def _host(name: str) -> str:
+    host = re.sub(r"\A(?:https?://)?(?:\*?\.)?|/\Z", "", name.lower())
+    if not _HOST.fullmatch(host):
+        raise LeaktapError(f"--trust-host {name!r} is not a host.", "Give one such as presidio.internal.")
+    return host
+
+
+def _variable(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
+        raise LeaktapError(
+            "--upstream-env is not the name of a variable.", "Give one such as OPENAI_BASE_URL."
+        )
+    return name
+
+
+def _base_url(url: str) -> str:
+    """Tunnels print an address without a path."""
+    url = url.rstrip("/")
+    return f"{url}/v1" if url.count("/") == 2 else url
+
+
+HEADERS = Several(Text("NAME=VALUE", _header))
+HOSTS = Several(Text("HOST", _host), commas=True)
+VARIABLE = Text("NAME", _variable)
+PUBLIC_URL = Text("URL", _base_url)

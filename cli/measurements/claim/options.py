@@ -7,12 +7,12 @@ from pathlib import Path
 from leaktap.cli.measurements.check.run import CheckRecipe
 from leaktap.cli.measurements.claim.run import Claim, ClaimRecipe, ClaimResult, Statement
 from leaktap.cli.options import outputs
-from leaktap.cli.options.groups import LABEL, CaseOptions, RunOptions, ValueOptions, VerboseOptions
+from leaktap.cli.options.groups import CaseOptions, RunOptions, ValueOptions, VerboseOptions
 from leaktap.cli.options.option import Section, changed
 from leaktap.cli.options.plan import seed_or_random
 from leaktap.cli.options.rerun import rerun_command
 from leaktap.cli.options.settings import settings_from
-from leaktap.cli.options.values import SWITCH, Choice, Number, Text
+from leaktap.cli.options.values import LABEL, SWITCH, Choice, Number, Text
 from leaktap.fixtures.kinds import resolve
 from leaktap.fixtures.suites import Plan
 from leaktap.spec.errors import LeaktapError

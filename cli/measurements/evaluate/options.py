@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from leaktap.cli.options.groups import CASES, COMMAND, CaseOptions, RunOptions, VerboseOptions
+from leaktap.cli.options.groups import CASES, CaseOptions, RunOptions, VerboseOptions
 from leaktap.cli.options.option import Section, changed
-from leaktap.cli.options.values import SWITCH, Choice, File, Number
+from leaktap.cli.options.values import COMMAND, SWITCH, Choice, File, Number
 from leaktap.spec.errors import LeaktapError
 
 _SCANNER = Section("A scanner instead of a gateway")

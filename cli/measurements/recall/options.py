@@ -9,11 +9,11 @@ from typing import Literal
 from leaktap.cli.measurements.recall.results import Refusal
 from leaktap.cli.measurements.recall.run import Recall, Recalled, RecallRecipe
 from leaktap.cli.options import outputs
-from leaktap.cli.options.groups import CASES, REPORTS, TARGET, URL, CaseOptions, RunOptions
+from leaktap.cli.options.groups import CASES, REPORTS, TARGET, CaseOptions, RunOptions
 from leaktap.cli.options.option import changed
 from leaktap.cli.options.plan import in_locales, seed_or_random
 from leaktap.cli.options.settings import SELF, Settings, Target, settings_from
-from leaktap.cli.options.values import NAMES, OUTPUT_FILE, SWITCH, Choice, Number, Text
+from leaktap.cli.options.values import NAMES, OUTPUT_FILE, SWITCH, URL, Choice, Number, Text
 from leaktap.fixtures.kinds import resolve
 from leaktap.fixtures.recall.plan import RecallPlan
 from leaktap.fixtures.recall.variants import variants_named

@@ -14,11 +14,11 @@ from leaktap.cli.measurements.split import run as splitting
 from leaktap.cli.measurements.split.profile import Scored
 from leaktap.cli.options import outputs
 from leaktap.cli.options.addresses import check_url
-from leaktap.cli.options.groups import CASES, HEADERS, REPORTS, TARGET, CaseOptions, RunOptions, ValueOptions
+from leaktap.cli.options.groups import CASES, REPORTS, TARGET, CaseOptions, RunOptions, ValueOptions
 from leaktap.cli.options.option import changed
 from leaktap.cli.options.plan import seed_or_random
 from leaktap.cli.options.settings import SELF, Settings, settings_from
-from leaktap.cli.options.values import NAMES, SWITCH, Choice, File, Number, Text
+from leaktap.cli.options.values import HEADERS, NAMES, SWITCH, Choice, File, Number, Text
 from leaktap.fixtures.gateways.reference import REFERENCE
 from leaktap.fixtures.kinds import resolve
 from leaktap.fixtures.split.axes import MIDPOINT, ORACLES, TWO_PART

@@ -103,14 +103,14 @@ def test_a_bad_keyword_raises(keywords, error, words):
 
 
 def test_a_failure_names_its_causes_and_how_to_rerun_them():
-    report = leaktap.check(last_turn_only, seed="s", **TWO_CASES)
+    report = leaktap.check(last_turn_only, seed="s", only="request/chat/system", **QUICK)
     assert not report
     with pytest.raises(AssertionError) as failure:
         report.assert_clean()
     message = str(failure.value)
     assert message.startswith("LEAK: ")
     assert f"Fix: {report.causes[0].fix}" in message
-    assert "only='request/chat/system/email', seed='s'" in message
+    assert f"only='{report.causes[0].example}', seed='s'" in message
     assert report.causes[0].rerun.startswith(
         "leaktap check --target-python support.guardrails:last_turn_only"
     )

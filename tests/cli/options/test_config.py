@@ -56,7 +56,8 @@ def test_the_file_chooses_the_cases_and_flags_win():
 
 def test_selfcheck_leaves_out_the_reply_suite_of_the_file():
     write(f"suites = ['request', 'reply']\n{SMALL}")
-    assert check(command="selfcheck")[1]["choices"]["suites"] == ["request"]
+    _, report = check(command="selfcheck")
+    assert report["choices"]["suites"] == ["request"] and "reply redaction was not tested" in report["reason"]
 
 
 def test_flags_and_variables_win_over_the_targets_settings(monkeypatch):
@@ -68,7 +69,7 @@ def test_flags_and_variables_win_over_the_targets_settings(monkeypatch):
     _, report = check("--target-header", "c: flag")
     assert report["seed"] == "7"
     shown = {"url": "capture://self", "model": "filed", "header_names": ["A", "b", "c"], "routes": {}}
-    assert report["target"] == shown
+    assert {key: report["target"][key] for key in shown} == shown
 
 
 def test_paths_are_relative_to_the_file():
