@@ -71,6 +71,7 @@ def test_credentials_go_and_values_stay_wherever_they_meet(tmp_path):
     assert {(found["channel"], found["encoding"]) for found in report["findings"]} == {
         ("header", "base64"),
         ("url", "hex"),
+        ("body", None),  # The provider key, in the reply's header.
     }
     kept = everything_in(path)
     assert [secret for secret in SECRETS if secret.encode() in kept] == []
