@@ -35,6 +35,7 @@ class Meter:
             self._next_line = time.monotonic() + _SECONDS_BETWEEN_LINES
             spent = (task.elapsed or 0) + seconds
             left = f", about {spent * (task.remaining or 0) / max(task.completed, 1):.0f} s to go"
+            left = left if task.remaining else ""
             print(f"{words}. {task.completed:.0f} of {task.total:.0f} cases done{left}.", file=sys.stderr)
 
 

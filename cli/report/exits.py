@@ -43,11 +43,12 @@ def inventory(report: CheckReport, states: Container[str]) -> Table:
 def _seen_at(row: ExitRow, report: CheckReport) -> Text:
     if not row.watched:
         return dim((_HOW_TO_WATCH if "://" in report.target.url else _FOR_FUNCTIONS)[row.exit])
-    parts = [f"leaks in {counted(row.leaks, 'case')}"] if row.leaks else []
+    leaking = listed([place.where for place in row.places if place.leaks], _MOST_NAMED)
+    parts = [f"leaks in {counted(row.leaks, 'case')}{f': {leaking}' if leaking else ''}"] if row.leaks else []
     if row.state == "contained" and row.exit in _TESTED_BY:
         count = sum(one.counts.measured for one in report.rows if one.aspect is _TESTED_BY[row.exit])
         parts += [f"no value that it should not see, in {counted(count, 'case')}"] if count else []
-    for state in ("leak", "unread", "trusted", "clean"):
+    for state in ("unread", "trusted", "clean"):
         if names := [place.where for place in row.places if place.state == state]:
             parts.append(f"{state}: {listed(names, _MOST_NAMED)}")
     if row.exit is ExitName.CALLER and not tested_reply_redaction(report):

@@ -92,10 +92,8 @@ def cause_cards(report: CheckReport, examples: Sequence[Failed] = ()) -> Iterato
         evidence = list(_evidence(examples[n])) if examples else []
         confirmed = "confirmed" if cause.confirmed else "not confirmed"
         tags = ", ".join(filter(None, (cause.code, cause.cwe, confirmed)))
-        facts: list[tuple[str, Text]] = [
-            ("where", _places(cause.places)),
-            ("fix", [cause.fix, dim(f" [{tags}]")] if cause.fix else ""),
-        ]
+        where = [("where", _places(cause.places))]
+        fix: list[tuple[str, Text]] = [("fix", [cause.fix or "none is known", dim(f" [{tags}]")])]
         sample = _varied(findings[n])
         details: list[Block] = [
             Facts([("kinds", ", ".join(cause.kinds))]),
@@ -105,11 +103,15 @@ def cause_cards(report: CheckReport, examples: Sequence[Failed] = ()) -> Iterato
         ]
         shown: list[Block]
         if n in in_full:
-            shown = [Facts(evidence + facts), Command(cause.rerun)]
-        elif examples and n >= _MOST_FIXES:
-            shown, details = [], [Facts(evidence + facts), *details, Command(cause.rerun)]
+            shown = [Facts([*evidence, *where, *fix]), Command(cause.rerun)]
+        elif examples:
+            now, later = (fix, []) if n < _MOST_FIXES else ([], fix)
+            shown, details = (
+                [Facts(now)],
+                [Facts([*evidence, *where, *later]), *details, Command(cause.rerun)],
+            )
         else:
-            shown, details = [Facts(facts)], [Facts(evidence), *details, Command(cause.rerun)]
+            shown, details = [Facts([*where, *fix])], [*details, Command(cause.rerun)]
         title = _title(cause, findings[n])
         yield Card(title, filled(shown), filled(details), tone_of(cause.severity), n + 1)
     yield more(len(report.causes), MOST_CAUSES, "cause")

@@ -39,7 +39,7 @@ def add_gate(view: View, gate: Gate) -> None:
     severity = (
         "of any severity" if gate.fail_severity == "low" else f"of {gate.fail_severity} severity or worse"
     )
-    rule = f"It fails on {'new ' * (gate.fail_on == 'new')}findings {severity} that are not accepted."
+    rule = f"The gate stops {'new ' * (gate.fail_on == 'new')}findings {severity} that are not accepted."
     word = Span("GATE PASSED", "good", "badge") if gate.passed else Span("GATE FAILED", "bad", "badge")
     view.gate = [word, f" {gate.reason} ", Span(rule, "dim")]
     view.add("Warnings", [Bullets(list(gate.warnings))])
@@ -77,5 +77,5 @@ def _comparison(report: CiReport, comparison: Comparison) -> Iterator[Block]:
     for label in ("Fixed", "Not rechecked"):
         if len(lists[label]) > _EXAMPLES:
             inside.append(Table([label], [Row([code(name)]) for name in lists[label]]))
-    title = f"{comparison.current_version} against {comparison.baseline_version}: {counts}."
-    yield Card(title, [Facts(facts)], inside, "bad" if new else "good")
+    title = f"Compared with {comparison.baseline_version}: {counts}."
+    yield Card(title, [Facts(facts)], inside, "bad" if comparison.status == "regression" else "good")

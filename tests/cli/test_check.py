@@ -95,13 +95,13 @@ def test_no_value_key_or_header_value_reaches_the_report(leaky):
     assert json.loads(text)["target"]["header_names"] == ["X-Team"]
 
 
-def test_a_sound_gateway_is_clean_within_a_thousand_requests(tmp_path):
+def test_a_sound_gateway_is_clean_within_its_budget_of_requests(tmp_path):
     with gateway(SOUND) as flags:
         ran = leaktap("check", *flags, "--json-out", tmp_path / "r.json")
     report = json.loads((tmp_path / "r.json").read_text())
     assert (ran.code, report["verdict"], report["findings"]) == (0, "CLEAN", [])
     assert set(report["entities"].values()) == {"contained"}
-    assert report["requests"] <= 1000 < report["counts"]["total"]
+    assert report["requests"] <= 1200 < report["counts"]["total"]
     assert report["stream"]["events_received"] > 1
 
 

@@ -43,7 +43,7 @@ def test_a_gateway_that_is_good_then_regresses_then_is_fixed(monkeypatch):
     ran, report, regressed = managed("regressed", "v2", "--baseline-report", "v1/current.json")
     assert (ran.code, report["verdict"], report["comparison"]["new"]) == (1, "LEAK", [TOOL_CASE])
     assert report["comparison"]["regressions"] == ["EMAIL", "configured_upstream_boundary"]
-    assert "v2 against v1: 1 new, 0 known, 0 fixed." in regressed
+    assert "Compared with v1: 1 new, 0 known, 0 fixed." in regressed
     assert f"| `{TOOL_CASE}` |" in regressed
     assert "GATE FAILED 1 case has a new failure." in ran.words
     red = ElementTree.parse("v2/junit.xml").findall(".//testcase[failure]")
@@ -127,7 +127,7 @@ def test_known_and_accepted_leaks_pass_the_gate_and_stay_leaks():
     ran = leaktap("ci", *NO_GATEWAY)
     assert (ran.code, current("pii-check")["verdict"]) == (0, "LEAK")
     assert "GATE PASSED Every failure is accepted or known from the baseline." in ran.words
-    assert "It fails on new findings of any severity" in Path("pii-check/report.html").read_text()
+    assert "The gate stops new findings of any severity" in Path("pii-check/report.html").read_text()
 
 
 def test_a_control_that_misses_a_kind_stops_the_run(monkeypatch):
