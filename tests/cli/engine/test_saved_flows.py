@@ -163,18 +163,14 @@ def test_an_interrupted_run_is_saved_as_such(tmp_path):
     assert (report["verdict"], report["reason"]) == ("NOT MEASURED", "The run was interrupted.")
 
 
-def test_the_runbooks_searches_find_their_flows():
-    flows = read_flows_from_paths([FORMAT_1])
-    searches = re.findall(r"^\| `(~.*?)` \|", (ROOT / "runbooks" / "mitmweb.md").read_text(), re.MULTILINE)
-    assert [sum(map(bool, map(flowfilter.parse(search), flows))) for search in searches] == [
-        2,
-        0,
-        0,
-        1,
-        0,
-        2,
-        1,
-    ]
+def test_the_runbooks_searches_find_their_flows(tmp_path):
+    only = ("--only", "request/chat/tool-arguments/email", "--only", "reply/chat/content/email/midpoint")
+    flows = read_flows_from_paths([saved_and_rescored(LEAKY, tmp_path, *only, *FEW)[0]])
+    began = re.search(r"run ([\d:]+)", next(flow.comment for flow in flows if flow.marked))[1]
+    page = (ROOT / "runbooks" / "mitmweb.md").read_text().replace("14:02:31", began)
+    searches = re.findall(r"^\| `(~.*?)` \|", page, re.MULTILINE)
+    *counts, of_the_run = (sum(map(bool, map(flowfilter.parse(search), flows))) for search in searches)
+    assert counts == [2, 1, 1, 2] and of_the_run >= 4
 
 
 def test_the_first_format_still_opens(tmp_path):

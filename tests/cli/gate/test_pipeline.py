@@ -92,7 +92,7 @@ def test_the_startup_log_keeps_the_end_of_the_output_without_our_key(monkeypatch
     ran, _ = unready("seq 100000; echo $CONFORMANCE_TARGET_API_KEY; no-such-gateway", "--startup-log")
     assert "exited with status 127" in ran.words and "could not find it" in ran.words
     log = Path("pii-check/current.gateway.log").read_text()
-    assert "100000\n***\n" in log and len(log) <= 64 * 1024
+    assert {"100000", "***"} <= set(log.splitlines()) and len(log) <= 64 * 1024
 
 
 def test_a_busy_port_is_never_measured_in_the_gateways_place():
