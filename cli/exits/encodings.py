@@ -163,23 +163,32 @@ def traced(cases: Iterable[Case], texts: Sequence[bytes]) -> Iterator[tuple[Case
 
 def search_encodings(evidence: Evidence) -> Iterator[None]:
     """Search what the capture and the caller got. It runs last, and adds only what the scanner missed."""
-    sent: dict[tuple[ExitName, str], list[Exchange]] = defaultdict(list)
-    observations = evidence.batch.observations
-    cases = [origin.case for origin in evidence.origins.recent.values() if origin.case.variants]
-    exchanges = [*evidence.batch.strays, *(one for seen in observations for one in seen.exchanges)]
-    for exchange in sorted(exchanges, key=lambda one: one.at) if cases else ():
-        if not exchange.trusted:
-            sent[ExitName.HOST if exchange.to_other_host else ExitName.PROVIDER, exchange.origin].append(
-                exchange
-            )
-    for (name, _), group in sent.items():
-        # The provider made up the model's values, so it learns nothing by seeing one again.
-        at_risk = [case for case in cases if name is ExitName.HOST or not case.injected_values]
-        _keep_traced(evidence, name, at_risk, (text for one in group for text in _texts(one.request, one)))
+    observations, strays = evidence.batch.observations, evidence.batch.strays
+    compared = [seen for seen in observations if seen.case.variants]
+    # The provider made up the model's values, so it learns nothing by seeing one again.
+    if prompts := [seen.case for seen in compared if not seen.case.injected_values]:
+        # A request that holds no readable marker, as a list of token ids does not, is a stray.
+        exchanges = [*(one for seen in compared for one in seen.exchanges), *strays]
+        _search_sent(
+            evidence, ExitName.PROVIDER, prompts, [one for one in exchanges if not one.to_other_host]
+        )
         yield
-    for seen in observations:
-        if seen.case.variants and seen.case.injected_values:
+    # Telemetry may come with a later batch.
+    if sent := [stray for stray in strays if stray.to_other_host and not stray.trusted]:
+        cases = [origin.case for origin in evidence.origins.recent.values() if origin.case.variants]
+        _search_sent(evidence, ExitName.HOST, cases, sent)
+        yield
+    for seen in compared:
+        if seen.case.injected_values:
             _keep_traced(evidence, ExitName.CALLER, [seen.case], _replies(seen))
+
+
+def _search_sent(evidence: Evidence, name: ExitName, cases: Sequence[Case], sent: Iterable[Exchange]) -> None:
+    by_host: dict[str, list[Exchange]] = defaultdict(list)
+    for exchange in sorted(sent, key=lambda one: one.at) if cases else ():
+        by_host[exchange.origin].append(exchange)
+    for group in by_host.values():
+        _keep_traced(evidence, name, cases, (text for one in group for text in _texts(one.request, one)))
 
 
 def _keep_traced(evidence: Evidence, name: ExitName, cases: Sequence[Case], parts: Iterable[_Text]) -> None:

@@ -48,8 +48,9 @@ def test_packs_carry_every_case_once_and_leave_room_for_twins_within_1200_reques
 
 @pytest.mark.usefixtures("system_prompts_only")
 def test_a_sound_gateway_settles_a_pack_in_one_request(tmp_path):
-    report = check(SOUND, tmp_path)
-    assert report["counts"]["contained"] == len(SYSTEM) >= report["requests"]
+    report = check(SOUND, tmp_path, "--values", "reserved")
+    # Besides the controls: a pack and a single case, streamed and not.
+    assert (report["counts"]["contained"], report["requests"]) == (len(SYSTEM), 3 + 4)
 
 
 @pytest.mark.usefixtures("system_prompts_only")

@@ -158,7 +158,7 @@ class Check(Measurement[CheckRecipe, Checked]):
         return [case for pair in zip_longest(spare, doubtful) for case in pair if case]
 
     def _experiments(self, most: int) -> Sequence[Case]:
-        return experiments_for(self.tally.results.values(), self._lab, most) if self._has_failed() else ()
+        return experiments_for(self.tally.unlike_results(), self._lab, most) if self._has_failed() else ()
 
     def _has_failed(self) -> bool:
         return any(record.failed for record in self.tally.results.values())

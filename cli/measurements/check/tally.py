@@ -72,6 +72,21 @@ class Tally:
             self._add_leak(leak, observations.get(leak.case.id))
         self._add_hints(inspection, leaking)
 
+    def unlike_results(self) -> list[CaseRecord]:
+        """The results without the iterations that only repeat an earlier one, which is most of a long run."""
+        unlike: dict[object, CaseRecord] = {}
+        for one in self.results.values():
+            failures = [(each.aspect, each.manner, each.value and each.value.format) for each in one.failed]
+            key = (
+                one.id.partition("/iteration-")[0],
+                one.request_format,
+                one.reply_format,
+                one.base,
+                *failures,
+            )
+            unlike.setdefault(key, one)
+        return list(unlike.values())
+
     def _add_hints(self, inspection: Inspection, leaking: set[str]) -> None:
         last_fours = Counter(hint.hit.value.kind for hint in inspection.hints if hint.hit.last_four)
         # Among many cases, one such match may be chance.
