@@ -96,6 +96,7 @@ _NPM = ("npm", "install", "--prefix", "{prefix}", "--ignore-scripts", "--no-audi
 
 NGINX = Environment("nginx", "1.31.1", "bin/nginx", (_conda("nginx={version}"),))
 SHIELD = Environment("shield", "1.7.0", "bin/python", (_VENV, _pip("llm-shield-proxy=={version}")))
+REDACT = Environment("llm-redact-proxy", "1.12.1", "bin/python", (_VENV, _pip("llm-redact-proxy=={version}")))
 LITELLM = Environment("litellm", "1.108.22", "bin/python", (_VENV, _pip("litellm[proxy]=={version}")))
 PRESIDIO = Environment(
     "presidio",

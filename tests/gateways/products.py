@@ -9,7 +9,7 @@ from pathlib import Path
 from string import Template
 from typing import NamedTuple
 
-from gateways.install import LITELLM, NGINX, PORTKEY, PRESIDIO, SHIELD, Environment
+from gateways.install import LITELLM, NGINX, PORTKEY, PRESIDIO, REDACT, SHIELD, Environment
 from gateways.process import HOST, Server, free_port
 
 CONFIGS = Path(__file__).parent / "configs"
@@ -66,6 +66,12 @@ def _shield(site: Site, *configs: str) -> Plan:
     return Plan((Server("shield", command, site.port, "/healthz", site.variables(*configs)),))
 
 
+def _redact(site: Site, config: str) -> Plan:
+    program = REDACT.install().with_name("llm-redact")
+    command = (program, "serve", "--config", site.written(config), "--port", str(site.port))
+    return Plan((Server("llm-redact", command, site.port, "/__llm-redact/healthz"),))
+
+
 def _litellm(site: Site, config: str, **env: str) -> Plan:
     return _litellm_from(site, site.written(config), env)
 
@@ -112,6 +118,7 @@ CONFIGURATIONS = {
     "nginx": Configuration((NGINX,), _nginx, ("nginx.conf",)),
     "shield": Configuration((SHIELD,), _shield, ("shield.env",)),
     "shield-reply-scan": Configuration((SHIELD,), _shield, ("shield.env", "shield-reply-scan.env")),
+    "llm-redact-proxy": Configuration((REDACT,), _redact, ("llm-redact.toml",)),
     "litellm-plain": Configuration((LITELLM,), _litellm, ("litellm-plain.yaml",)),
     "litellm-stock": Configuration((LITELLM,), _litellm, ("litellm-stock.yaml",)),
     "litellm-mask": Configuration((LITELLM,), _litellm, ("litellm-mask.yaml",)),
