@@ -77,8 +77,9 @@ def clusters_of(rules: Sequence[Rule], known: KnownCases, lab: Lab) -> Iterator[
 def _cluster(rules: list[Rule], every: Sequence[Rule], known: KnownCases, lab: Lab) -> Cluster:
     code, failures = rules[0].code, [one for rule in rules for one in rule.members]
     findings = _findings(failures, lab)
-    # A failure that only follows from a rule, such as a pack's, says nothing about the rule's scope.
-    typical = [one for rule in rules for one in rule.members if rule.fits(one)] or failures
+    typical = [
+        one for rule in rules for one in rule.members if not known.is_side_effect(rule, one)
+    ] or failures
     scope, passes = _scope(rules, typical, known, lab)
     passed = sum(not one.record.is_follow_up for one in passes)
     others = [rule for rule in every if rule not in rules]

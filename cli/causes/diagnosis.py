@@ -53,14 +53,17 @@ def experiments_for(records: Iterable[CaseRecord], lab: Lab, most: int) -> list[
 
 
 def diagnose(known: KnownCases, lab: Lab, final: bool = True) -> list[Rule]:
-    """The rules that explain the failures, each of which is a member of one."""
+    """The rules that explain the failures. Each failure of a planned case is a member of one."""
     rules: list[Rule] = []
     for failure in sorted(known.failures, key=_simplicity):
-        if not any(known.covers(rule, failure) for rule in rules):
+        # A follow-up gets an inquiry of its own only if it shows something new.
+        expected = failure.record.is_follow_up and any(rule.fits(failure) for rule in rules)
+        if not expected and not any(known.covers(rule, failure) for rule in rules):
             rules.append(_Inquiry(known, lab, failure, rules, final).rule())
     rules.sort(key=lambda rule: (rule.code == UNEXPLAINED, not rule.steady, len(rule.needs)))
     for failure in known.failures if final else ():
-        next(rule for rule in rules if known.covers(rule, failure)).members.append(failure)
+        if rule := next((rule for rule in rules if known.covers(rule, failure)), None):
+            rule.members.append(failure)
     return [rule for rule in rules if rule.members]
 
 
@@ -127,9 +130,8 @@ class _Inquiry:
         if failure.manner not in (Manner.OTHER_CALLER, Manner.TRACED) and earlier < _MOST_RULES_OF_A_MANNER:
             needs = self._shrink()
         if needs and failure.manner == Manner.REFUSED and most_telling(needs)[0] == "failure":
-            code = (
-                "fails-open"  # A later check refused the reply, but the failing detector let the prompt by.
-            )
+            # A later check refused the reply, but it was the failing detector that let the prompt by.
+            code = "fails-open"
         steady = bool(needs) and self._recurs(needs) is Outcome.FAILED
         self._trials.all_ran &= len(self._known.alike(failure, frozenset())) > 1
         return self._rule(code, needs) if steady else self._rule(code, steady=False)
@@ -144,17 +146,24 @@ class _Inquiry:
             return self._unexplained()
         code = describe(*most_telling(needs)).group.code if needs else ""
         if self._lab.plan.quick and "company" in dict(needs):
-            code = (
-                UNEXPLAINED  # A quick check's packs mix places, so the reason may be another member's place.
-            )
+            # A quick check's packs mix places, so the reason may be another member's place.
+            code = UNEXPLAINED
         recurs = self._recurs(needs)
         if recurs is Outcome.PASSED:
             return self._unsteady(code, needs)
         if recurs is not Outcome.FAILED or code == UNEXPLAINED:
             return self._unexplained()
-        if needs or self._smallest.manner in BAD_MASKS:
-            return self._rule(code or BAD_MASKS[self._smallest.manner], needs)
+        if needs:
+            return self._rule(code, needs)
+        if self._smallest.manner in BAD_MASKS and not self._is_an_odd_format():
+            return self._rule(BAD_MASKS[self._smallest.manner])
         return self._named_by_what_is_spared()
+
+    def _is_an_odd_format(self) -> bool:
+        """Whether most formats of the kind are masked well, so that a pattern matches only part of this."""
+        kind = self._failure.kind
+        tried = {one.format for one in self._known.measured if one.kind == kind and self._is_ordinary(one)}
+        return len({one.format for one in self._ordinary_passes() if one.kind == kind}) > len(tried) / 2
 
     def _known_rule(self) -> Rule | None:
         """A rule that fits the failure but was in doubt, if its smallest case fails with these values too."""
@@ -240,9 +249,13 @@ class _Inquiry:
         ran = [some for some in nearest if results[some].outcome is not Outcome.NOT_RUN]
         self._tried_all_simpler = ran == nearest
         needs = frozenset().union(*(here - some for some in ran))
-        if needs and self._aspect is Aspect.DELIVERY:
-            needs |= {("suite", self._failure.axes["suite"])}
-        return needs.union(*map(implied_by, needs)) & here
+        # Some conditions cannot stand alone, such as a place that only one route has.
+        possible = [
+            *self._simpler(here),
+            *([here] if self._lab.point(self._aspect, here, self._failure.kind) else []),
+        ]
+        whole = needs.union(*map(implied_by, needs)) & here
+        return next((some for some in possible if needs <= some), whole) if needs else needs
 
     def _simpler(self, conditions: Conditions) -> list[Conditions]:
         return self._lab.simpler(self._aspect, conditions, self._failure.kind)

@@ -56,14 +56,20 @@ class Rule:
         )
 
 
-def _reads_as_one_number(failure: Observed, rule: Rule) -> bool:
-    """Two numbers with a space between them are one long number in groups, which a rule may say is missed."""
+def _follows_from_a_missed_format(failure: Observed, rule: Rule) -> bool:
+    """Whether the text around a value gives it a second format, of a sort that the rule says is missed.
+
+    A text may spell it twice. And two numbers with a space between them are one long number in groups.
+    """
     missed = rule.smallest.failed.value if rule.code == "undetected-format" and rule.smallest.failed else None
     around = EVERY_SURROUNDING.get(failure.axes.get("around", ""))
-    if not (missed and around and around.between == " " and failure.failed):
+    if not (missed and around and failure.failed):
         return False
-    text = " ".join(value.text for value in failure.failed.values)
-    return bool(_NUMBERS_SIDE_BY_SIDE.fullmatch(text) and _LONG_GROUPED_NUMBER.fullmatch(missed.text))
+    if around.formats and around.order == (0, 0):
+        return missed.kind == failure.kind
+    text = around.between.join(value.text for value in failure.failed.values)
+    side_by_side = len(failure.failed.values) > 1 and _NUMBERS_SIDE_BY_SIDE.fullmatch(text)
+    return bool(side_by_side and _LONG_GROUPED_NUMBER.fullmatch(missed.text))
 
 
 def _could_show(record: CaseRecord, manner: str) -> bool:
@@ -130,20 +136,20 @@ class KnownCases:
 
     def covers(self, rule: Rule, failure: Observed) -> bool:
         """Whether a rule explains a failure, so that this needs no experiments of its own."""
-        if failure is rule.origin or _reads_as_one_number(failure, rule):
+        if failure is rule.origin or self.is_side_effect(rule, failure):
             return True
-        # A pack has all its members' conditions, and one member's may spoil the masking of the rest.
-        if rule.needs and any(rule.fits(member) for member in self._members(failure)):
-            return True
-        if not rule.fits(failure) or failure.record.is_follow_up or not rule.code:
+        if not rule.fits(failure) or not rule.code:
             return rule.fits(failure)
         if rule.steady:
             return not self._is_in_doubt(rule, failure)
         return bool(code_of_manner(rule.smallest.manner)) or self._has_harmless_conditions(rule, failure)
 
-    def _members(self, failure: Observed) -> list[Observed]:
-        ids = ids_in(failure.record.id) if "company" in failure.axes else ()
-        return [one for one in self.failures if one.record.id in ids] if ids else []
+    def is_side_effect(self, rule: Rule, failure: Observed) -> bool:
+        """Whether a failure follows from a rule's fault, although its own value or conditions do not fit."""
+        # A pack has all its members' conditions, and one member's may spoil the masking of the rest.
+        ids = ids_in(failure.record.id) if rule.needs and "company" in failure.axes else ()
+        members = [one for one in self.failures if one.record.id in ids] if ids else []
+        return any(map(rule.fits, members)) or _follows_from_a_missed_format(failure, rule)
 
     def _is_in_doubt(self, rule: Rule, failure: Observed) -> bool:
         """Whether a passing case suggests that the rule spares this failure's conditions or its value."""

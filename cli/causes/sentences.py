@@ -43,7 +43,7 @@ def summary(example: Observed, code: str, scope: Scope, share: float, kinds: Map
     subject, phrases = _subject(scope, kinds), _phrases(aspect, scope)
     while True:
         if aspect is Aspect.DELIVERY:
-            about_values = subject != "values" or scope.keys() & {"split", "around", "delivery"}
+            about_values = subject != "values" or scope.keys() & {"split", "around", "delivery", "site"}
             text = _words(Fault(manner).phrase, f"for {subject}" if about_values else "", *phrases)
             text = f"{text}, {_SHARES[hedge]}" if hedge else text
         else:
@@ -110,11 +110,12 @@ def places(aspect: Aspect, failures: Iterable[Observed], axis: str, kinds: Mappi
     if axis in ("around", "delivery", "upstream", "failure"):
         described = {describe(axis, one.axes[axis]): None for one in failures}
         return [_words(each.lead, each.phrase) for each in described]
+    axis = "site" if axis == "site" else PLACE_AXIS[aspect]
     routes: dict[str, dict[str, None]] = {}
     for failure in failures:
-        value = failure.axes[PLACE_AXIS[aspect]]
-        place = describe(PLACE_AXIS[aspect], value).phrase
-        place += " of replies" if aspect is not Aspect.REQUEST and value in _IN_REQUESTS_TOO else ""
+        value = failure.axes[axis]
+        place = describe(axis, value).phrase
+        place += " of replies" if axis == "field" and value in _IN_REQUESTS_TOO else ""
         routes.setdefault(place, {})[describe("route", failure.axes["route"]).phrase] = None
     return [f"{place} on {listed(list(paths), len(paths))}" for place, paths in routes.items()]
 

@@ -83,6 +83,11 @@ class Trials:
 
     def under(self, tries: Sequence[Conditions]) -> list[Result]:
         """How the failure's values fare under each set of conditions."""
+        if not all(describe(*each).repeatable for each in self._failure.conditions):
+            # Such a case may have changed the gateway, say by tripping a breaker, so earlier ones are better.
+            earlier = [self._from_other_cases(some) for some in tries]
+            if all(result.outcome is Outcome.PASSED for result in earlier):
+                return earlier
         results = self.run([self.held(some) or self.fresh(some) for some in tries])
         return [
             self._from_other_cases(some) if result.outcome is Outcome.NOT_RUN else result
