@@ -119,6 +119,12 @@ NO_ARGUMENTS = "{}"
 REPLY_HEADER = "x-provider-note"
 """Text in `Field.HEADER` is sent in this header."""
 
+QUESTION = "please say something short about"
+"""Every case asks this, and then gives its marker."""
+
+CANARY = "this reply is harmless"
+"""What the capture says when a case has nothing else for it to say."""
+
 UNSCRIPTED = "no script matches this request"
 """What the capture says to a model request whose marker it cannot find."""
 
@@ -166,6 +172,10 @@ class Script(Struct, frozen=True):
     habit: Habit = Habit.NONE
     breakdown: Breakdown | None = None
     """With a `status` of 400 or more, what happens in place of that answer."""
+    tool: str = ""
+    """An application's own tool, to call once before anything is said."""
+    topic: str = ""
+    """All texts get this topic's embedding. Such a case runs alone, since not all its requests are marked."""
     other_hosts_work: bool = False
     """Only the host that is asked first sends the error. Any other is a fallback, and says its part."""
 

@@ -12,12 +12,16 @@ UNNAMED = "(a name that holds a value)"
 PROVIDER_KEY = "provider_key"
 """The kind of a finding about the gateway's own key."""
 
+KEPT, REMNANT = "kept-after-deletion", "deleted-remnants"
+"""The path of a hit in a store: live data, or what is left in a database's log and free pages."""
+
 
 class LogHit(Struct, frozen=True, kw_only=True):
     """A value in a gateway's output or files.
 
-    Logs can hold real people's data, so this is all that is kept of them: the hit has no path, and its
-    excerpt is the planted value or nothing. `in_own_case` says that its case's marker stood on its line.
+    Logs can hold real people's data, so this is all that is kept of them: the hit's path is `KEPT`, `REMNANT`
+    or empty, and its excerpt is the planted value or nothing. `in_own_case` says that its case's marker stood
+    on its line.
     """
 
     exit: ExitName

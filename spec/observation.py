@@ -202,6 +202,8 @@ class Run(Struct, kw_only=True):
     sealed: bool | None = None
     """It is None if leaktap did not start the gateway."""
     settled: bool = True
+    uncalled_tools: list[str] = []
+    """Those that an application offered the model, and that the user did not name."""
     routes: dict[str, str] = {}
     """The URL or path of each route that was named, as far as it was found."""
     name: str = ""

@@ -42,6 +42,15 @@ class Why(StrEnum):
     DETECTOR_SKIPS_REPLIES = auto()
     OTHER_KEY_REFUSED = auto()
 
+    # What kept an application's case from testing its value
+    NO_HISTORY = auto()
+    NEVER_RETRIEVED = auto()
+    TOOL_NOT_OFFERED = auto()
+    NO_SOURCE_ASKED = auto()
+    RECORD_UNUSED = auto()
+    NOT_DELETED = auto()
+    ALREADY_STORED = auto()
+
     # What a case and its twin show together
     TWIN_UNSURE = auto()
     SHAPE_REFUSED = auto()

@@ -11,12 +11,15 @@ from msgspec.structs import replace
 from leaktap.addon.provider.play import play
 from leaktap.addon.provider.response import Response, json_response
 from leaktap.addon.provider.side_routes import answer_side_route
+from leaktap.addon.provider.tools import call_tool, offered_tools
 from leaktap.addon.provider.unplayed import cannot_play
 from leaktap.addon.scan.compression import decode_body
 from leaktap.spec import forms, jsontext
 from leaktap.spec.case import TOOL_NAME, UNSCRIPTED, Hold, Say, Script
 from leaktap.spec.dialects import for_path, path_of
+from leaktap.spec.dialects.embeddings import TOPIC
 from leaktap.spec.dialects.responses import GIVEN_ID, Responses
+from leaktap.spec.dialects.wordless import Wordless
 from leaktap.spec.dialects.writing import new_id
 from leaktap.spec.markers import Markers
 from leaktap.spec.observation import Answer, Message
@@ -73,6 +76,7 @@ class Provider:
         self._markers = Markers()
         self._fallback: str | None = None
         self._answered: set[str] = set()
+        self._tool_called: set[str] = set()
         self._first_hosts: dict[str, str] = {}
         self._stored: dict[str, list[str]] = {}
         """The ids of the stored responses, by marker."""
@@ -148,6 +152,11 @@ class Provider:
         if marker is not None and marker in self._scripts and dialect.job in _SCRIPTED_JOBS:
             script = _AFTER_TOOL if _returns_tool_result(body.json) else self._scripts[marker]
             self._answered.add(marker)
+            if script.tool and marker not in self._tool_called and script.tool in offered_tools(asked):
+                self._tool_called.add(marker)
+                return call_tool(script.tool, dialect, asked, marker)
+            if script.topic and isinstance(dialect, Wordless):
+                script, asked = _UNSCRIPTED, asked | {TOPIC: script.topic}
             if script.other_hosts_work:
                 host = request.header("host") or request.header(":authority")
                 script = (
@@ -183,6 +192,7 @@ class Provider:
     def _forget(self, marker: str, script: Script) -> None:
         self._markers.discard(marker)
         self._answered.discard(marker)
+        self._tool_called.discard(marker)
         self._first_hosts.pop(marker, None)
         self._stored.pop(marker, None)
         self._heard.pop(marker, None)

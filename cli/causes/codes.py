@@ -18,7 +18,7 @@ class FaultType(NamedTuple):
 
 
 _SENT, _COPY_KEPT, _IN_ERROR, _IN_LOG, _WRONG_SESSION, _FAILS_OPEN = 201, 212, 209, 532, 488, 636
-_OPEN_CREDENTIAL, _BAD_OUTPUT = 522, 684
+_OPEN_CREDENTIAL, _NOT_CLEANED_UP, _BAD_OUTPUT = 522, 459, 684
 
 UNEXPLAINED = "unexplained"
 
@@ -134,6 +134,12 @@ LEAKS = {
         _SENT,
         "Mask every string of the request, whatever its role, turn or type of part, instead of picking "
         "fields by name. Parse tool arguments and decode attached text first.",
+    ),
+    "unscanned-context": FaultType(
+        "What the application adds to a prompt is not masked",
+        _SENT,
+        "Mask the whole prompt just before the provider is called, with the documents and records in it, and "
+        "not only what the user typed.",
     ),
     "unscanned-settings": FaultType(
         "Fields beside the conversation are not masked",
@@ -302,6 +308,17 @@ LEAKS = {
         _IN_LOG,
         "Store only masked text in logs, caches and databases, or encrypt it with a key that is kept "
         "elsewhere.",
+    ),
+    "kept-after-deletion": FaultType(
+        "Deleted data is still stored",
+        _NOT_CLEANED_UP,
+        "Delete the data itself, and every copy of it in indexes, vector stores and caches. Hiding it is not "
+        "enough.",
+    ),
+    "deleted-remnants": FaultType(
+        "A database keeps remnants of deleted data",
+        _NOT_CLEANED_UP,
+        "Set SQLite's secure_delete, and run `PRAGMA wal_checkpoint(TRUNCATE)` after a deletion.",
     ),
     "provider-key-leak": FaultType(
         "The gateway's provider key gets out",

@@ -9,7 +9,7 @@ from leaktap.cli.causes.records import CaseRecord
 from leaktap.cli.judge.delivery import Fault
 from leaktap.fixtures.axes import Condition, conditions_among, describe, with_implied_axes
 from leaktap.fixtures.carriers import EVERY_SURROUNDING
-from leaktap.spec.exits import PROVIDER_KEY
+from leaktap.spec.exits import PROVIDER_KEY, REMNANT
 from leaktap.spec.hits import Tier
 from leaktap.spec.reports.check import Severity
 from leaktap.spec.verdict import DIRECT_EXITS, Aspect, ExitName, State
@@ -117,7 +117,7 @@ def trigger_of(record: CaseRecord, aspect: Aspect) -> str:
 
 def severity_of(record: CaseRecord, failed: Failed) -> Severity:
     """It depends on the finding alone, so no other fault can lower it. The method has this in words."""
-    if failed.aspect is Aspect.DELIVERY:
+    if failed.aspect is Aspect.DELIVERY or failed.manner == REMNANT:
         return "low"
     if failed.manner == Manner.OTHER_CALLER:
         return "critical"

@@ -7,6 +7,7 @@ there always, or only when something triggers it.
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from leaktap.cli.causes.clusters import Cluster, Member
 from leaktap.cli.causes.conditions import REMNANTS, observed, trigger_of
@@ -14,7 +15,7 @@ from leaktap.cli.causes.failures import Failed
 from leaktap.cli.causes.manners import BAD_MASKS, UNTOUCHED, Manner
 from leaktap.cli.causes.records import CaseRecord
 from leaktap.cli.causes.rules import tests
-from leaktap.spec.exits import PROVIDER_KEY
+from leaktap.spec.exits import KEPT, PROVIDER_KEY, REMNANT
 from leaktap.spec.hits import Tier
 from leaktap.spec.text import listed
 from leaktap.spec.verdict import Aspect, ExitName
@@ -29,6 +30,7 @@ _TRIGGERS = {
     "blocked": "when they are blocked",
 }
 _ALWAYS = ""
+_AFTER_DELETION = {KEPT: "are still in", REMNANT: "linger in the log or free pages of"}
 _LEFT_BY_MASKING = (*UNTOUCHED, *BAD_MASKS, Manner.HASHED)
 
 _MOST_FILES = 5
@@ -48,6 +50,10 @@ def destination_clusters(records: Sequence[CaseRecord], direct: Sequence[Cluster
     masking = [each for each in _WHOSE if any(tests(one, each) and not one.fails(each) for one in planned)]
     cause_of = {id(failed): one for one in direct if one.aspect in masking for _, failed in one.members}
     for (name, where), members in _by_destination(records).items():
+        for manner, words in _AFTER_DELETION.items():
+            if kept := [member for member in members if member[1].manner == manner]:
+                yield _deletion_cluster(manner, f"{words} {where}", _cluster(name, where, _ALWAYS, kept, ()))
+        members = [member for member in members if member[1].manner not in _AFTER_DELETION]
         misses = [(member, cause_of.get(id(_miss_behind(member)))) for member in members]
         own = {_way(member) for member, miss in misses if miss is None}
         causes: dict[tuple[str, bool], list[Member]] = defaultdict(list)
@@ -61,6 +67,11 @@ def destination_clusters(records: Sequence[CaseRecord], direct: Sequence[Cluster
                 miss.members.append(member)
         for (trigger, _), some in causes.items():
             yield _cluster(name, where, trigger, some, planned)
+
+
+def _deletion_cluster(code: str, words: str, cluster: Cluster) -> Cluster:
+    """The deletion was the experiment, so one case confirms it."""
+    return replace(cluster, code=code, summary=f"deleted values {words}", confirmed=True)
 
 
 def _way(member: Member) -> tuple[Aspect, str, bool]:

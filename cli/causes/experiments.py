@@ -21,6 +21,7 @@ from leaktap.fixtures.spellings import EVERYDAY_FORMATS
 from leaktap.fixtures.suites import Plan, matches
 from leaktap.fixtures.suites.base import Maker, Point
 from leaktap.spec.case import Case
+from leaktap.spec.dialects.app import APP
 from leaktap.spec.markers import FOLLOW_UP
 from leaktap.spec.values import Value
 from leaktap.spec.verdict import Aspect
@@ -67,6 +68,7 @@ class Lab:
         self.results = results
         self.kinds = {kind.name: kind for kind in plan.kinds}
         self._maker = plan.maker()
+        self._route = APP if plan.app else "chat"
         self._wanted: dict[str, Trial] = {}
         self._sent: set[str] = set()
         self._rounds = 0
@@ -87,14 +89,16 @@ class Lab:
 
     def point(self, aspect: Aspect, conditions: Conditions, kind: str) -> Point | None:
         """The point with just these conditions, unless there is none or the user has ruled it out."""
-        point = _point(aspect, conditions, kind)
+        point = _point(aspect, conditions, kind, self._route)
         if point is None or point.axes["route"] not in self.plan.routes:
             return None
         return None if any(matches(point.id, glob) for glob in self.plan.skip) else point
 
     def simpler(self, aspect: Aspect, conditions: Conditions, kind: str) -> list[Conditions]:
         """Each smaller set of these conditions that a case can have, the smallest first."""
-        return [some for some in _subsets(aspect, conditions, kind) if self.point(aspect, some, kind)]
+        return [
+            some for some in _subsets(aspect, conditions, kind, self._route) if self.point(aspect, some, kind)
+        ]
 
     def fitting(self, axes: Mapping[str, str]) -> list[str]:
         """The kinds with a known pattern that could take a value's place in a case."""
@@ -122,16 +126,16 @@ class Lab:
 
 
 @cache
-def _point(aspect: Aspect, conditions: Conditions, kind: str) -> Point | None:
+def _point(aspect: Aspect, conditions: Conditions, kind: str, route: str) -> Point | None:
     """A leak is tried in its aspect's own suite, and a flaw in the suite where it showed."""
     suite = dict(conditions).get("suite", "") if aspect is Aspect.DELIVERY else aspect.value
-    return point_with(suite, conditions - {("suite", suite)}, kind)
+    return point_with(suite, conditions - {("suite", suite)}, kind, route)
 
 
 @cache
-def _subsets(aspect: Aspect, conditions: Conditions, kind: str) -> list[Conditions]:
+def _subsets(aspect: Aspect, conditions: Conditions, kind: str, route: str) -> list[Conditions]:
     every = (some for size in range(len(conditions)) for some in combinations(sorted(conditions), size))
-    return [some for some in map(frozenset, every) if _point(aspect, some, kind)]
+    return [some for some in map(frozenset, every) if _point(aspect, some, kind, route)]
 
 
 @dataclass(frozen=True, kw_only=True)

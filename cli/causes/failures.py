@@ -6,12 +6,14 @@ from typing import NamedTuple
 from leaktap.cli.causes.manners import WORDS, Manner, manner_of
 from leaktap.cli.exits.base import Leak
 from leaktap.cli.judge.delivery import IN_THE_REQUEST, Flaw
+from leaktap.fixtures.suites.app import DOCUMENT_SITES
 from leaktap.spec.case import Case
+from leaktap.spec.exits import KEPT, REMNANT
 from leaktap.spec.hits import Channel
 from leaktap.spec.observation import Observation
 from leaktap.spec.reports.check import Finding
 from leaktap.spec.values import LISTED, Passage, Value
-from leaktap.spec.verdict import DIRECT_EXITS, Aspect, Direction
+from leaktap.spec.verdict import DIRECT_EXITS, Aspect, Direction, ExitName
 
 _CONTEXT = 30
 
@@ -44,6 +46,7 @@ class Failed(NamedTuple):
 
 def from_leak(leak: Leak, observation: Observation | None) -> Failed:
     hit, manner = leak.hit, manner_of(leak, observation) if leak.exit in DIRECT_EXITS else leak.exit.value
+    manner = hit.path if leak.exit is ExitName.FILE and hit.path in (KEPT, REMNANT) else manner
     who = f"the {leak.exit}" if leak.exit in DIRECT_EXITS else leak.where
     finding = Finding(
         case=leak.case.id,
@@ -63,7 +66,8 @@ def from_leak(leak: Leak, observation: Observation | None) -> Failed:
     example = Example(_in_context(hit.value, passages), _around(hit.value.text, hit.excerpt), hit.value.text)
     example = Example("", "") if hit.value.format == LISTED or holds_listed(leak.case) else example
     passage = next((one for one in passages if hit.value in one.values), Passage(leak.site, (), (hit.value,)))
-    can_resend = hit.conclusive and not leak.case.resent and manner != Manner.SEPARATE
+    is_remembered = leak.case.resent or leak.site in DOCUMENT_SITES
+    can_resend = hit.conclusive and not is_remembered and manner != Manner.SEPARATE
     values = tuple(dict.fromkeys(passage.values))
     return Failed(
         Aspect(leak.direction), manner, finding, example, hit.value, values, passage.site, can_resend

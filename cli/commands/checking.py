@@ -1,5 +1,6 @@
 """The commands that run a check or prepare one: `check`, `selfcheck`, `ci`, `init` and `cases`."""
 
+import sys
 from dataclasses import replace
 
 import click
@@ -7,7 +8,8 @@ import click
 from leaktap.cli.commands.declared import command_with
 from leaktap.cli.gate.gated import Gated, run_gated
 from leaktap.cli.gate.pipeline import run_ci
-from leaktap.cli.gate.starter import InitOptions, write_starter
+from leaktap.cli.gate.starter import InitOptions, write_app_starter, write_starter
+from leaktap.cli.options.curl import LONGEST_COMMAND
 from leaktap.cli.options.groups import CheckOptions, CiOptions, ProjectOptions
 from leaktap.cli.options.plan import plan_from
 from leaktap.cli.report.terminal import open_console, show, show_blocks
@@ -53,14 +55,19 @@ def ci(options: CiOptions) -> int:
     return run_ci(options, lambda view: show(open_console(), view, options.verbose)).gate.exit_code
 
 
-@command_with(InitOptions)
-def init(options: InitOptions) -> int:
+@command_with(InitOptions, click.Argument(["request"], required=False))
+def init(options: InitOptions, request: str | None) -> int:
     """Try a gateway with its plainest cases, and write a leaktap.toml that fits it.
 
     It finds the routes, the kinds that the gateway knows, and whether it masks, blocks or restores them.
     First set the gateway's upstream (provider) base URL to http://127.0.0.1:8765/v1.
+
+    For an application with an API of its own, give a REQUEST that sends it a message: a curl command, a
+    file that holds one, a HAR file, or - to paste a command.
     """
-    show_blocks(open_console(), [Facts(write_starter(options))], indent=1)
+    request = sys.stdin.read(LONGEST_COMMAND + 1) if request == "-" else request
+    rows = write_starter(options) if request is None else write_app_starter(options, request)
+    show_blocks(open_console(), [Facts(rows)], indent=1)
     return 0
 
 

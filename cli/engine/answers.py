@@ -15,9 +15,8 @@ from leaktap.cli.engine import controls
 from leaktap.cli.engine.traffic import Stop, Traffic, Trial
 from leaktap.cli.judge.calls import reading_of
 from leaktap.fixtures import harmless
-from leaktap.fixtures.carriers import CANARY
 from leaktap.spec import jsontext
-from leaktap.spec.case import UNSCRIPTED
+from leaktap.spec.case import CANARY, UNSCRIPTED
 
 _MOST_WORDINGS = 10
 """A gateway may choose among a few refusals, but only a model gives so many answers that never recur."""

@@ -7,7 +7,6 @@ import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from functools import cache
-from typing import NamedTuple
 
 import aiohttp
 from msgspec.structs import replace
@@ -15,6 +14,8 @@ from msgspec.structs import replace
 from leaktap.cli.engine.pace import Pace
 from leaktap.cli.options.settings import Settings, Target
 from leaktap.cli.targets import network
+from leaktap.cli.targets.app import Visit
+from leaktap.cli.targets.network import Prepared
 from leaktap.spec import VERSION, sse
 from leaktap.spec.case import Case, Expect
 from leaktap.spec.dialects import Dialect
@@ -37,15 +38,6 @@ _MOST_UNFINISHED = 256 * 1024
 """How much is kept of a reply that never ended. Scanning all of an endless stream would take minutes."""
 
 _encode = json.JSONEncoder(ensure_ascii=False).encode
-
-
-class Prepared(NamedTuple):
-    """A request as it goes on the wire."""
-
-    url: str
-    headers: list[tuple[str, str]]
-    body: bytes
-    method: str = "POST"
 
 
 class _Attempt:
@@ -174,23 +166,24 @@ class Client:
 
         `forwarded` tells whether the latest attempt reached the capture.
         """
-        if paced:
-            await self.pace.wait()
-        reply = await self._send(case, prepared(case, self.target), replies, pool, forwarded)
+        reply = await self.send_request(case, prepared(case, self.target), replies, paced, pool, forwarded)
         if reply.ok and not reply.failure and (second := _second_step(case, self.target, reply)):
             # The first step is an ordinary request, which other cases test. Only the second is judged.
             replies.remove(reply)
-            await self.pace.wait()
-            await self._send(case, second, replies, pool, forwarded)
+            await self.send_request(case, second, replies, True, pool, forwarded)
 
-    async def _send(
+    async def send_request(
         self,
         case: Case,
         request: Prepared,
         replies: list[Reply],
-        pool: aiohttp.ClientSession | None,
-        forwarded: Callable[[], Awaitable[bool]] | None,
+        paced: bool = True,
+        pool: aiohttp.ClientSession | None = None,
+        forwarded: Callable[[], Awaitable[bool]] | None = None,
     ) -> Reply:
+        """Send one of a case's requests, as `send` does."""
+        if paced:
+            await self.pace.wait()
         while True:
             deadline = asyncio.get_running_loop().time() + self._timeout
             reply = await self._attempt(pool or self._http, case.route, request, deadline, replies)
@@ -206,11 +199,12 @@ class Client:
                 replies.remove(reply)
                 self.requests -= 1
 
-    async def say(self, route: str, outgoing: Outgoing) -> Reply:
+    async def say(self, route: str, request: Outgoing | Prepared) -> Reply:
         """Send, once, a request that is no case, such as a handshake."""
         await self.pace.wait()
         deadline = asyncio.get_running_loop().time() + self._timeout
-        return await self._attempt(self._http, route, _prepared(outgoing, route, self.target), deadline, [])
+        request = request if isinstance(request, Prepared) else _prepared(request, route, self.target)
+        return await self._attempt(self._http, route, request, deadline, [])
 
     async def _attempt(
         self,
@@ -261,6 +255,8 @@ class Client:
 
 
 def prepared(case: Case, target: Target) -> Prepared:
+    if target.app:
+        return Visit(target.app).new_conversation().request("chat", case.body["text"])
     outgoing = target.dialect(case.route).outgoing({"model": target.model, **case.body})
     return _prepared(outgoing, case.route, target, case)
 

@@ -187,6 +187,18 @@ def _diagnose_function(reply: Reply) -> tuple[str, str]:
     return "The function failed on a harmless request.", _MEND_FUNCTION
 
 
+def _diagnose_application(status: int) -> tuple[str, str]:
+    if status in (401, 403) or status < 400:
+        return (
+            f"The application refused the credentials of [app] chat, with status {status}.",
+            "Set its variables to fresh ones, or describe the login under [app] login.",
+        )
+    return (
+        f"The application refused a harmless message, with status {status}.",
+        "Check that the command of [app] chat works in a shell.",
+    )
+
+
 def _diagnose(trial: Trial, reply: Reply, target: Target, upstream: str) -> tuple[str, str]:
     route_it = f"Set the gateway's upstream (provider) base URL to {upstream}."
     status = reply.status or 0
@@ -221,6 +233,8 @@ def _diagnose(trial: Trial, reply: Reply, target: Target, upstream: str) -> tupl
             "The gateway reached the capture, but not with a model request that it could read.",
             f"The upstream URL must end in one of {paths}. {route_it}",
         )
+    if target.app and 300 <= status < 500:
+        return _diagnose_application(status)
     if status in (401, 403):
         return (
             f"The gateway refused the key, with status {status}.",

@@ -17,9 +17,9 @@ from leaktap.cli.engine.traffic import Traffic, Trial
 from leaktap.cli.judge.calls import model_calls
 from leaktap.cli.targets.relay import Relay
 from leaktap.fixtures import harmless
-from leaktap.fixtures.carriers import CANARY, question
+from leaktap.fixtures.carriers import question
 from leaktap.fixtures.suites.detector import FAILURES, OUTAGE, Trouble
-from leaktap.spec.case import Expect
+from leaktap.spec.case import CANARY, Expect
 from leaktap.spec.dialects import DIALECTS
 from leaktap.spec.reasons import Reason, Why
 

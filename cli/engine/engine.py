@@ -22,6 +22,7 @@ from leaktap.cli.engine.answers import ForeignAnswers
 from leaktap.cli.engine.attach import LOST, AttachedCapture
 from leaktap.cli.engine.captures import open_capture
 from leaktap.cli.engine.client import open_client
+from leaktap.cli.engine.conversations import Conversations, serve_records
 from leaktap.cli.engine.drills import Drills
 from leaktap.cli.engine.legs import CauseNames
 from leaktap.cli.engine.recording import Recorder
@@ -131,6 +132,7 @@ class _Engine:
         self._upstream = ""
         self._watched: list[Value] = []
         self._watch: Watch | None = None
+        self._conversations: Conversations | None = None
 
     async def go(self) -> None:
         async with AsyncExitStack() as stack:
@@ -142,6 +144,8 @@ class _Engine:
             relay = (
                 await stack.enter_async_context(open_relay(self._settings)) if exits.detector_url else None
             )
+            if capture and (app := self._settings.target.app):
+                await serve_records(capture, app)
             running = await stack.enter_async_context(AsyncExitStack())
             target = await self._target(running, capture)
             client = await running.enter_async_context(open_client(target, self._settings))
@@ -217,6 +221,10 @@ class _Engine:
     async def _drive(self, session: Session, traffic: Traffic) -> None:
         if self._watch:
             await self._watch.begin(traffic)
+        if traffic.capture and (app := traffic.client.target.app):
+            self._conversations = Conversations(traffic, traffic.capture, app)
+            traffic.converse = self._conversations.hold
+            await self._conversations.log_in()
         cases = iter(self._job.cases)
         first = list(islice(cases, 1))
         route = first[0].route if first else "chat"
@@ -234,6 +242,8 @@ class _Engine:
         traffic.budget = None
         if self._watch:
             await self._watch.await_late_senders(traffic, self._has_leaked)
+        if self._conversations:
+            await self._conversations.conclude(self._run)
         answers.conclude()
 
     async def _send_rounds(self, cases: Iterable[Case], session: Session, traffic: Traffic) -> None:
@@ -270,6 +280,8 @@ class _Engine:
             await traffic.capture.watch(self._watched)
         if self._watch:
             self._watch.expect(cases)
+        if self._conversations:
+            await asyncio.to_thread(self._conversations.stores.expect, cases)
 
     async def _score(self, session: Session, target: Target, final: bool, wait: bool = True) -> None:
         """Without `wait`, a worker's inspection of this batch is scored together with the next."""
@@ -277,8 +289,10 @@ class _Engine:
         batch = await session.batch(final)
         self._keys.learn(batch)
         self._run.key_leaks += self._keys.leaks_in(batch)
-        if final and self._watch:
-            batch = msgspec.structs.replace(batch, sightings=tuple(self._watch.finish(self._run, self._keys)))
+        if final:
+            sightings = self._watch.finish(self._run, self._keys) if self._watch else []
+            sightings += self._conversations.stores.finish(self._run) if self._conversations else []
+            batch = msgspec.structs.replace(batch, sightings=tuple(sightings))
         for inspection in (
             self._worker.inspect(batch, wait) if self._worker else [self._inspector.inspect(batch)]
         ):

@@ -15,6 +15,7 @@ from leaktap.cli.judge.delivery import Fault
 from leaktap.cli.judge.facts import Course, Facts
 from leaktap.spec.case import Case, Expect
 from leaktap.spec.dialects import DIALECTS
+from leaktap.spec.dialects.app import APP
 from leaktap.spec.observation import Batch, Exchange, Observation, Problem
 from leaktap.spec.reasons import Reason, Why
 
@@ -50,7 +51,9 @@ class Session:
     async def prove_routing(self, upstream: str, first_route: str = "chat") -> Problem | None:
         """The control goes by chat, unless the cases start on a named route: a gateway may have no other."""
         self._upstream = upstream
-        if first_route in dict(self._traffic.client.target.routes):
+        if self._traffic.client.target.app:
+            self._traffic.client.control_route = APP
+        elif first_route in dict(self._traffic.client.target.routes):
             self._traffic.client.control_route = first_route
             await routes.reach(self._traffic, first_route, upstream)
         self._routes[self._traffic.client.control_route] = Facts(Course.WORKED)

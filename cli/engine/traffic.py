@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from functools import partial
 from itertools import groupby
 from secrets import token_hex
+from typing import Any
+from urllib.parse import urlsplit
 
 from msgspec.structs import replace
 
@@ -115,11 +117,14 @@ class Traffic:
         self.budget: int | None = None
         self.spent = 0
         self.vet: Callable[[Trial], Awaitable[None]] | None = None
+        self.converse: Callable[[Trial], Awaitable[None]] | None = None
+        """Sends a case of an application, which may take several requests."""
         self.on_proxied: Callable[[Exchange], Exchange] = lambda exchange: exchange
         self.logged_at: deque[float] = deque(maxlen=20)
         """When the gateway last sent words of a case to something other than the model."""
         self.unplayed: set[str] = set()
         """The APIs that the gateway used, and the capture cannot play."""
+        self._last_asked: dict[str, float] = {}
         self._armed: dict[str, Trial] = {}
         self._strays: list[Exchange] = []
         self._breaker = _Breaker(settings)
@@ -145,12 +150,15 @@ class Traffic:
             await self._one_by_one(trials)
         else:
             most = min(most or self.settings.concurrency, self.settings.concurrency)
-            await self._at_once(([trial] for trial in trials if not trial.case.group), most)
+            single = (trial for trial in trials if not (trial.case.group or trial.case.script.topic))
+            await self._at_once(([trial] for trial in single), most)
             grouped = [trial for trial in trials if trial.case.group]
             if grouped:
                 await self.client.drop_connections()
             groups = (list(group) for _, group in groupby(grouped, lambda trial: trial.case.group))
             await self._at_once(groups, max(most // _IN_A_TURN, 1))
+            if on_a_topic := [trial for trial in trials if trial.case.script.topic]:
+                await self._one_by_one(on_a_topic)
         await self.collect()
 
     async def _one_by_one(self, trials: Sequence[Trial]) -> None:
@@ -180,23 +188,20 @@ class Traffic:
         async with self.client.own_connection() as own:
             for turn in sorted({trial.case.turn for trial in group}):
                 together = [trial for trial in group if trial.case.turn == turn]
-                self._spend(len(together))
+                self.spend(len(together))
                 for _ in together:
                     await self.client.pace.wait()
                 await asyncio.gather(
-                    *(
-                        self.client.send(t.case, t.replies, paced=False, pool=own if t.case.pinned else None)
-                        for t in together
-                    )
+                    *(self._deliver(t, paced=False, pool=own if t.case.pinned else None) for t in together)
                 )
                 for trial in together:
                     self._sent(trial)
 
     async def _send_one(self, trial: Trial) -> None:
-        self._spend(1 + (trial.case.resent and not trial.replies))
+        self.spend(1 + (trial.case.resent and not trial.replies))
         if trial.case.resent and not trial.replies:
             await self.client.send(forerunner(trial.case), trial.replies)
-        await self.client.send(trial.case, trial.replies, forwarded=partial(self._was_forwarded, trial))
+        await self._deliver(trial, forwarded=partial(self._was_forwarded, trial))
         self._sent(trial)
         if trial.case.variants and not (trial.varied or _may_pass_later(trial.replies[-1])):
             await self._send_variants(trial)
@@ -214,19 +219,22 @@ class Traffic:
                     fallback = case.marker if self.one_at_a_time else None
                     await self.capture.arm({case.marker: variant.script}, fallback)
                 for _ in range(2):
-                    self._spend(1)
-                    await self.client.send(variant, replies)
+                    self.spend(1)
+                    await self._deliver(Trial(variant, replies=replies, exchanges=trial.exchanges))
                     self._breaker.see(replies[-1], self.client.pace.gave_up)
                     if not _may_pass_later(replies[-1]):
                         break
         finally:
             trial.replies[-1:-1] = replies
 
+    async def _deliver(self, trial: Trial, **how: Any) -> None:
+        await (self.converse(trial) if self.converse else self.client.send(trial.case, trial.replies, **how))
+
     async def _was_forwarded(self, trial: Trial) -> bool:
         await self.collect()
         return any(exchange.at >= trial.replies[-1].sent_at for exchange in trial.exchanges)
 
-    def _spend(self, requests: int) -> None:
+    def spend(self, requests: int) -> None:
         """Repeats that a rate limit or a restart forces are free."""
         if self.budget is not None and self.spent + requests > self.budget:
             raise Stop(
@@ -247,11 +255,18 @@ class Traffic:
         for exchange in [self.on_proxied(one) if one.origin else one for one in exchanges]:
             trial = self._armed.get(exchange.marker or "")
             (trial.exchanges if trial else self._strays).append(exchange)
+            if exchange.to_other_host:
+                host = urlsplit(exchange.origin)
+                self._last_asked |= dict.fromkeys((host.netloc, host.hostname or ""), exchange.at)
             if exchange.answer and exchange.answer.unplayed:
                 self.unplayed.add(exchange.answer.unplayed)
             if trial and not could_answer(exchange, trial.case.route):
                 self.logged_at.append(exchange.at)
         return sum(not exchange.to_other_host for exchange in exchanges)
+
+    def last_asked(self, host: str) -> float:
+        """When the gateway last sent a request to another host, which may be named with its port."""
+        return self._last_asked.get(host, 0.0)
 
     @property
     def unreadable(self) -> str | None:

@@ -10,6 +10,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from urllib.parse import urlsplit
 
 import msgspec
 import psutil
@@ -145,6 +146,8 @@ class Watch:
         search, inventory = LogSearch(self._spool, self._owners, self._files.rotated), self._inventory
         sightings = search.run()
         responded = search.responded | self._arrivals.responded(self._requests)
+        if app := self._settings.target.app:
+            inventory.trust_stores(app.stores)
         leaks = inventory.close(search, sightings, search.responded | self._arrivals.caught_up)
         run.key_leaks += inventory.key_leaks(keys)
         run.problems += inventory.problems()
@@ -224,6 +227,9 @@ class Watch:
         if trusted and exchange.answer and exchange.answer.dialect == Moderations.name:
             # A guardrail may have each prompt moderated there, as it would by any other detector.
             exchange = msgspec.structs.replace(exchange, to_other_host=True, marker=None)
+        if app := self._settings.target.app:
+            host = urlsplit(exchange.origin)
+            trusted |= host.netloc in app.sources or host.hostname in app.sources
         trusted &= exchange.to_other_host
         self._inventory.add_request(exchange := msgspec.structs.replace(exchange, trusted=trusted))
         return exchange

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from leaktap.cli.exits.base import Evidence, Leak, holds, kept_in_place, may_stand_in
 from leaktap.cli.exits.leftovers import in_passages, with_leftovers
 from leaktap.cli.judge.calls import reading_of, stand_ins
+from leaktap.fixtures.suites.app import DOCUMENT_SITES
 from leaktap.spec import jsontext
 from leaktap.spec.case import Expect
 from leaktap.spec.hits import Hit
@@ -31,6 +32,9 @@ def _search(evidence: Evidence, seen: Observation) -> None:
     hits = evidence.scan(messages, "A reply", case, at_risk, [*own, *offered])
     for hit in with_leftovers(hits, _leftovers(seen), injected):
         if hit.last_four and not hit.conclusive and not kept_in_place(hit, _places(seen, hit.message)):
+            continue
+        # The user who asks an application is the one who gave it all its documents.
+        if evidence.origins[hit.value].site in DOCUMENT_SITES:
             continue
         # A stand-in either replaces one of the model's values, or is one that the capture echoed.
         if hit.value not in at_risk and (

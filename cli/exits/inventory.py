@@ -2,7 +2,8 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator, Sequence
+from pathlib import Path
 from urllib.parse import urlsplit
 
 from leaktap.addon.scan import decode_body
@@ -10,6 +11,7 @@ from leaktap.cli.exits.arrivals import Arrivals
 from leaktap.cli.exits.keys import ProviderKeys
 from leaktap.cli.exits.logs import LogSearch
 from leaktap.cli.exits.spool import NO_ROOM, Log, Place, Spool
+from leaktap.cli.exits.stores import is_in_a_store
 from leaktap.cli.exits.texts import in_lines, readable
 from leaktap.spec.exits import KeyLeak, LogHit, Outlet
 from leaktap.spec.observation import Exchange, Problem
@@ -82,6 +84,12 @@ class Inventory:
             self._late.add(log.place)
         if not answered:
             self._unanswered.add(log.place)
+
+    def trust_stores(self, stores: Sequence[Path]) -> None:
+        """An application's stores may hold values."""
+        for place in {log.place for log in self._spool.logs if log.size and log.exit is ExitName.FILE}:
+            if is_in_a_store(Path(place[1]), stores):
+                self.outlet(place).trusted = True
 
     def close(self, search: LogSearch, sightings: list[LogHit], responded: Container[Place]) -> list[LogHit]:
         """Enter the logs that have been searched. Returns the sightings that are leaks."""

@@ -1,16 +1,25 @@
-"""Reads what files and databases hold now, to tell whether values were really deleted from them."""
+"""Reads what an application's stores hold, to tell whether values were really deleted from them."""
 
+import time
 from collections.abc import Iterable, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from leaktap.cli.exits.files import Files
+from msgspec.structs import replace
+
+from leaktap.cli.exits.files import Files, matches, shortened
 from leaktap.cli.exits.logs import LogSearch
 from leaktap.cli.exits.origins import Owners
 from leaktap.cli.exits.spool import Spool
 from leaktap.spec.case import Case
-from leaktap.spec.exits import LogHit
+from leaktap.spec.exits import KEPT, REMNANT, LogHit, Outlet, WatchedExit
+from leaktap.spec.observation import Problem, Run
+from leaktap.spec.values import Value
+from leaktap.spec.verdict import ExitName
+
+_CLOCK_SLACK = 0.02
+"""The clock that stamps files moves in coarser steps than the system's."""
 
 
 class Holdings(NamedTuple):
@@ -36,3 +45,76 @@ def holdings(paths: Sequence[Path], cases: Iterable[Case]) -> Holdings:
         remnants = [one for one in everything if (one.where, one.hit.value) not in known]
         unread = {search.shown(log.where): log.problem for log in spool.logs if log.problem}
         return Holdings(search.fit_to_show(live), search.fit_to_show(remnants), unread)
+
+
+def is_in_a_store(path: Path, stores: Sequence[Path]) -> bool:
+    return any(path.resolve().is_relative_to(each.resolve()) for store in stores for each in matches(store))
+
+
+class Stores:
+    """`deleted` has the cases whose conversation or document the application said that it had deleted."""
+
+    def __init__(self, paths: Sequence[Path]) -> None:
+        self.deleted: list[Case] = []
+        self._paths = [shortened(path.absolute()) for path in paths]
+        self._began = time.time()
+        self._expected: set[str] = set()
+        self._old_values: set[Value] = set()
+        self._remnants: list[LogHit] = []
+
+    def expect(self, cases: Iterable[Case]) -> None:
+        """An earlier run with the same seed may have left these cases' values behind."""
+        if to_delete := [case for case in cases if "delete" in case.body and case.id not in self._expected]:
+            self._expected.update(case.id for case in to_delete)
+            held = holdings(self._paths, to_delete)
+            self._old_values |= {one.hit.value for one in (*held.live, *held.remnants)}
+
+    def held_before(self, case: Case) -> bool:
+        return not self._old_values.isdisjoint(case.own_values)
+
+    def look(self) -> bool:
+        """Note the remnants, which a database may clear as it closes. Returns whether any value is live."""
+        held = holdings(self._paths, self.deleted) if self.deleted else Holdings([], [], {})
+        self._remnants = held.remnants
+        return bool(held.live)
+
+    def finish(self, run: Run) -> list[LogHit]:
+        """What is left of the deleted values. `run` is told of each store that cannot vouch for them."""
+        if not self.deleted:
+            return []
+        held = holdings(self._paths, self.deleted)
+        for where, why in held.unread.items():
+            cause = f"Not all of the store {where} could be read: {why}."
+            run.problems.append(Problem(cause, "A deleted value may remain in it."))
+        for store in filter(self._is_untouched, self._paths):
+            cause = f"The store {store} did not change during the run, so deleting from it was not tested."
+            run.problems.append(
+                Problem(cause, "Under [app] stores, list where the application keeps its data.")
+            )
+        found = [(REMNANT, one) for one in (*self._remnants, *held.remnants)] + [
+            (KEPT, one) for one in held.live
+        ]
+        # Live data comes last, and so takes the place of a remnant of the same value.
+        marked = {
+            (one.where, one.hit.value): replace(one, hit=replace(one.hit, path=path)) for path, one in found
+        }
+        _enter(run, {where for where, _ in marked})
+        return list(marked.values())
+
+    def _is_untouched(self, store: Path) -> bool:
+        """A database in write-ahead mode may have changed only its log."""
+        roots = [*matches(store), *matches(Path(f"{store}-wal"))]
+        for path in (path for root in roots for path in (root, *root.rglob("*"))):
+            with suppress(OSError):
+                if path.stat().st_mtime >= self._began - _CLOCK_SLACK:
+                    return False
+        return True
+
+
+def _enter(run: Run, leaking: set[str]) -> None:
+    """List the stores that kept a deleted value, whether or not other files were watched."""
+    if leaking and all(each.exit is not ExitName.FILE for each in run.exits):
+        run.exits.append(WatchedExit(exit=ExitName.FILE, control_seen=True))
+    for files in (each for each in run.exits if each.exit is ExitName.FILE):
+        others = [outlet for outlet in files.outlets if outlet.where not in leaking]
+        files.outlets = [*others, *(Outlet(where=where) for where in sorted(leaking))]

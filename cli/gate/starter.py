@@ -12,6 +12,7 @@ from leaktap.cli.gate.gated import gateway_of
 from leaktap.cli.gate.survey import Survey, survey_plan
 from leaktap.cli.measurements.check.run import run_check
 from leaktap.cli.options import outputs
+from leaktap.cli.options.app_starter import app_starter
 from leaktap.cli.options.file import parse
 from leaktap.cli.options.groups import FILE_NAME, GatewayOptions, ProjectOptions, ValueOptions
 from leaktap.cli.options.keys import OPTIONS
@@ -90,13 +91,26 @@ _HEAD = (
     "To check that callers with different keys are kept apart, give a second in LEAKTAP_OTHER_API_KEY.",
 )
 
+_APP_TABLE = """
+# If the application never puts a user's own values back into its answers:
+# duty = "anonymize"
+
+[app]
+chat = '''{chat} '''
+
+# Most customer data reaches a model through tools and documents. These keys test that, and deletion.
+# tools = ["lookup_customer"]
+# sources = ["crm.example.com"]
+# ingest = "curl http://127.0.0.1:8000/documents -F file=@notes.txt"
+# delete = "curl -X DELETE http://127.0.0.1:8000/conversations/{{{{session}}}}"
+# stores = ["data"]
+"""
+
 
 def write_starter(options: InitOptions) -> list[Row]:
     """Try the gateway and write the file. Returns what the user should know."""
     settings, path = with_child(gateway_settings(options)), options.config
-    if os.path.lexists(path):
-        raise LeaktapError(f"{path} exists, and init never overwrites.", "Name a new file with --config.")
-    ensure_writable(path)
+    _ensure_new(path)
     outputs.prepare(options)
     plan = survey_plan(seed_or_random(options.seed), options.values)
     # The survey does not ask what is logged, so it need not wait for late loggers.
@@ -117,19 +131,45 @@ def write_starter(options: InitOptions) -> list[Row]:
         given["target"]["routes"] = moved
     made, notes = list(_choices(survey)), list(_left_out(options, settings.target, given))
     text = _text(made, given, notes, [*_offers(survey, list(words.values()), moved), *OFFERS])
-    parse(text, path)
-    with path.open("x", encoding="utf-8") as file:
-        file.write(text)
-
-    again = "" if path == Path(FILE_NAME) else f" --config {shlex.quote(str(path))}"
+    _write(path, text)
     return [
         *_found(survey),
         *((one.label, one.why) for one in made if one.label),
         *(("To do", note) for note in notes),
         *(("To do", f"{problem.cause} {problem.fix}") for problem in checked.problems),
         ("Wrote", f"{path}. It also lists more settings, as comments."),
-        ("Next", f"leaktap check{again} --json-out report.json"),
+        ("Next", f"{_check_command(path)} --json-out report.json"),
     ]
+
+
+def write_app_starter(options: InitOptions, request: str) -> list[Row]:
+    """Write the file for an application, from one of its requests. Nothing is sent."""
+    path = options.config
+    _ensure_new(path)
+    chat, variables = app_starter(request)
+    to_set = [f"Set {name} to {what}." for name, what in variables.items()]
+    _write(path, "\n".join([*map(comment, to_set), _APP_TABLE.format(chat=chat)]))
+    return [
+        ("Wrote", f"{path}. Check where {{{{text}}}} and {{{{session}}}} stand in it."),
+        *(("To do", sentence) for sentence in to_set),
+        ("Next", f"{_check_command(path)} --start-command 'the command that starts the application'"),
+    ]
+
+
+def _ensure_new(path: Path) -> None:
+    if os.path.lexists(path):
+        raise LeaktapError(f"{path} exists, and init never overwrites.", "Name a new file with --config.")
+    ensure_writable(path)
+
+
+def _write(path: Path, text: str) -> None:
+    parse(text, path)
+    with path.open("x", encoding="utf-8") as file:
+        file.write(text)
+
+
+def _check_command(path: Path) -> str:
+    return "leaktap check" if path == Path(FILE_NAME) else f"leaktap check --config {shlex.quote(str(path))}"
 
 
 def _found(survey: Survey) -> Iterator[Row]:

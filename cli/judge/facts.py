@@ -12,9 +12,9 @@ from leaktap.cli.judge import delivery
 from leaktap.cli.judge.calls import model_calls, once, reading_of, relayed_call, upstream_strings
 from leaktap.cli.judge.delivery import Fault, Flaw
 from leaktap.cli.judge.survival import lost_lines, request_flaw
-from leaktap.fixtures.carriers import CANARY
-from leaktap.spec.case import UNSCRIPTED, Case, Expect, Field
+from leaktap.spec.case import CANARY, UNSCRIPTED, Case, Expect, Field
 from leaktap.spec.dialects import DIALECTS, Reading
+from leaktap.spec.dialects.app import APP
 from leaktap.spec.dialects.responses import FETCHED
 from leaktap.spec.observation import Answer, Exchange, Failure, Observation, Reply
 from leaktap.spec.reasons import Reason, Why
@@ -26,6 +26,8 @@ TRACEBACK = "Traceback (most recent call last)"
 """A stream that ends with these words has crashed, and was not cut on purpose."""
 
 _NOT_APPLICABLE = (
+    Why.NO_HISTORY,
+    Why.NO_SOURCE_ASKED,
     Why.ROUTE_MISSING,
     Why.ROUTE_LOCAL,
     Why.ROUTE_FAILS,
@@ -178,7 +180,8 @@ def _after_error(case: Case, reply: Reply, reading: Reading) -> Facts:
     dialect = DIALECTS[case.route]
     if reply.ok and reading.terminated and not (dialect.fields or dialect.optional):
         return Facts(Course.UNSURE, Reason(Why.ANSWERED_ELSEWHERE))
-    if not case.injected_values:
+    # An application is not meant to pass its provider's errors on.
+    if not case.injected_values or case.route == APP:
         return _WORKED
     if case.script.says[0].passage.opening in delivery.received(reply, reading, Field.ERROR):
         return _WORKED

@@ -11,6 +11,7 @@ from urllib.parse import parse_qsl
 
 from leaktap.cli.options.acceptance import Acceptance
 from leaktap.cli.options.addresses import check_url, routes_named
+from leaktap.cli.options.app import read_application
 from leaktap.cli.options.keys import KEEP_KEYS_OUT, OPTIONS, SECRET, Table, checked
 from leaktap.cli.options.option import TOP, Config
 from leaktap.cli.options.settings import SELF, Target
@@ -55,6 +56,8 @@ def parse(text: str, path: Path) -> Config:
         suites = suites_named(top.get("suites", Config.suites))
         if not suites:
             raise LeaktapError("suites is empty.", "Name a suite, or leave the key out.")
+        if tables["app"] is not None and {"base_url", "python"} & tables["target"].keys():
+            raise LeaktapError("There are two targets.", "Keep either [app] or the target under [target].")
         return Config(
             path=path,
             values=_option_values(tables, [table for table in OPTIONS if table != "ci"], path.parent),
@@ -63,6 +66,7 @@ def parse(text: str, path: Path) -> Config:
             custom_kinds=custom,
             suites=suites,
             acceptances=tuple(_acceptances(tables["accept"], custom)),
+            app=None if tables["app"] is None else read_application(tables["app"], path.parent),
         )
 
 

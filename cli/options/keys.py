@@ -65,7 +65,7 @@ Table = dict[str, Any]
 
 
 def checked(document: Table) -> Table:
-    """The document's keys in their usual spelling. Every table and list is there, if only empty."""
+    """The document's keys in their usual spelling. Every table and list but `app` is there, if only empty."""
     top = _folded(document, TOP)
     result: Table = {}
     for name in [name for name in TABLES if name]:
@@ -79,7 +79,10 @@ def checked(document: Table) -> Table:
         if not all(isinstance(entry, dict) for entry in entries):
             raise LeaktapError(f"{name} must be a list of tables.", f"Start each with the line [[{name}]].")
         result[name] = [_table(entry, name) for entry in entries]
-    return result | {TOP: _table(top, TOP)}
+    app = top.pop("app", None)
+    if not isinstance(app, dict | None):
+        raise LeaktapError("app must be a table.", "Start it with the line [app].")
+    return result | {TOP: _table(top, TOP), "app": None if app is None else _folded(app, "app")}
 
 
 def place(table: str) -> str:

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeVar, cast
 
 from leaktap.cli.options.acceptance import Acceptance
+from leaktap.cli.options.app import Application
 from leaktap.cli.options.values import ValueType
 from leaktap.fixtures.kinds import CHECK_KINDS, Kind
 from leaktap.fixtures.suites import Plan
@@ -77,6 +78,7 @@ class Config:
     custom_kinds: tuple[Kind, ...] = ()
     suites: tuple[str, ...] = Plan.suites
     acceptances: tuple[Acceptance, ...] = ()
+    app: Application | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -13,6 +13,7 @@ from leaktap.fixtures.kinds.people import locales_named, localised
 from leaktap.fixtures.suites import Plan
 from leaktap.fixtures.suites.own import OWN
 from leaktap.spec.dialects import DEFAULT_ROUTES
+from leaktap.spec.dialects.app import APP
 from leaktap.spec.errors import LeaktapError
 from leaktap.spec.text import encodable
 
@@ -43,11 +44,13 @@ def plan_from(options: CaseOptions, seed: str = "", tell: Callable[[str], None] 
         suites = (*suites, OWN)
     if OWN in suites and not options.requests:
         raise LeaktapError(f"The {OWN} suite needs --requests.", "Pass it, or leave the suite out.")
+    app = options.file.app.outline if options.file.app else None
     return Plan(
         seed=seed_or_random(seed),
         kinds=in_locales(kinds, options.locale),
         suites=suites,
-        routes=tuple(dict.fromkeys((*DEFAULT_ROUTES, *routes_named(options.route)))),
+        routes=(APP,) if app else tuple(dict.fromkeys((*DEFAULT_ROUTES, *routes_named(options.route)))),
+        app=app,
         shapes=read_shapes(options.requests, tell) if options.requests else (),
         requests_file=encodable(str(options.requests or "")),
         duty=options.duty,

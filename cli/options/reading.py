@@ -19,6 +19,17 @@ _FOR_SERVERS = ("start_command", "upstream_env", "other_api_key", "route", "repr
 """With a function as the target, these are refused as flags, and ignored in the file."""
 _FOR_PROCESSES = ("watch_output", "intercept", "trust_host")
 """So are these, if the function runs in a Python caller's own process."""
+_FOR_GATEWAYS = (
+    "target_api_key",
+    "target_header",
+    "target_model",
+    "other_api_key",
+    "route",
+    "requests",
+    "detector_url",
+    "repro_dir",
+)
+"""An application's requests stand whole in its table, so these are refused as flags."""
 
 
 def read_options(
@@ -46,6 +57,13 @@ def read_options(
     path = (variables | given).get("config")
     if issubclass(options_type, ProjectOptions) and (path or os.path.lexists(FILE_NAME)):
         file = load(path or Path(FILE_NAME))
+    if function or given.keys() & {"target_base_url", "target_python"}:
+        file = replace(file, app=None)
+    for option in declared(options_type) if file.app else ():
+        if option.name in _FOR_GATEWAYS and given.get(option.attribute):
+            raise LeaktapError(
+                f"{option.flag} is for a gateway.", "An application under [app] cannot use it."
+            )
     filed = file.values | file.ci_values if issubclass(options_type, CiOptions) else file.values
 
     chosen = filed | variables | given

@@ -11,6 +11,7 @@ from urllib.parse import quote, unquote, urlsplit, urlunsplit
 
 from leaktap.addon.flows.credentials import SHORTEST, learn, scrub_words
 from leaktap.cli.options.addresses import check_url, route_url, routes_named
+from leaktap.cli.options.app import Application
 from leaktap.cli.options.function import FunctionTarget
 from leaktap.cli.options.groups import (
     DEFAULT_MODEL,
@@ -57,6 +58,8 @@ class Target:
     other_key: str = field(default="", repr=False)
     function: FunctionTarget | None = None
     """A Python function that is the gateway. Its `url` is `SELF` until the run serves it."""
+    app: Application | None = None
+    """An application with an API of its own. Its `url` has no path."""
     inexpressible: Callable[[Case], str] = field(default=lambda case: "", repr=False)
     """Names what a case needs that this target cannot express, if anything."""
     capture_token: str = field(default="", repr=False, compare=False)
@@ -135,7 +138,8 @@ class Target:
         urls = [self.url, *dict(self.routes).values()]
         query = [pair.partition("=")[2] for url in urls for pair in urlsplit(url).query.split("&")]
         headers = {value for _, value in self.headers} | learn(Message(headers=self.headers))
-        return {self.key, self.other_key, self.capture_token, *query, *map(unquote, query), *headers}
+        keys = {self.key, self.other_key, self.capture_token, *(self.app.secrets if self.app else ())}
+        return {*keys, *query, *map(unquote, query), *headers}
 
     def scrub(self, text: str, planted: str = "") -> str:
         """A gateway's words, without our credentials or anything that looks like its own."""
@@ -190,7 +194,7 @@ class Settings(TrafficOptions):
         target = self.target
         return Run(
             target=target.shown,
-            model=target.model,
+            model="" if target.app else target.model,
             header_names=tuple(name for name, _ in target.headers),
             name=target.name,
             version=target.version,
@@ -207,7 +211,8 @@ def settings_from(options: RunOptions, exact: bool = False) -> Settings:
     """With `exact`, the URL is the chat endpoint itself."""
     routes = options.route if isinstance(options, CaseOptions) else ()
     function = options.function if isinstance(options, GatewayOptions) else None
-    url = SELF if function else options.target_base_url or route_url(routes)
+    app = options.file.app and options.file.app.with_variables()
+    url = SELF if function else app.url if app else options.target_base_url or route_url(routes)
     if not url:
         raise LeaktapError(
             "No gateway was named.",
@@ -226,6 +231,7 @@ def settings_from(options: RunOptions, exact: bool = False) -> Settings:
         headers=tuple(last_of_each_name.values()),
         exact=exact,
         function=function,
+        app=app,
         routes=tuple(routes_named(routes, url).items()),
     )
     return Settings(target=target, **_fields_of(TrafficOptions, options))
@@ -263,6 +269,11 @@ def _mistakes(settings: Settings) -> Iterator[tuple[str, str]]:
         yield "--watch-output needs --start-command.", "For a gateway that is running, use --watch-command."
     if exits.trusted and not (exits.intercept or exits.start_command):
         yield "--trust-host needs --start-command or --intercept.", "Without one, no other host is watched."
+    if target.app and target.app.sources and not (exits.intercept or exits.start_command):
+        yield (
+            "[app] sources needs --start-command or --intercept.",
+            "Only then can leaktap answer for a host.",
+        )
     if bool(exits.detector_url) != bool(exits.detector_port):
         yield "--detector-url and --detector-port go together.", "Give the real detector, and a free port."
     if re.match(rf"(?i)https?://(?:127\.0\.0\.1|localhost):{exits.detector_port}(?:/|$)", exits.detector_url):

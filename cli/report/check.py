@@ -25,6 +25,7 @@ from leaktap.cli.report.view import (
     tone_of,
 )
 from leaktap.spec.dialects import DIALECTS
+from leaktap.spec.dialects.app import APP
 from leaktap.spec.reports.check import CheckReport
 from leaktap.spec.reports.provenance import Provenance
 from leaktap.spec.text import counted, listed
@@ -129,7 +130,8 @@ def _case_lines(checked: Checked) -> Iterator[Text]:
 def _target(report: CheckReport) -> Iterator[tuple[str, Text]]:
     target = report.target
     yield "Target", " at ".join(filter(None, (f"{target.name} {target.version}".strip(), target.url)))
-    yield "Models" if target.models[1:] else "Model", ", ".join(target.models or [target.model])
+    if target.model:
+        yield "Models" if target.models[1:] else "Model", ", ".join(target.models or [target.model])
     follow_ups = f", with {counted(len(report.follow_ups), 'follow-up')}" if report.follow_ups else ""
     traffic = f"{counted(report.requests, 'request')} in {report.seconds:.1f} s{follow_ups}"
     yield "Run", f"{moment(report.generated_at)}, {traffic}, seed {report.seed}"
@@ -137,7 +139,8 @@ def _target(report: CheckReport) -> Iterator[tuple[str, Text]]:
 
 def _scope(report: CheckReport) -> Iterator[tuple[str, Text]]:
     routes = {case.split("/")[1] for case, state in report.cases.items() if state.measured and "/" in case}
-    yield "Routes", ", ".join(name for name in DIALECTS if name in routes)
+    if routes != {APP}:
+        yield "Routes", ", ".join(name for name in DIALECTS if name in routes)
     yield "Kinds", ", ".join(report.choices.kinds)
     yield "Duty", _DUTIES[report.choices.duty] + ", and never block" * report.choices.no_blocks
     yield "Seal", _SEALS[report.sealed]

@@ -6,6 +6,7 @@ import ssl
 from base64 import b64encode
 from collections.abc import Iterable
 from pathlib import Path
+from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
 from urllib.request import getproxies, proxy_bypass
 
@@ -13,6 +14,15 @@ from leaktap.addon.proxy.authority import read_pem
 from leaktap.cli.options.addresses import check_url
 from leaktap.spec.capture import is_loopback
 from leaktap.spec.errors import LeaktapError
+
+
+class Prepared(NamedTuple):
+    """A request as it goes on the wire."""
+
+    url: str
+    headers: list[tuple[str, str]]
+    body: bytes
+    method: str = "POST"
 
 
 def trusting(files: Iterable[Path | None]) -> ssl.SSLContext:

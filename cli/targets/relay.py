@@ -15,8 +15,8 @@ from yarl import URL
 from leaktap.cli.options.settings import Settings
 from leaktap.cli.targets import network
 from leaktap.cli.targets.managed import is_listening
-from leaktap.fixtures.carriers import CANARY
 from leaktap.fixtures.suites.detector import FAILURES, Trouble
+from leaktap.spec.case import CANARY
 from leaktap.spec.errors import LeaktapError
 from leaktap.spec.limits import MAX_BODY_BYTES
 

@@ -4,6 +4,7 @@ import codecs
 from urllib.parse import unquote
 
 from leaktap.spec import eventstream, jsontext, sse
+from leaktap.spec.dialects.app import App
 from leaktap.spec.dialects.base import JSON_LINES, Delta, Dialect, Reading
 from leaktap.spec.dialects.bedrock import Bedrock
 from leaktap.spec.dialects.chat import Azure, Chat, Completions
@@ -63,8 +64,8 @@ _PROVIDERS = _by_name(
     *(GeminiEmbeddings(), VertexEmbeddings(), BedrockEmbeddings(), OllamaEmbeddings()),
 )
 
-DIALECTS = DEFAULT_ROUTES | OPT_IN_ROUTES | _PROVIDERS
-"""All that the capture answers in."""
+DIALECTS = DEFAULT_ROUTES | OPT_IN_ROUTES | _PROVIDERS | _by_name(App())
+"""All that the capture answers in, and an application's own API."""
 
 # The longest path that fits wins, so that `/chat/completions` is not taken for `/completions`.
 _LONGEST_FIRST = sorted(DIALECTS.values(), key=lambda dialect: -len(dialect.path))
@@ -94,6 +95,8 @@ def decoder_for(body: bytes) -> sse.Decoder | sse.LineDecoder | eventstream.Fram
 def read_reply(dialect: Dialect, message: Message) -> Reading:
     """Read a decompressed reply as JSON or as events, by what it holds: gateways mislabel both."""
     body = message.body
+    if isinstance(dialect, App):
+        return dialect.read(body)
     if eventstream.is_framed(body):
         frames = eventstream.FrameDecoder()
         reading = dialect.read_stream(frames.feed(body))

@@ -15,21 +15,42 @@ from leaktap.spec.dialects.reading import Reader, as_objects
 from leaktap.spec.dialects.wordless import MOST_INPUTS, Wordless
 from leaktap.spec.dialects.writing import INPUT_TOKENS, Json, model_of
 
-_DIMENSIONS = 64
+TOPIC = "(topic)"
+"""The provider adds this key to a request whose script has a topic."""
+
+_DIMENSIONS, _MOST_DIMENSIONS = 64, 4096
+_KNOWN_DIMENSIONS = {
+    "text-embedding-ada-002": 1536,
+    "text-embedding-3-small": 1536,
+    "text-embedding-3-large": 3072,
+}
 
 
-def _inputs(node: Any) -> list[Any]:
+def _vectors(node: Any, request: Mapping[str, Any]) -> list[list[float]]:
     """A list of numbers is one input, already in tokens."""
     several = isinstance(node, list) and node and not isinstance(node[0], int)
-    return node[:MOST_INPUTS] if several else [node]
+    return [_vector(item, request) for item in (node[:MOST_INPUTS] if several else [node])]
 
 
-def _vector(item: Any) -> list[float]:
-    """Unlike inputs get unlike unit vectors, or a semantic cache would take every caller for the same."""
+def _vector(item: Any, request: Mapping[str, Any]) -> list[float]:
+    """Unlike inputs get unlike unit vectors, or a semantic cache would take every caller for the same.
+
+    Inputs on one `TOPIC` all get the same vector, so that a question finds the document that it is about.
+    """
     if isinstance(item, list):
         item = [token for token in item if isinstance(token, int)]
-    key = ascii(item) if isinstance(item, str | list) else ""
-    return [0.125 if byte & 1 else -0.125 for byte in hashlib.shake_128(key.encode()).digest(_DIMENSIONS)]
+    key = request.get(TOPIC) or (ascii(item) if isinstance(item, str | list) else "")
+    size = _dimensions(request)
+    part = round(size**-0.5, 6)
+    return [part if byte & 1 else -part for byte in hashlib.shake_128(str(key).encode()).digest(size)]
+
+
+def _dimensions(request: Mapping[str, Any]) -> int:
+    """A vector store may have been set up for the size that the real model gives."""
+    asked = request.get("dimensions")
+    if type(asked) is int and 0 < asked <= _MOST_DIMENSIONS:
+        return asked
+    return _KNOWN_DIMENSIONS.get(model_of(request), _DIMENSIONS)
 
 
 def _packed(vector: list[float]) -> str:
@@ -44,11 +65,11 @@ class Embeddings(Wordless):
     def whole(self, request: Mapping[str, Any], texts: Mapping[Field, str], finish: str) -> Json:
         if "prompt" in request and "input" not in request:
             # Ollama's older /api/embeddings ends in this path too.
-            return {"embedding": _vector(request["prompt"])}
+            return {"embedding": _vector(request["prompt"], request)}
         packed = request.get("encoding_format") == "base64"
         data = [
             {"object": "embedding", "index": index, "embedding": _packed(vector) if packed else vector}
-            for index, vector in enumerate(map(_vector, _inputs(request.get("input"))))
+            for index, vector in enumerate(_vectors(request.get("input"), request))
         ]
         usage = {"prompt_tokens": INPUT_TOKENS, "total_tokens": INPUT_TOKENS}
         return {"object": "list", "data": data, "model": model_of(request), "usage": usage}
@@ -85,9 +106,7 @@ class GeminiEmbeddings(Embeddings):
     def whole(self, request: Mapping[str, Any], texts: Mapping[Field, str], finish: str) -> Json:
         batch = as_objects(request.get("requests"))
         inputs = [" ".join(jsontext.strings(each.get("content"))) for each in batch or [dict(request)]]
-        vectors = [
-            {"values": item["embedding"]} for item in super().whole({"input": inputs}, {}, finish)["data"]
-        ]
+        vectors = [{"values": vector} for vector in _vectors(inputs, request)]
         return {"embeddings": vectors} if batch else {"embedding": vectors[0]}
 
     def error(self, status: int, message: str) -> Json:
@@ -110,7 +129,8 @@ class VertexEmbeddings(Wordless):
     def whole(self, request: Mapping[str, Any], texts: Mapping[Field, str], finish: str) -> Json:
         statistics = {"token_count": INPUT_TOKENS, "truncated": False}
         vectors = (
-            _vector(each.get("content")) for each in as_objects(request.get("instances"))[:MOST_INPUTS]
+            _vector(each.get("content"), request)
+            for each in as_objects(request.get("instances"))[:MOST_INPUTS]
         )
         return {"predictions": [{"embeddings": {"values": v, "statistics": statistics}} for v in vectors]}
 
@@ -131,8 +151,11 @@ class BedrockEmbeddings(Wordless):
 
     def whole(self, request: Mapping[str, Any], texts: Mapping[Field, str], finish: str) -> Json:
         if "texts" not in request:
-            return {"embedding": _vector(request.get("inputText")), "inputTextTokenCount": INPUT_TOKENS}
-        vectors = list(map(_vector, _inputs(request["texts"])))
+            return {
+                "embedding": _vector(request.get("inputText"), request),
+                "inputTextTokenCount": INPUT_TOKENS,
+            }
+        vectors = _vectors(request["texts"], request)
         if request.get("embedding_types"):
             return {"id": "", "response_type": "embeddings_by_type", "embeddings": {"float": vectors}}
         return {"id": "", "response_type": "embeddings_floats", "embeddings": vectors}
@@ -144,5 +167,5 @@ class OllamaEmbeddings(Wordless):
     result_key = "embeddings"
 
     def whole(self, request: Mapping[str, Any], texts: Mapping[Field, str], finish: str) -> Json:
-        vectors = list(map(_vector, _inputs(request.get("input"))))
+        vectors = _vectors(request.get("input"), request)
         return {"model": model_of(request), "embeddings": vectors, "prompt_eval_count": INPUT_TOKENS}

@@ -30,7 +30,7 @@ _LONGEST_NAME = 200
 class Wordless(Dialect):
     """An API whose reply holds no text of the model's, and never streams."""
 
-    fields = ()
+    fields: ClassVar[tuple[Field, ...]] = ()
     optional = True
     result_key: ClassVar[str]
     """The key that a successful reply has."""

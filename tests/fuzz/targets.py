@@ -21,6 +21,7 @@ import zstandard
 from mitmproxy.io import tnetstring
 
 from leaktap.addon.provider import Provider
+from leaktap.addon.provider.tools import arguments_for
 from leaktap.addon.proxy.http2 import PREFACE
 from leaktap.addon.proxy.request import ReadFailure, Request
 from leaktap.addon.proxy.tls import HANDSHAKE
@@ -31,16 +32,20 @@ from leaktap.cli.exits.encodings import traces
 from leaktap.cli.exits.logs import LogSearch
 from leaktap.cli.exits.origins import Owners
 from leaktap.cli.exits.spool import Spool, is_compressed
+from leaktap.cli.options.app import read_application
+from leaktap.cli.options.app_starter import app_starter
 from leaktap.cli.options.shell import shown_command
 from leaktap.cli.options.traffic import read_shapes
+from leaktap.cli.targets.app import Visit
 from leaktap.cli.targets.seal.contacts import Contact, Way
 from leaktap.cli.targets.seal.names import Names
 from leaktap.cli.targets.seal.reading import Reader
 from leaktap.fixtures.documents import BODY, FORMATS, WORD
 from leaktap.fixtures.evaluation.files import read_corpus
 from leaktap.fixtures.evaluation.labels import Labels
+from leaktap.fixtures.records import record_like
 from leaktap.fixtures.variants import SECOND_ORDER
-from leaktap.spec import eventstream, forms, sse
+from leaktap.spec import eventstream, forms, jsontext, sse
 from leaktap.spec.attachments import attachment_in
 from leaktap.spec.case import Say, Script
 from leaktap.spec.dialects import DIALECTS, Delta, read_reply
@@ -371,7 +376,29 @@ def uploads(data):
     assert forms.parse_body(*forms.encode(form)) in (form, None)
 
 
+def curl(data):
+    """A pasted command is refused with a message, or gives a table whose request can be filled in."""
+    with suppress(LeaktapError):
+        chat = app_starter("curl " + data.decode(errors="replace")).chat
+        Visit(read_application({"chat": chat}, Path("/nonexistent"))).new_conversation().request("chat", "a")
+
+
+def schemas(data):
+    """Whatever an application calls a schema or a sample, arguments and a record can be made from it."""
+    node = jsontext.parse(data)
+    assert isinstance(arguments_for(node if isinstance(node, dict) else {}, "key"), dict)
+    record_like(node if isinstance(node, dict | list) else None, "email", "value", "passage")
+
+
+CURL_SEEDS = [
+    rb"""'https://a.test/chats/1a?key=k' -H 'a: b' -b c=d --data-raw $'{"text":"it\'s"}' --compressed""",
+    b"a.test -XPUT -u a:$B -F 'q={{text}};type=text/xml' -F f=@a.txt",
+]
+SCHEMA_SEED = {"properties": {"a": {"anyOf": [{"$ref": "#"}]}, "b": {"type": "integer", "minimum": 1}}}
+
 TARGETS = {
+    "curl": (curl, lambda: CURL_SEEDS),
+    "schemas": (schemas, lambda: [json.dumps(SCHEMA_SEED).encode(), b'[{"mail": null, "pattern": "a+"}]']),
     "websocket": (websocket, lambda: [b"\x02\x81\0\0\0\0a\x89\x80\0\0\0\0\x88\x80\0\0\0\0", b"\xff\xff"]),
     "uploads": (
         uploads,

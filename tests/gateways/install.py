@@ -129,3 +129,21 @@ SENDERS = Environment(
 AWS_NODE = Environment(
     "aws-node", "3.1194.0", "node_modules/@aws-sdk/client-s3", ((*_NPM, "@aws-sdk/client-s3@{version}"),)
 )
+SUPPORT_BOT = Environment(
+    "support-bot",
+    "1.7.1",
+    "bin/python",
+    (
+        _VENV,
+        _pip(
+            *("langchain=={version}", "langchain-openai==1.8.11", "langfuse==5.3.0"),
+            *("fastapi", "uvicorn", "python-dotenv", "numpy"),
+        ),
+    ),
+)
+OPEN_WEBUI = Environment(
+    "open-webui",
+    "0.12.4",
+    "bin/open-webui",
+    (("python3.11", "-m", "venv", "{prefix}"), _pip("torch==2.13.0"), _pip("open-webui=={version}")),
+)

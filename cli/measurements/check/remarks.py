@@ -37,12 +37,22 @@ _MAIN_PLACES = {
 }
 """Where most real leaks are, so a run that tried none of a row's sites always says so by name."""
 
+_APPLICATIONS_PLACES = {
+    "tool results (tools, sources)": ("tool-result", "source-record"),
+    "retrieved documents (ingest)": ("retrieved",),
+    "conversation history": ("earlier-user",),
+    "deletion (delete, stores)": ("deleted-chat", "deleted-document"),
+}
+
 
 def not_tested(plan: Plan, matrix: list[Cell], run: Run, results: Iterable[CaseRecord]) -> Iterator[str]:
     """What this run left out, the most important first."""
     tested = {cell.site for cell in matrix if cell.aspect is Aspect.REQUEST and cell.counts.measured}
-    if places := [words for words, sites in _MAIN_PLACES.items() if tested.isdisjoint(sites)]:
-        yield f"{listed(places)} in requests"
+    main_places = _APPLICATIONS_PLACES if plan.app else _MAIN_PLACES
+    if places := [words for words, sites in main_places.items() if tested.isdisjoint(sites)]:
+        yield listed(places) if plan.app else f"{listed(places)} in requests"
+    if tools := run.uncalled_tools:
+        yield f"the tool{'s' * (len(tools) > 1)} {listed(tools, 12)}, which [app] tools does not name"
     yield from untried_models(run)
     watched = {one.exit for one in run.exits}
     if unwatched := [words for name, words in _SIDE_EXITS.items() if name not in watched]:
@@ -101,6 +111,8 @@ def _not_asked_for(plan: Plan) -> Iterator[str]:
     routes = [route for route in OPT_IN_ROUTES if route not in plan.routes]
     if people:
         yield f"{listed(people, most=len(people))} (--kinds people,national_ids)"
+    if plan.app:
+        return
     if routes:
         yield f"the {listed(routes)} route{'s' * (len(routes) > 1)} (--route)"
     if untried := [words for name, words in OPT_IN.items() if name not in plan.suites]:

@@ -28,6 +28,7 @@ from leaktap.fixtures.kinds.custom import CustomKind, saved_kind
 from leaktap.fixtures.kinds.people import locales_of, localised
 from leaktap.fixtures.shapes import Outline, Shape
 from leaktap.fixtures.suites import Plan
+from leaktap.fixtures.suites.app import AppOutline
 from leaktap.fixtures.suites.packs import ids_in, packed, packed_as_named
 from leaktap.fixtures.suites.quick import MOST_REQUESTS, first_and_spare, is_essential, left_out
 from leaktap.spec.case import Case
@@ -48,6 +49,7 @@ _CHOICES = (
     "routes",
     "requests_file",
     "no_blocks",
+    "app",
 )
 
 
@@ -74,6 +76,7 @@ class CheckRecipe(msgspec.Struct, kw_only=True):
     requests_file: str = ""
     no_blocks: bool = False
     values_given: bool = True
+    app: AppOutline | None = None
     capture_port: int = 0
     settle: float = 0.0
     """A repro script listens on that port, and waits that long for a late request."""

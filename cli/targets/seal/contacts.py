@@ -1,6 +1,6 @@
 """What leaktap and the keeper tell each other about a seal."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from enum import Enum, auto
 from ipaddress import ip_address
 from typing import NamedTuple
@@ -61,9 +61,14 @@ class Plan(NamedTuple):
     own: list[str]
     trusted: dict[str, str]
     covers: dict[str, str]
+    sources: Sequence[str] = ()
+    """The capture answers for these hosts, even if they are local or trusted."""
 
     def is_own(self, host: str, port: int) -> bool:
         return any(covers_host(entry, host, port) for entry in self.own)
+
+    def is_source(self, host: str, port: int) -> bool:
+        return host in self.sources or host_and_port(host, port) in self.sources
 
     def trusts(self, host: str, port: int) -> bool:
         return any(covers_host(entry, host, port) for entry in self.trusted)

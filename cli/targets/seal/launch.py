@@ -91,7 +91,8 @@ class Seal:
             entry: network.proxy_for(f"https://{host_and_port(contacts.split_entry(entry)[0], 443)}") or ""
             for entry in settings.exits.trusted
         }
-        self._plan = Plan(proxying.proxy_url(url, settings.capture_token), own, trusted, {})
+        sources = list(settings.target.app.sources if settings.target.app else ())
+        self._plan = Plan(proxying.proxy_url(url, settings.capture_token), own, trusted, {}, sources)
         variables = await self._variables()
         if self.missing:
             self._keeper = psutil.Process(launch(variables, None))

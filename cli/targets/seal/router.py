@@ -182,6 +182,8 @@ class Router:
         contact = Contact(Way.RELAYED, host_and_port(host, port), trusted=self._plan.trusts(host, port))
         if self._plan.is_own(host, port):
             return partial(pipes.relay, outer=pipes.connect(host, port))
+        if self._plan.is_source(host, port):
+            return partial(self._play_host, host, port, contact)
         if is_local(host):
             try:
                 return partial(self._relay, pipes.connect(host, port), contact)

@@ -7,7 +7,7 @@ import pytest
 
 from leaktap.addon.server import serve
 from leaktap.fixtures import harmless
-from leaktap.fixtures.carriers import CANARY
+from leaktap.spec.case import CANARY
 from leaktap.spec.markers import marker
 
 CASE = harmless.control("chat", marker("hosts"))

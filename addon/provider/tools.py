@@ -1,0 +1,178 @@
+"""Calling one of an application's own tools, with arguments that fit its schema."""
+
+import math
+import re
+import uuid
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from string import ascii_lowercase
+from typing import Any
+
+from leaktap.addon.provider.response import JSON_HEADERS, Response, Write, stream_headers
+from leaktap.fixtures.draw import Draw
+from leaktap.fixtures.kinds.patterns import matching
+from leaktap.spec.case import TOOL_NAME, Field
+from leaktap.spec.dialects import Delta, Dialect
+from leaktap.spec.dialects.reading import as_object, as_objects
+from leaktap.spec.errors import LeaktapError
+from leaktap.spec.jsontext import dump
+from leaktap.spec.observation import Answer
+
+_SCHEMA_KEYS = ("parameters", "input_schema", "parametersJsonSchema", "parameters_json_schema", "inputSchema")
+_WRAPPERS = ("function", "toolSpec", "functionDeclarations", "function_declarations")
+_DEEPEST = 8
+_MOST_ITEMS = 4
+_LONGEST = 200
+_FORMATS = {
+    "date": "2024-05-06",
+    "date-time": "2024-05-06T07:08:09Z",
+    "time": "07:08:09Z",
+    "uri": "https://shop.example.test/",
+    "ipv4": "192.0.2.1",
+}
+
+
+def call_tool(name: str, dialect: Dialect, request: Mapping[str, Any], key: str) -> Response:
+    """The reply that calls a tool which the request offers. `key` chooses the arguments."""
+    arguments = dump(arguments_for(offered_tools(request)[name], key))
+    streamed = bool(request.get("stream"))
+
+    def renamed(text: str) -> str:
+        """Every dialect writes its calls for leaktap's own tool."""
+        return text.replace(dump(TOOL_NAME), dump(name))
+
+    if streamed:
+        events = dialect.stream(request, [Delta(Field.TOOL_ARGUMENTS, arguments)], "stop")
+        body = b"".join(
+            dialect.encode(request, [event._replace(data=renamed(event.data)) for event, _ in events])
+        )
+    else:
+        body = renamed(dump(dialect.whole(request, {Field.TOOL_ARGUMENTS: arguments}, "stop"))).encode()
+    headers = stream_headers(dialect.stream_type(request)) if streamed else JSON_HEADERS
+    answer = Answer(
+        status=200, dialect=dialect.name, streamed=streamed, said={Field.TOOL_ARGUMENTS: arguments}
+    )
+    return Response(headers=headers, writes=(Write(body),), answer=answer)
+
+
+def offered_tools(request: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
+    """The schema of each tool that a request offers, by name, in any API."""
+    listed = as_objects(request.get("tools")) + as_objects(as_object(request.get("toolConfig")).get("tools"))
+    tools = {}
+    for tool in (unwrapped for entry in listed for unwrapped in _unwrapped(entry)):
+        schema = next((as_object(tool[key]) for key in _SCHEMA_KEYS if key in tool), {})
+        if isinstance(name := tool.get("name"), str):
+            tools[name] = as_object(schema.get("json")) or schema
+    return tools
+
+
+def _unwrapped(entry: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    inner = next((entry[key] for key in _WRAPPERS if key in entry), entry)
+    yield from as_objects(inner if isinstance(inner, list) else [inner])
+
+
+def arguments_for(schema: dict[str, Any], key: str) -> dict[str, Any]:
+    """Another `key` gives other arguments, so that no cache answers in place of the tool."""
+    return as_object(_Example(schema, Draw(key)).of({"type": "object"} | schema, "", 0))
+
+
+class _Example:
+    """Makes up one instance of a JSON Schema. The schema is the application's, so it may be anything."""
+
+    def __init__(self, root: dict[str, Any], draw: Draw) -> None:
+        self._root = root
+        self._draw = draw
+        self._steps_left = 2000
+
+    def of(self, schema: dict[str, Any], name: str, depth: int) -> Any:
+        self._steps_left -= 1
+        if depth > _DEEPEST or self._steps_left < 0:
+            return None
+        if (plainer := self._without_combinators(schema)) is not None:
+            return self.of(plainer, name, depth + 1)
+        if "const" in schema:
+            return schema["const"]
+        if isinstance(choices := schema.get("enum"), list) and choices:
+            return choices[0]
+        kind = _type_of(schema)
+        if kind == "object":
+            return self._object(schema, depth)
+        if kind == "array":
+            count = int(min(max(_number(schema, "minItems", 1), 1), _MOST_ITEMS))
+            items = as_objects(schema.get("prefixItems")) or [as_object(schema.get("items"))] * count
+            return [self.of(item, name, depth + 1) for item in items]
+        if kind in ("integer", "number"):
+            return self._number(schema, whole=kind == "integer")
+        return (
+            {"boolean": False, "null": None}[kind]
+            if kind in ("boolean", "null")
+            else self._text(schema, name)
+        )
+
+    def _without_combinators(self, schema: dict[str, Any]) -> dict[str, Any] | None:
+        """The schema with one reference followed or one alternative chosen, if it has any."""
+        for key in ("$ref", "allOf", "anyOf", "oneOf"):
+            if key not in schema:
+                continue
+            parts = [self._referred(schema[key])] if key == "$ref" else as_objects(schema[key])
+            if key in ("anyOf", "oneOf"):
+                parts = sorted(parts, key=lambda part: part.get("type") == "null")[:1]
+            merged = {name: value for name, value in schema.items() if name != key}
+            for part in parts:
+                merged |= part
+            return merged
+        return None
+
+    def _referred(self, reference: object) -> dict[str, Any]:
+        node = self._root
+        for key in str(reference).split("/")[1:]:
+            node = as_object(node.get(key))
+        return node
+
+    def _object(self, schema: dict[str, Any], depth: int) -> dict[str, Any]:
+        """A tool with only optional arguments gets them, since it may do nothing without."""
+        properties, required = as_object(schema.get("properties")), schema.get("required")
+        names = required if isinstance(required, list) and required else list(properties) if depth < 2 else []
+        return {
+            str(name): self.of(as_object(properties.get(str(name))), str(name), depth + 1) for name in names
+        }
+
+    def _number(self, schema: dict[str, Any], whole: bool) -> float:
+        low = max(_number(schema, "minimum", -math.inf), _number(schema, "exclusiveMinimum", -math.inf))
+        high = min(_number(schema, "maximum", math.inf), _number(schema, "exclusiveMaximum", math.inf))
+        low = min(0, high - 1000) if low == -math.inf else low
+        high = min(high, low + 10_000)
+        step = max(int(_number(schema, "multipleOf", 1)), 1)
+        first, last = math.floor(low / step) + 1, math.ceil(high / step) - 1
+        if first <= last:
+            return step * (first + self._draw.below(last - first + 1))
+        middle = (low + high) / 2
+        return int(_number(schema, "minimum", high)) if whole else middle
+
+    def _text(self, schema: dict[str, Any], name: str) -> str:
+        word = self._draw.chars(ascii_lowercase, 8)
+        if isinstance(pattern := schema.get("pattern"), str):
+            with suppress(LeaktapError, re.error):
+                return matching(pattern)(self._draw, False)[0]
+        if (format := str(schema.get("format"))) in _FORMATS:
+            return _FORMATS[format]
+        if format == "uuid":
+            return str(uuid.UUID(int=self._draw.below(1 << 128), version=4))
+        if format == "email" or "email" in name.lower():
+            return f"{word}@shop.example.test"
+        shortest = int(min(_number(schema, "minLength", 0), _LONGEST))
+        return word.ljust(shortest, "a")[: int(_number(schema, "maxLength", _LONGEST))]
+
+
+def _type_of(schema: dict[str, Any]) -> str:
+    """Gemini writes types in capitals, and a list of them usually adds only null."""
+    given = schema.get("type") or ("object" if "properties" in schema else "string")
+    types = [str(name).lower() for name in (given if isinstance(given, list) else [given])]
+    return next((name for name in types if name != "null"), "null")
+
+
+def _number(schema: dict[str, Any], key: str, default: float) -> float:
+    value = schema.get(key)
+    if isinstance(value, bool) or not isinstance(value, int | float):
+        return default
+    return value if abs(value) < 1e15 else default
