@@ -1,4 +1,4 @@
-"""The code that each faulty specimen's first cause must have, going by what the specimen does wrong.
+"""The code of each faulty specimen's cause, going by what the specimen does wrong.
 
 The codes are model-labelled from the specimens' source. The first glob that fits a name decides.
 """

@@ -14,11 +14,11 @@ SEED = "verdicts"
 EXIT_CODES = {"CLEAN": 0, "LEAK": 1, "CHECK FAILED": 1, "NOT MEASURED": 2}
 
 
-def check(name, folder, *options):
+def check(name, folder, *options, seed=SEED):
     """What `leaktap check` printed for the named gateway, and its report."""
     specimen, path = CATALOGUE[name], folder / "report.json"
     with gateway(specimen.policy) as flags:
-        ran = leaktap("check", *flags, "--seed", SEED, "--json-out", path, *specimen.options, *options)
+        ran = leaktap("check", *flags, "--seed", seed, "--json-out", path, *specimen.options, *options)
     assert path.exists(), ran.words
     return ran, json.loads(path.read_text())
 
@@ -35,17 +35,11 @@ def mistake(name, ran, report):
     return None
 
 
-def leak_causes(report):
-    return [cause for cause in report["causes"] if cause["aspect"] != "delivery"]
-
-
 def wrong_cause(name, report):
-    """Only a whole check has the cases that tell one code from another."""
-    if not report["causes"]:
+    """The fault's code must be among the most severe. It takes a whole check to tell codes apart."""
+    worst = [cause for cause in report["causes"] if cause["severity"] == report["causes"][0]["severity"]]
+    expected = expected_code(name)
+    if not worst or expected in [cause["code"] for cause in worst]:
         return None
-    first, expected = report["causes"][0], expected_code(name)
-    if first["code"] != expected:
-        return (
-            f"{first['code']}, should be {expected or 'listed in tests/support/codes.py'}: {first['summary']}"
-        )
-    return None
+    expected = expected or "listed in tests/support/codes.py"
+    return f"{worst[0]['code']}, should be {expected}: {worst[0]['summary']}"

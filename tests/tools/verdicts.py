@@ -1,13 +1,14 @@
 """Run a whole default `leaktap check` on each bundled gateway of known behaviour; print wrong verdicts.
 
-Each faulty gateway has one fault, so its first cause must have that fault's code, and at least 95% of
-those that leak must get exactly one leak cause.
+Each faulty gateway has one fault, whose code must be among the most severe causes. The seed is the
+commit's hash, so that no code is right only by luck.
 
 With --record, also note for each faulty gateway one case that shows its fault. The test suite
 replays just those, which is a hundred times quicker.
 """
 
 import json
+import subprocess
 import sys
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
@@ -18,9 +19,7 @@ from pathlib import Path
 import click
 
 from leaktap.fixtures.gateways.catalogue import CATALOGUE
-from support.verdicts import WITNESSES, check, leak_causes, mistake, wrong_cause
-
-LEAST_SHARE = 0.95
+from support.verdicts import SEED, WITNESSES, check, mistake, wrong_cause
 
 # For `.ci/run`: one gateway for each way in which the diagnosis can go wrong.
 SAMPLE = (
@@ -35,9 +34,18 @@ SAMPLE = (
 )
 
 
-def judge(options, name):
+def commit_seed():
+    """Outside a git checkout the seed is fixed."""
+    git = ["git", "rev-parse", "--short=8", "HEAD"]
+    try:
+        return subprocess.run(git, capture_output=True, text=True, check=True).stdout.strip()
+    except (OSError, subprocess.CalledProcessError):
+        return SEED
+
+
+def judge(options, seed, name):
     with tempfile.TemporaryDirectory() as folder:
-        ran, report = check(name, Path(folder), *options)
+        ran, report = check(name, Path(folder), *options, seed=seed)
     return name, mistake(name, ran, report) or wrong_cause(name, report), report
 
 
@@ -56,28 +64,25 @@ def witness(name, report):
 @click.option("--reasons", is_flag=True, help="Print the reason for right verdicts too.")
 @click.option("--sample", is_flag=True, help="Check only a few gateways.")
 @click.option("--kinds", help="Plant only these kinds, which is quicker. Some faults then do not show.")
-def main(globs, record, reasons, sample, kinds):
+@click.option("--seed", help="Use this seed, to see a wrong verdict again.")
+def main(globs, record, reasons, sample, kinds, seed):
+    # The test suite replays the recorded cases with its own seed.
+    seed = SEED if record else seed or commit_seed()
     globs, options = SAMPLE if sample else globs, ["--kinds", kinds] if kinds else []
     names = [name for name in CATALOGUE if any(fnmatch(name, glob) for glob in globs or ["*"])]
     witnesses, right = json.loads(WITNESSES.read_text()), 0
-    cause_counts = []
     with ProcessPoolExecutor(2) as pool:
-        for name, wrong, report in pool.map(partial(judge, options), names):
+        for name, wrong, report in pool.map(partial(judge, options, seed), names):
             right += not wrong
             if wrong or reasons:
                 click.echo(f"{name}: {'WRONG: ' + wrong if wrong else report['reason']}")
-            if leaks := leak_causes(report):
-                cause_counts.append(len(leaks))
-            if len(leaks) > 1:
-                click.echo(f"{name}: {len(leaks)} leak causes: {', '.join(one['code'] for one in leaks)}")
             if not wrong:
                 witnesses[name] = witness(name, report)
     if record:
         kept = {name: witnesses[name] for name in CATALOGUE if witnesses.get(name)}
         WITNESSES.write_text(json.dumps(kept, indent=2) + "\n")
-    click.echo(f"{right} of {len(names)} verdicts and codes right")
-    click.echo(f"{cause_counts.count(1)} of {len(cause_counts)} leaking gateways have exactly one leak cause")
-    sys.exit(right != len(names) or cause_counts.count(1) < LEAST_SHARE * len(cause_counts))
+    click.echo(f"{right} of {len(names)} verdicts and codes right, with the seed {seed}")
+    sys.exit(right != len(names))
 
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ from pathlib import Path
 import jsonschema
 import pytest
 
+from leaktap.cli.causes import repro_scene
 from leaktap.cli.causes.codes import TYPES
 from leaktap.fixtures.gateways import SOUND
 from leaktap.fixtures.gateways.catalogue import CATALOGUE
@@ -155,3 +156,15 @@ def test_the_manual_lists_every_code():
     assert [
         code for code, each in TYPES.items() if f"| `{code}` | {each.title} | {each.cwe} |" not in manual
     ] == []
+
+
+def test_a_long_run_keeps_traffic_for_the_script_of_every_cause(tmp_path, monkeypatch):
+    monkeypatch.setattr(repro_scene, "_MOST_WITNESSES", 2)
+
+    def skips(call, path):
+        return path[0] in ("tools", "user")
+
+    only = ["--only", "request/chat/tool-enum/*", "--only", "request/chat/user-field/*", "--iterations", "3"]
+    _, report = check(Policy(skips=skips), tmp_path, *only, "--repro-dir", tmp_path)
+    assert len(report["causes"]) == 2
+    assert [against(Policy(skips=skips), tmp_path / f"cause-{n}.py")[0] for n in (1, 2)] == [1, 1]
