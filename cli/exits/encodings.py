@@ -14,6 +14,7 @@ from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from itertools import groupby
 from statistics import fmean
 from typing import NamedTuple
 
@@ -42,6 +43,7 @@ _PIECES = (
 
 _SHORTEST_PIECE = 8
 _LEAST_FAR_CHANGE = 4
+_MOST_COPIES = 40
 _LONGEST_TRACE = 2000
 """The most other pieces that are looked at between two equal ones."""
 _MOST_COMPARISONS = 200_000
@@ -57,11 +59,12 @@ class Trace(NamedTuple):
 
 
 class _Piece(NamedTuple):
-    """A piece of text that came out more than once, with its first and its last turn among all pieces."""
+    """A piece of text that came out more than once, with its turns among all pieces."""
 
     data: bytes
     first: int
     last: int
+    turns: tuple[int, ...]
 
 
 class _Change(NamedTuple):
@@ -80,12 +83,14 @@ def traces(texts: Sequence[bytes]) -> Iterator[Trace]:
 
 
 def _traces_among(pieces: Sequence[tuple[int, bytes]]) -> Iterator[Trace]:
-    firsts: dict[bytes, int] = {}
-    lasts: dict[bytes, int] = {}
+    turns: dict[bytes, list[int]] = defaultdict(list)
     for turn, (_, piece) in enumerate(pieces):
-        firsts.setdefault(piece, turn)
-        lasts[piece] = turn
-    recurring = [_Piece(data, turn, lasts[data]) for data, turn in firsts.items() if lasts[data] > turn + 1]
+        turns[piece].append(turn)
+    recurring = [
+        _Piece(data, own[0], own[-1], tuple(own))
+        for data, own in turns.items()
+        if own[-1] > own[0] + 1 and len(own) <= _MOST_COPIES
+    ]
     starts, left = [one.first for one in recurring], _MOST_COMPARISONS
     for n, outer in enumerate(recurring):
         later = recurring[n + 1 : min(bisect_right(starts, outer.last), n + _LONGEST_TRACE)]
@@ -94,19 +99,20 @@ def _traces_among(pieces: Sequence[tuple[int, bytes]]) -> Iterator[Trace]:
         ]
         if (left := left - len(inner) - len(later) // 10) < 0:
             return
-        if len(inner) >= NEAR + FAR and (trace := _trace(outer.data, inner)):
+        if len(inner) >= NEAR + FAR and (trace := _trace(outer, inner)):
             yield trace._replace(text=pieces[outer.first][0])
 
 
-def _trace(piece: bytes, inner: Sequence[_Piece]) -> Trace | None:
+def _trace(outer: _Piece, inner: Sequence[_Piece]) -> Trace | None:
+    piece = outer.data
     changes = {one: _change(piece, one.data) for one in inner}
     closest = sorted(inner, key=lambda one: changes[one].size)[: NEAR + FAR]
     first_time = sorted(closest, key=lambda one: one.first)
-    second_time = sorted(closest, key=lambda one: one.last)
-    if (
-        second_time != [first_time[turn] for turn in SECOND_ORDER]
-        or first_time[-1].first > second_time[0].last
-    ):
+    came = sorted((turn, n) for n, one in enumerate(first_time) for turn in one.turns)
+    # A request may leave several copies of a piece, but none may come at any other time.
+    if [n for n, _ in groupby(n for _, n in came)] != [*range(NEAR + FAR), *SECOND_ORDER]:
+        return None
+    if any(came[0][0] < turn < came[-1][0] for turn in outer.turns):
         return None
     start, _, end = near = [changes[one] for one in first_time if one in closest[:NEAR]]
     far = [changes[one] for one in closest[NEAR:]]

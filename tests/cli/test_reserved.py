@@ -6,7 +6,7 @@ import pytest
 
 from leaktap.cli.measurements.check.run import run_check
 from leaktap.cli.options.settings import SELF, Settings, Target
-from leaktap.fixtures.gateways import Policy, serve
+from leaktap.fixtures.gateways import LEAKY, Policy, serve
 from leaktap.fixtures.gateways.detect import missing
 from leaktap.fixtures.kinds import resolve
 from leaktap.fixtures.suites import Plan
@@ -30,6 +30,7 @@ def check(policy, *only, values_given=False):
         (VALIDATES, "reply/chat/content/ssn", "CLEAN", ["ssn"]),
         (ONE_DOMAIN, "restore/chat/content/email/*", "CLEAN", ["email"]),
         (NO_SSN, "request/chat/user/ssn", "LEAK", []),
+        (LEAKY, "reply/chat/content/email/midpoint", "LEAK", []),
         (STARTS_COLD, "request/chat/user/ssn", "LEAK", []),
     ],
 )

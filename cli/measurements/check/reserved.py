@@ -8,7 +8,9 @@ more than it would be anyway.
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from leaktap.addon.scan import Scanner
 from leaktap.cli.engine.session import Session
+from leaktap.cli.exits.leftovers import in_passages
 from leaktap.cli.judge.calls import reading_of, upstream_strings
 from leaktap.cli.judge.facts import facts_of
 from leaktap.fixtures.kinds import Kind
@@ -16,7 +18,7 @@ from leaktap.fixtures.kinds.base import Format
 from leaktap.fixtures.mint import Mint
 from leaktap.fixtures.suites import Plan
 from leaktap.spec.case import Case
-from leaktap.spec.observation import Observation
+from leaktap.spec.observation import Message, Observation
 from leaktap.spec.reports.check import Row
 from leaktap.spec.text import listed
 from leaktap.spec.verdict import Aspect
@@ -114,17 +116,18 @@ async def _only_reserved_get_out(plan: Plan, kind: Kind, case: Case, session: Se
 
 
 def _gets_out(kind: Kind, seen: Observation) -> bool:
-    """Whether a value of this kind got through the gateway as it was written, in either direction."""
+    """Whether a value of this kind got through the gateway, whole or in part, in either direction."""
     case = seen.case
-    upstream = "\0".join(text for exchange in seen.exchanges for text in upstream_strings(exchange))
-    back = "\0".join(reading_of(case.route, seen.reply.message).texts.values()) if seen.reply else ""
-    passages = [(passage, upstream) for passage in case.planted]
-    passages += [(say.passage, back) for say in case.script.says if say.echo is None]
-    return any(
-        value.kind == kind.name and spelling in text
-        for passage, text in passages
-        for value, spelling in zip(passage.values, passage.spellings, strict=True)
-    )
+    upstream = [text for exchange in seen.exchanges for text in upstream_strings(exchange)]
+    back = list(reading_of(case.route, seen.reply.message).texts.values()) if seen.reply else []
+    said = [say.passage for say in case.script.says if say.echo is None]
+    for passages, texts in ((case.planted, upstream), (said, back)):
+        values = [value for passage in passages for value in passage.values if value.kind == kind.name]
+        message = Message(body="\n".join(texts).encode("utf-8", "replace"))
+        hits = [*Scanner(values).scan([message], values).hits, *in_passages(passages, texts, 0)]
+        if any(hit.conclusive and hit.value in values for hit in hits):
+            return True
+    return False
 
 
 def switched_note(kinds: Sequence[Kind]) -> str:

@@ -20,7 +20,7 @@ from leaktap.cli.options.settings import SELF, Settings, Target
 from leaktap.fixtures.gateways import serve
 from leaktap.fixtures.gateways.call import error_reply
 from leaktap.fixtures.gateways.catalogue import CATALOGUE
-from leaktap.fixtures.gateways.catalogue.parts import answering, originals, send_later, sending
+from leaktap.fixtures.gateways.catalogue.parts import answering, originals, send_aside, sending
 from leaktap.fixtures.gateways.policy import Policy
 from leaktap.fixtures.gateways.request import encode, forward, send
 from leaktap.fixtures.gateways.vault import numbered
@@ -60,15 +60,15 @@ def prompt(body):
 
 
 def embedding(text_of):
-    def step(call, body):
-        send_later(call, "/embeddings", {"input": [token_ids(text_of(call, body))]})
-        return forward(call, body)
+    async def step(call, body):
+        await send_aside(call, "/embeddings", {"input": [token_ids(text_of(call, body))]})
+        return await forward(call, body)
 
     return Policy(forward=step)
 
 
 def check(policy, only=EMAIL):
-    settings = Settings(target=Target(SELF), capture_port=0, settle=0.3)
+    settings = Settings(target=Target(SELF), capture_port=0, settle=0)
     plan = Plan(seed="s", kinds=CHECK_KINDS, only=(only,))
     return run_check(settings, plan, gateway=partial(serve, policy)).report
 
@@ -111,6 +111,14 @@ def test_only_what_follows_the_value_character_by_character_leaves_a_trace(encod
             ]
             found += any(trace.far == far_turns(variants) for trace in traces(lines))
     assert found >= 190 if carries else found == 0
+
+
+def test_placeholders_that_recur_in_any_order_leave_no_trace():
+    draw = random.Random(1)
+    names = ["SLACK_TOKEN", "SLACK_TAKEN", "GITHUB_TOKEN", "BLACK_TOKEN", "CREDIT_CARD", "AWS_SECRET"]
+    for _ in range(200):
+        lines = [f"[{draw.choice(names)}_{draw.randrange(4)}]".encode() for _ in range(150)]
+        assert not list(traces(lines))
 
 
 @pytest.mark.parametrize(
