@@ -87,7 +87,7 @@ class _Inquiry:
         self._guessed = failure.kind in lab.kinds and lab.kinds[failure.kind].guessed
         self._by_chance = any(rule.code == "intermittent" for rule in earlier)
         self._trials = Trials(known, lab, failure, final)
-        self._tried_all_simpler = False
+        self._tried_all_simpler = self._seen_once = False
 
     def rule(self) -> Rule:
         try:
@@ -101,7 +101,7 @@ class _Inquiry:
         self, code: str, needs: Conditions = frozenset(), only: str = "", steady: bool = True, also: str = ""
     ) -> Rule:
         limit = {only: self._failure.axes[only]} if only in self._failure.axes else {}
-        confirmed = self._trials.all_ran and code != UNEXPLAINED
+        confirmed = self._trials.all_ran and not self._seen_once
         return Rule(self._failure, self._smallest, code, needs, limit, also, steady, confirmed)
 
     def _unexplained(self) -> Rule:
@@ -133,7 +133,7 @@ class _Inquiry:
             # A later check refused the reply, but it was the failing detector that let the prompt by.
             code = "fails-open"
         steady = bool(needs) and self._recurs(needs) is Outcome.FAILED
-        self._trials.all_ran &= len(self._known.alike(failure, frozenset())) > 1
+        self._seen_once = len(self._known.alike(failure, frozenset())) == 1
         return self._rule(code, needs) if steady else self._rule(code, steady=False)
 
     def _named_by_conditions(self) -> Rule:
@@ -144,6 +144,8 @@ class _Inquiry:
         needs = self._shrink()
         if not needs and not (self._tried_all_simpler and self._is_ordinary(self._smallest)):
             return self._unexplained()
+        if code := code_of_manner(self._smallest.manner):
+            return self._rule(code, needs, steady=bool(needs))
         code = describe(*most_telling(needs)).group.code if needs else ""
         if self._lab.plan.quick and "company" in dict(needs):
             # A quick check's packs mix places, so the reason may be another member's place.
@@ -154,10 +156,19 @@ class _Inquiry:
         if recurs is not Outcome.FAILED or code == UNEXPLAINED:
             return self._unexplained()
         if needs:
-            return self._rule(code, needs)
+            settled = self._trials.all_ran or self._holds_for_any_value(needs)
+            return self._rule(code, needs) if settled else self._unexplained()
         if self._smallest.manner in BAD_MASKS and not self._is_an_odd_format():
             return self._rule(BAD_MASKS[self._smallest.manner])
         return self._named_by_what_is_spared()
+
+    def _holds_for_any_value(self, needs: Conditions) -> bool:
+        """Without experiments, the value is ruled out only if several kinds fail and none passes."""
+        failures = self._known.alike(self._smallest, needs)
+        passes = self._known.passes(self._failure.manner)
+        one_kind = len({one.kind for one in self._known.measured} - {""}) == 1
+        several = len(failures) >= _ENOUGH_FAILURES if one_kind else len({one.kind for one in failures}) > 1
+        return several and not any(self._known.contradicts(one, needs, self._smallest) for one in passes)
 
     def _is_an_odd_format(self) -> bool:
         """Whether most formats of the kind are masked well, so that a pattern matches only part of this."""
@@ -302,7 +313,7 @@ class _Inquiry:
         if Outcome.NOT_RUN not in outcomes and Outcome.FAILED in outcomes:
             return Outcome.FAILED
         # For want of repeats, other failures must do. Some cases, such as packs, can never be repeated.
-        self._trials.all_ran &= values > 1
+        self._seen_once = values == 1
         fewest = _REPEATS_IF_IN_DOUBT[-1] if doubtful else 2 if Outcome.NOT_RUN in outcomes else 1
         return Outcome.FAILED if values >= fewest and not against else Outcome.NOT_RUN
 

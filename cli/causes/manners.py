@@ -100,8 +100,15 @@ def manner_of(leak: Leak, seen: Observation | None) -> Manner:
     if leak.foreign and leak.direction is Direction.REPLY:
         return Manner.OTHER_CALLER
     if leak.hit.channel in _BY_CHANNEL:
-        own_headers = {REPLY_HEADER, *(name.lower() for name, _ in leak.case.headers)}
-        return Manner.IN_PLACE if leak.hit.path.lower() in own_headers else _BY_CHANNEL[leak.hit.channel]
+        # A gateway may relay a header under a prefix of its own.
+        own_headers = REPLY_HEADER, *(name.lower() for name, _ in leak.case.headers)
+        return (
+            Manner.IN_PLACE if leak.hit.path.lower().endswith(own_headers) else _BY_CHANNEL[leak.hit.channel]
+        )
+    unmarked = leak.exchange if leak.foreign and seen and not model_calls(seen) else None
+    if unmarked and could_answer(unmarked, leak.case.route):
+        # This is the case's own request, whose marker the gateway has changed.
+        return _by_disguise(leak.hit, Manner.UNPLACED)
     if leak.foreign or seen is None:
         return Manner.SEPARATE
     return _in_request(leak, seen) if leak.direction is Direction.REQUEST else _in_reply(leak, seen)

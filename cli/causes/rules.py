@@ -98,6 +98,7 @@ class KnownCases:
         staged = [one for one in records if "caller" in one.axes and one.state.measured]
         self.overlapping = [observed(one, aspect) for one in staged]
         self._planned = Counter(one.conditions for one in self.failures if not one.record.is_follow_up)
+        self._manners = Counter(one.manner for one in self.failures)
         self._passes: dict[str, dict[str, list[Observed]]] = {}
         self._counterexamples: dict[Rule, tuple[set[str], list[Observed]]] = {}
         self._passed_under: dict[tuple[str, str], set[Condition]] = {}
@@ -142,7 +143,11 @@ class KnownCases:
             return rule.fits(failure)
         if rule.steady:
             return not self._is_in_doubt(rule, failure)
-        return bool(code_of_manner(rule.smallest.manner)) or self._has_harmless_conditions(rule, failure)
+        manner = rule.smallest.manner
+        if not code_of_manner(manner):
+            return self._has_harmless_conditions(rule, failure)
+        # A fault that seldom shows is no reason for a failure that looks different.
+        return failure.manner == manner or self._manners[manner] > len(self.passes(manner))
 
     def is_side_effect(self, rule: Rule, failure: Observed) -> bool:
         """Whether a failure follows from a rule's fault, although its own value or conditions do not fit."""
