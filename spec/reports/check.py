@@ -69,11 +69,11 @@ class Finding(Struct, kw_only=True, forbid_unknown_fields=True, gc=False):
 
 
 class Cause(Struct, kw_only=True, forbid_unknown_fields=True):
-    """One explanation for many findings, whose conditions all lie within `scope`.
+    """One explanation for many findings. `scope` has the axes that matter, with the values that failed.
 
-    Of the `tried` cases that `summary` speaks of, follow-ups included, `failed` fail. `code` names the
-    type of fault, and is empty in a report of 0.2.0. A cause is `confirmed` if its smallest case failed
-    again, and passed without each of its conditions. It may have findings in both directions.
+    `failed` counts the cases among its findings, and `tried` adds those that pass within its scope.
+    `follow_ups` counts further cases that failed alike. `code` names the type of fault, and is empty in a
+    report of 0.2.0. A cause is `confirmed` if all its experiments ran. `where` is its host, stream or path.
     """
 
     aspect: Aspect
