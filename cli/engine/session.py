@@ -174,11 +174,6 @@ class Session:
     def _admitted(self, trials: Iterable[Trial]) -> list[Trial]:
         return [trial for trial in trials if not trial.replies and self._admit(trial)]
 
-    def _unavailable_routes(self) -> list[str]:
-        return [
-            name for name, probe in self._routes.items() if probe.unavailable and not DIALECTS[name].optional
-        ]
-
     def _admit(self, trial: Trial) -> bool:
         """Whether to send a case, going by its route's probe. If not, the trial says why."""
         if lacking := self._traffic.client.target.inexpressible(trial.case):
@@ -187,8 +182,11 @@ class Session:
         probe, names = self._routes[trial.case.route], [trial.case.route]
         if probe.course is Course.UNSURE:
             why = Why.ROUTE_UNSURE
-        elif trial.case.route in (down := self._unavailable_routes()):
-            why, names = Why.ROUTE_UNAVAILABLE, down
+        elif probe.unavailable:
+            why, names = (
+                Why.ROUTE_UNAVAILABLE,
+                [name for name, one in self._routes.items() if one.unavailable],
+            )
         elif probe.course is Course.REFUSED and probe.status == 200 and DIALECTS[trial.case.route].optional:
             why = Why.ROUTE_LOCAL
         elif probe.course is Course.REFUSED:
