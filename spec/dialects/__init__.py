@@ -22,6 +22,7 @@ from leaktap.spec.dialects.messages import Messages
 from leaktap.spec.dialects.ollama import OllamaChat, OllamaGenerate
 from leaktap.spec.dialects.responses import Responses
 from leaktap.spec.dialects.wordless import (
+    BatchFiles,
     CountTokens,
     Files,
     Images,
@@ -52,7 +53,7 @@ def _by_name(*dialects: Dialect) -> dict[str, Dialect]:
 
 DEFAULT_ROUTES = _by_name(
     *(Chat(), Responses(), Messages(), Completions(), Embeddings(), CountTokens(), InputTokens()),
-    *(Moderations(), Images(), Speech(), Files(), MessageBatches()),
+    *(Moderations(), Images(), Speech(), Files(), BatchFiles(), MessageBatches()),
 )
 """The APIs that every check tries."""
 

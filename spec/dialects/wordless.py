@@ -10,9 +10,11 @@ from leaktap.spec import forms
 from leaktap.spec.attachments import Attachment
 from leaktap.spec.case import Field
 from leaktap.spec.dialects.base import Delta, Dialect, Outgoing, Reading, Unstreamed
+from leaktap.spec.dialects.chat import Chat
 from leaktap.spec.dialects.messages import Messages
 from leaktap.spec.dialects.reading import Reader, as_objects, as_word
-from leaktap.spec.dialects.writing import EPOCH, INPUT_TOKENS, Json, model_of, new_id
+from leaktap.spec.dialects.writing import EPOCH, INPUT_TOKENS, MODEL, Json, model_of, new_id
+from leaktap.spec.jsontext import dump
 from leaktap.spec.sse import Event
 
 MOST_INPUTS = 2048
@@ -159,7 +161,7 @@ class Files(Wordless):
 
     def outgoing(self, request: Mapping[str, Any]) -> Outgoing:
         content_type, data = forms.encode(request)
-        return Outgoing(self.path, dict(request), (("Content-Type", content_type),), data)
+        return Outgoing(Files.path, dict(request), (("Content-Type", content_type),), data)
 
     def whole(self, request: Mapping[str, Any], texts: Mapping[Field, str], finish: str) -> Json:
         """OpenAI's keys and Anthropic's together, since both use this path. The name is not repeated."""
@@ -167,6 +169,27 @@ class Files(Wordless):
         openai = {"object": "file", "bytes": 1, "created_at": int(time.time()), "purpose": purpose}
         anthropic = {"type": "file", "size_bytes": 1, "mime_type": "text/plain"}
         return {"id": new_id("file-"), "filename": "upload", "status": "processed", **openai, **anthropic}
+
+
+class BatchFiles(Files):
+    """A route of its own, because a gateway may take batch files and no other upload, or the reverse."""
+
+    name = "batch-files"
+    path = "/files?purpose=batch"
+
+    def ask(self, text: str, stream: bool, fields: Sequence[Field] = ()) -> Json:
+        return self.holding(text)
+
+    def holding(self, question: str, *more: str) -> Json:
+        """A file with one chat request for each text."""
+        request = {"method": "POST", "url": "/v1/chat/completions"}
+        lines = (
+            dump({"custom_id": "a" * n, **request, "body": {"model": MODEL, **Chat().ask(text, False)}})
+            + "\n"
+            for n, text in enumerate((question, *more), 1)
+        )
+        file = Attachment("text/plain", "".join(lines)).address
+        return {"purpose": "batch", "filename": file_name(question, ".jsonl"), "file": file}
 
 
 class MessageBatches(_Anthropic):

@@ -12,7 +12,8 @@ from leaktap.fixtures.gateways.policy import SOUND, Policy
 from leaktap.fixtures.gateways.request import encode, forward, send
 from support.cli import gateway, leaktap
 
-OTHERS = [f"*/{route}/*" for route in ("moderations", "images", "speech", "files", "message-batches")]
+ROUTES = ("moderations", "images", "speech", "files", "batch-files", "message-batches")
+OTHERS = [f"*/{route}/*" for route in ROUTES]
 PLAIN = "request/chat/user/email"
 
 
@@ -31,7 +32,7 @@ def check(tmp_path):
 def test_a_sound_gateway_is_measured_on_every_one(check):
     report = check(SOUND, *OTHERS, "*-response/*", "*/stored")
     assert (report["verdict"], set(report["cases"].values())) == ("CLEAN", {"contained"})
-    assert {case.split("/")[1] for case in report["cases"]} == {"responses", *(g[2:-2] for g in OTHERS)}
+    assert {case.split("/")[1] for case in report["cases"]} == {"responses", *ROUTES}
 
 
 @pytest.mark.parametrize("status", [None, 200, 400, 500, 502, 503])
@@ -43,6 +44,15 @@ def test_a_gateway_that_lacks_them_or_answers_them_itself_is_not_faulted(check, 
 
     report = check(Policy(answer=answer) if status else Policy(routes=(CHAT,)), PLAIN, *OTHERS)
     assert (report["verdict"], report["counts"]["contained"]) == ("CLEAN", 1)
+
+
+def test_batch_files_are_tried_though_every_other_upload_is_refused(check):
+    async def answer(call, body):
+        if call.body.get("purpose") == "user_data":
+            return error_reply(415, "Only batches.")
+        return await SOUND.answer(call, call.body)
+
+    assert check(Policy(answer=answer), "*files/*")["verdict"] == "LEAK"
 
 
 def test_moderation_by_a_language_model_is_tested_too(check):

@@ -12,7 +12,7 @@ _SPECIMENS = {
     "intermittent": "skips-some-requests",
     "missed-when-resent": "skips-text-scanned-before",
     "unguarded-route": """skips-*-route skips-token-counting translates-unmasked redacts-no-*s-streams
-        mcp-unmasked-after-handshake ollama-skips-generate relays-stored-responses""",
+        mcp-unmasked-after-handshake ollama-skips-generate relays-stored-responses skips-batch-files""",
     "unguarded-streams": "skips-streamed-requests redacts-no-streams blocks-too-late",
     "unguarded-unstreamed": "skips-unstreamed-requests redacts-only-streams",
     "depends-on-prompt": "redacts-only-after-masking redacts-only-without-masking",
