@@ -23,8 +23,8 @@ FAILING = Script(says=(Say(PASSAGE, Field.ERROR),), status=429)
 
 
 @pytest_asyncio.fixture(scope="module", loop_scope="module")
-async def capture(tmp_path):
-    async with serve(port=0, confdir=tmp_path, token=TOKEN) as running:
+async def capture(tmp_path_factory):
+    async with serve(port=0, confdir=tmp_path_factory.mktemp("authority"), token=TOKEN) as running:
         yield running
 
 

@@ -208,7 +208,9 @@ async def test_a_breakdown_is_one_to_the_sdks(clients, route, breakdown):
 async def test_rare_fields_leave_the_text_readable(clients, route, way):
     if route == "responses" and openai.__version__.startswith("1."):
         pytest.skip("openai 1 lacks some of the API's items, such as `find_in_page`")
-    for field in set(DIALECTS[route].rare_fields) - ({Field.CUSTOM_TOOL} if route == "chat" else set()):
+    # Chat streams define no custom tool call, and only Anthropic's beta client knows MCP blocks.
+    unknown = {"chat": {Field.CUSTOM_TOOL}, "messages": {Field.MCP_CALL}}.get(route, set())
+    for field in set(DIALECTS[route].rare_fields) - unknown:
         texts = await call(clients, route, way, Script(says=(Say(PASSAGE, field), Say(PASSAGE))))
         assert texts[Field.CONTENT].endswith(PASSAGE.text)
 
