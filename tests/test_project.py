@@ -13,7 +13,11 @@ ROOT = Path(__file__).parents[1]
 LAYERS = ("spec", "fixtures", "addon", "cli")
 
 # From the bottom up. A module may import from its own part and from those before it.
-PARTS = ("spec", "fixtures", "addon", "cli")
+PARTS = (
+    *("spec", "fixtures", "addon", "cli.options", "cli.judge", "cli.exits", "cli.targets", "cli.engine"),
+    *("cli.causes", "cli.adapters", "cli.measurements", "cli.report", "cli.gate", "cli.publish", "cli.api"),
+    *("cli.commands", "cli"),
+)
 
 
 def test_every_source_folder_is_packaged():
@@ -62,11 +66,24 @@ def test_imports_only_point_down():
     assert not [(name, used) for name in modules() for used in imports(name) if height(used) > height(name)]
 
 
+def test_only_the_commands_import_click():
+    def libraries(tree):
+        for node in ast.walk(tree):
+            if isinstance(node, ast.Import | ast.ImportFrom):
+                names = (
+                    [alias.name for alias in node.names] if isinstance(node, ast.Import) else [node.module]
+                )
+                yield from (name.partition(".")[0] for name in names)
+
+    users = {name for name, tree in modules().items() if "click" in libraries(tree)}
+    assert users and all(name.startswith("cli.commands.") for name in users)
+
+
 def test_imports_run_in_no_circle():
     assert len(list(TopologicalSorter({name: set(imports(name)) for name in modules()}).static_order())) > 100
 
 
-def test_only_an_optional_dependency_is_imported_inside_a_function():
+def test_only_what_is_optional_or_slow_to_load_is_imported_inside_a_function():
     functions = [
         (name, node)
         for name, tree in modules().items()
@@ -78,7 +95,13 @@ def test_only_an_optional_dependency_is_imported_inside_a_function():
         for name, node in functions
         if any(isinstance(n, ast.Import | ast.ImportFrom) for n in ast.walk(node))
     }
-    assert {name for name in late if not name.startswith(("cli.adapters", "cli.api"))} == set()
+    rarely_needed = {
+        "addon.flows.credentials",
+        "addon.scan.compression",
+        "spec.documents",
+        "cli.targets.keeper",
+    }
+    assert {name for name in late if not name.startswith(("cli.adapters", "cli.api"))} <= rarely_needed
 
 
 def test_links_in_the_manual_lead_somewhere():

@@ -8,6 +8,7 @@ from leaktap.cli.judge.delivery import Fault
 from leaktap.fixtures.axes import AXES, describe, implied_by
 from leaktap.fixtures.kinds import Kind
 from leaktap.spec.case import Field
+from leaktap.spec.dialects.app import App
 from leaktap.spec.text import listed
 from leaktap.spec.verdict import Aspect
 
@@ -117,7 +118,11 @@ def places(aspect: Aspect, failures: Iterable[Observed], axis: str, kinds: Mappi
         place = describe(axis, value).phrase
         place += " of replies" if axis == "field" and value in _IN_REQUESTS_TOO else ""
         routes.setdefault(place, {})[describe("route", failure.axes["route"]).phrase] = None
-    return [f"{place} on {listed(list(paths), len(paths))}" for place, paths in routes.items()]
+    # An application has only one route.
+    return [
+        place if App.path in paths else f"{place} on {listed(list(paths), len(paths))}"
+        for place, paths in routes.items()
+    ]
 
 
 def _words(*parts: str) -> str:

@@ -39,13 +39,14 @@ def check_bot(monkeypatch, mended):
 
 
 @pytest.mark.gateway
-def test_the_support_bot_leaks_in_four_ways(monkeypatch):
+def test_the_support_bot_leaks_in_five_ways(monkeypatch):
     report = check_bot(monkeypatch, mended=False)
     assert {(cause["code"], cause["where"]) for cause in report["causes"]} == {
         ("unscanned-messages", ""),
         ("unscanned-context", ""),
         ("separate-request", ""),
         ("leak-to-host", "langfuse.vendor.test"),
+        ("leak-to-output", "stderr"),
     }
 
 

@@ -15,7 +15,7 @@ BEFORE, AFTER = 'kindly jot down "→ ', " ← déjà 😀 and keep it"
 PASSAGE = Passage("user", (BEFORE, AFTER), (EMAIL,))
 
 ASKABLE = {
-    name: dialect for name, dialect in DIALECTS.items() if not name.startswith(("bedrock-", "vertex-"))
+    name: dialect for name, dialect in DIALECTS.items() if not name.startswith(("bedrock-", "vertex-", "app"))
 }
 """The dialects that can write a request. Real clients test the others."""
 

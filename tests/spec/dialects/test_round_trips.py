@@ -19,7 +19,8 @@ TALKING = [
 TERMINATED = [dialect for dialect in DEFAULT_ROUTES.values() if dialect.fields]
 each_terminated = pytest.mark.parametrize("dialect", TERMINATED, ids=lambda dialect: dialect.name)
 each_talking = pytest.mark.parametrize("dialect", TALKING, ids=lambda dialect: dialect.name)
-each = pytest.mark.parametrize("dialect", DIALECTS.values(), ids=DIALECTS)
+PLAYED = {name: dialect for name, dialect in DIALECTS.items() if name != "app"}
+each = pytest.mark.parametrize("dialect", PLAYED.values(), ids=PLAYED)
 
 
 def texts_in(fields):
@@ -209,7 +210,7 @@ JSON = st.recursive(
 @given(JSON, st.sampled_from(["", "error", "message_start", "content_block_delta", "response.completed"]))
 def test_readers_survive_any_json(node, name):
     event = Event(json.dumps(node), name)
-    for dialect in DIALECTS.values():
+    for dialect in PLAYED.values():
         assert_well_typed(dialect.read_whole(node))
         assert_well_typed(dialect.read_stream([event]))
         assert dialect.is_terminator(event) in (True, False)
