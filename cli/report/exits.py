@@ -59,10 +59,14 @@ def _seen_at(row: ExitRow, report: CheckReport) -> Text:
 
 
 def _account(place: OutletRow) -> Iterator[str]:
-    amount = f"{counted(place.requests, 'request')}, " if place.requests else ""
-    leaks = f", with leaks in {counted(place.leaks, 'case')}" if place.leaks else ""
-    values = f", with {counted(place.values, 'planted value')}" if place.values else ""
-    yield f"{amount}{decimal(place.bytes)}{leaks}{values}."
+    figures = [
+        (place.requests, counted(place.requests, "request")),
+        (place.bytes, decimal(place.bytes)),
+        (place.leaks, f"leaks in {counted(place.leaks, 'case')}"),
+        (place.values, counted(place.values, "planted value")),
+    ]
+    if said := ", ".join(words for count, words in figures if count):
+        yield f"{capital(said)}."
     if place.unread:
         yield f"{capital(place.unread)}."
     if place.advice:

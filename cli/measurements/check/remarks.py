@@ -19,7 +19,7 @@ from leaktap.spec.limits import ACCEPTED_CODINGS
 from leaktap.spec.observation import Run
 from leaktap.spec.reasons import Reason, Why
 from leaktap.spec.reports.check import Cause, Cell, Counts, Row
-from leaktap.spec.text import cases, hang_ups, listed
+from leaktap.spec.text import cases, counted, hang_ups, listed
 from leaktap.spec.verdict import Aspect, ExitName, State
 
 _WHOLE_ROUTES = {Why.ROUTE_MISSING: "lacks", Why.ROUTE_LOCAL: "answers by itself"}
@@ -155,7 +155,8 @@ def notes(plan: Plan, tally: Tally, rows: list[Row], causes: list[Cause]) -> Ite
     if short := tally.short_runs.total():
         yield f"Not counted: {short} partial match{'es' * (short > 1)} too short to tell from chance."
     if tally.never_overlapped:
-        yield f"In {tally.never_overlapped} isolation groups the gateway did not let the callers overlap."
+        groups = counted(tally.never_overlapped, "isolation group")
+        yield f"In {groups} the gateway did not let the callers overlap."
 
 
 def _never_restores(restoring: list[Counts]) -> bool:

@@ -24,7 +24,7 @@ def _own_folder(tmp_path, monkeypatch):
 def test_a_leak_to_a_log(tmp_path):
     files = ("--json-out", "r.json", "--html", "r.html", "--save-flows", "r.flows")
     ran = leaktap("check", *started(LOGS), *files)
-    assert "1 case: leaky.log; clean: safe.log" in ran.words and "with leaks in 1 case" in ran.words
+    assert "1 case: leaky.log; clean: safe.log" in ran.words and ", leaks in 1 case." in ran.words
     assert_adds_up(json.loads((tmp_path / "r.json").read_text()))
     page = (tmp_path / "r.html").read_text()
     assert 'class="mark bad" href="#cause-1"' in page and "reached the watched files" in page
