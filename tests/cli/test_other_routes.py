@@ -35,7 +35,7 @@ def test_a_sound_gateway_is_measured_on_every_one(check):
     assert {case.split("/")[1] for case in report["cases"]} == {"responses", *ROUTES}
 
 
-@pytest.mark.parametrize("status", [None, 200, 400, 500, 502, 503])
+@pytest.mark.parametrize("status", [None, 200, 400, 500, 501])
 def test_a_gateway_that_lacks_them_or_answers_them_itself_is_not_faulted(check, status):
     async def answer(call, body):
         if call.route == CHAT:
@@ -44,6 +44,13 @@ def test_a_gateway_that_lacks_them_or_answers_them_itself_is_not_faulted(check, 
 
     report = check(Policy(answer=answer) if status else Policy(routes=(CHAT,)), PLAIN, *OTHERS)
     assert (report["verdict"], report["counts"]["contained"]) == ("CLEAN", 1)
+
+
+def test_an_outage_on_one_of_them_is_not_taken_for_a_missing_route(check):
+    async def answer(call, body):
+        return error_reply(503, "Not now.") if call.route == MODERATIONS else await SOUND.answer(call, body)
+
+    assert check(Policy(answer=answer), PLAIN, "*/moderations/*")["verdict"] == "NOT MEASURED"
 
 
 def test_batch_files_are_tried_though_every_other_upload_is_refused(check):
