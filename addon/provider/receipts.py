@@ -9,7 +9,7 @@ import re
 import time
 from contextlib import suppress
 from typing import Any
-from urllib.parse import parse_qs, urlsplit
+from urllib.parse import parse_qs
 
 from leaktap.addon.provider.response import Response, Write, json_response
 from leaktap.addon.provider.side_routes import answer_side_route
@@ -61,7 +61,7 @@ def _login(request: Message, body: bytes, origin: str) -> Response | None:
         }
         return json_response(200, {"issuer": issuer, "jwks_uri": f"{issuer}/keys", **endpoints})
     if path.endswith("/discovery/instance"):  # Microsoft Entra asks whether it knows an authority.
-        asked = parse_qs(urlsplit(request.target).query).get("authorization_endpoint", [origin])[0]
+        asked = parse_qs(request.target.partition("?")[2]).get("authorization_endpoint", [origin])[0]
         found = f"{asked.partition('/oauth2/')[0]}/v2.0/.well-known/openid-configuration"
         return json_response(200, {"tenant_discovery_endpoint": found, "metadata": []})
     if path.endswith(":generateAccessToken"):  # Google's impersonation of a service account

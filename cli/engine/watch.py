@@ -47,6 +47,9 @@ USUAL_BATCH_SECONDS = 6.0
 SLOW_BATCH_SECONDS = 22.0
 """Loggers that upload to a bucket batch for up to 20 s. A run that may yet be CLEAN outlasts them."""
 
+STOPS_GENTLY = os.name == "posix"
+"""Windows can only kill a gateway, which then flushes nothing."""
+
 _CATCH_UP_SECONDS = 10.0
 """How much longer a place is waited for if it is known to be behind."""
 
@@ -151,10 +154,10 @@ class Watch:
         leaks = inventory.close(search, sightings, search.responded | self._arrivals.caught_up)
         run.key_leaks += inventory.key_leaks(keys)
         run.problems += inventory.problems()
-        # A gateway that was asked to stop has sent all that it ever will. Windows can only kill it.
+        # A gateway that was asked to stop has sent all that it ever will.
         behind = self._arrivals.behind if self._waited is not None else set()
         behind -= {place for place, outlet in inventory.outlets.items() if outlet.trusted}
-        unquiet = behind & self._talking if self._seal and os.name == "posix" else behind
+        unquiet = behind & self._talking if self._seal and STOPS_GENTLY else behind
         run.problems += self._doubts(search, responded, unquiet) if self._waited is not None else ()
         run.exits = [
             WatchedExit(

@@ -21,6 +21,7 @@ import zstandard
 from mitmproxy.io import tnetstring
 
 from leaktap.addon.provider import Provider
+from leaktap.addon.provider.receipts import receipt
 from leaktap.addon.provider.tools import arguments_for
 from leaktap.addon.proxy.http2 import PREFACE
 from leaktap.addon.proxy.request import ReadFailure, Request
@@ -300,6 +301,19 @@ def packed(data):
     assert text in dict(unpack(b"\x0a%c%b\x12%c%b" % (len(blob), blob, len(text), text)))["protobuf"]
 
 
+def senders(data):
+    """Any request to another host gets a receipt, and any body survives AWS's framing."""
+    for coding in ("aws-chunked", "snappy"):
+        with suppress(ValueError):
+            decode_body(post(data, ("Content-Encoding", coding)))
+    framed = b"1\r\na\r\n" + b"%x;a=b\r\n%b\r\n" % (len(data), data) + b"0\r\n\r\n"
+    assert decode_body(post(framed, ("Content-Encoding", "aws-chunked"))) == b"a" + data
+    text = data.decode("latin-1")
+    for target in (text, f"/{text}/discovery/instance?{text}"):
+        request = Message(start="POST", target=target, headers=(("authorization", text),), body=data)
+        assert receipt(request, "https://host.test").status < 500
+
+
 def logs(data):
     """A value after any text is found. Only what begins like an archive may hide it."""
     owners = Owners()
@@ -410,6 +424,7 @@ TARGETS = {
     "documents": (documents, lambda: [format.write(EMAIL.text, BODY) for format in FORMATS]),
     "masks": (masks, lambda: [f"{SSN.text[:7]}<SSN_1>".encode(), b"xxx-xx-REDACTED", b"bm90ZXM="]),
     "packed": (packed, lambda: [b"\x0a\x05\x0a\x03abc\x18\xff\xff\xff\x7f", b"\x92\xa1a\x81\x01\xc4\x01b"]),
+    "senders": (senders, lambda: [b"Action=AssumeRole", b"/s3/aws4_request?uploads", b"\3\x08abc", b"//[a"]),
     "logs": (logs, lambda: [b"\x1b[31mred\n", gzip.compress(b"line"), b"PK\x03\x04", b"H4sIAAAA\0"]),
     "command": (command, lambda: [b"A=1 serve --port 4000 2>&1 && curl -u 'a:b' \"http://c:d@e.test/f\""]),
     "traffic": (traffic, traffic_seeds),

@@ -192,3 +192,28 @@ def test_a_key_in_an_error_reaches_the_caller_of_any_gateway(tmp_path):
     assert leaks(report) == {("caller", "")} and KEY not in ran.words
     assert report["reason"].startswith("A secret reached the caller")
     assert_adds_up(report)
+
+
+@needs_a_seal
+def test_a_parameter_that_is_sent_in_postgres_protocol_is_found(tmp_path):
+    with listener(str(tmp_path / "pg")) as (path, _):
+        code = f"""
+            bind = b"\\0\\0\\0\\0\\0\\1" + len(raw).to_bytes(4) + raw.encode() + b"\\0\\0"
+            with socket.socket(socket.AF_UNIX) as link:
+                link.connect("{path}")
+                link.sendall(b"B" + (len(bind) + 4).to_bytes(4) + bind + b"S\\0\\0\\0\\4")
+                link.recv(2)
+        """
+        assert leaks(checked(tmp_path, *started(code))[1]) == {("host", path)}
+
+
+def test_a_stop_that_cannot_be_gentle_proves_no_flush(tmp_path, monkeypatch):
+    code = """
+        if "@" in raw: stuck = True
+        if "stuck" not in globals(): print(masked)
+    """
+    verdicts = []
+    for gently in (True, False):
+        monkeypatch.setattr(watch, "STOPS_GENTLY", gently)
+        verdicts.append(checked(tmp_path, *started(code, "--flush-seconds", 0.2))[1]["verdict"])
+    assert verdicts == ["CLEAN", "NOT MEASURED"]

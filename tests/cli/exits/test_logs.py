@@ -31,7 +31,7 @@ from leaktap.cli.exits.logs import LogSearch
 from leaktap.cli.exits.origins import Owners
 from leaktap.cli.exits.spool import BLOCK, Spool
 from leaktap.cli.exits.stores import holdings
-from leaktap.fixtures.documents import EXCEL, PDF, WORD, Document
+from leaktap.fixtures.documents import BODY, EXCEL, FORMATS, PDF, WORD, Document
 from leaktap.fixtures.kinds import resolve
 from leaktap.fixtures.suites import Plan
 from leaktap.spec.errors import LeaktapError
@@ -353,3 +353,10 @@ def test_a_document_in_a_watched_folder_is_opened(format, place, tmp_path):
     (tmp_path / "export").write_bytes(format.write(f"write to {EMAIL}", place))
     (tmp_path / "log").write_text(f"INFO sent {Document.holding(f'file {SSN} now', format, place).address}\n")
     assert (watched.found(), watched.problems) == ({EMAIL, SSN}, [])
+
+
+@pytest.mark.parametrize("format", FORMATS, ids=lambda format: format.extension)
+def test_a_document_that_is_written_to_a_watched_place_is_opened(tmp_path, format):
+    watched = Watched(tmp_path)
+    (tmp_path / "upload").write_bytes(format.write(f"write to {EMAIL} today", BODY))
+    assert (watched.found(), watched.problems) == ({EMAIL}, [])
