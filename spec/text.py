@@ -55,3 +55,7 @@ def hang_ups(count: int) -> str:
         f"In {cases(count)} the gateway cut the connection and gave no reason. That counts as blocked, "
         "but may be a crash: see its log."
     )
+
+
+def capital(text: str) -> str:
+    return text[:1].upper() + text[1:]

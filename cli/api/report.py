@@ -8,9 +8,8 @@ import msgspec
 from leaktap.cli.gate.gated import Gated
 from leaktap.cli.report.findings import extent
 from leaktap.cli.report.terminal import as_text
-from leaktap.cli.report.view import capital
 from leaktap.spec.reports.check import Cause, CheckReport
-from leaktap.spec.text import printable
+from leaktap.spec.text import capital, printable
 
 
 class Report(CheckReport, kw_only=True):

@@ -20,7 +20,7 @@ from leaktap.spec import files
 from leaktap.spec.dialects.mcp import routine_results
 from leaktap.spec.reports.check import Cause, CheckReport
 from leaktap.spec.reports.common import TargetInfo
-from leaktap.spec.text import printable
+from leaktap.spec.text import capital, printable
 
 _FIRST_LINE = "#!/usr/bin/env python3\n# Written by leaktap"
 _MOST_CANDIDATES = 12
@@ -90,7 +90,7 @@ def _best_scene(cluster: Cluster, witnesses: Witnesses, target: TargetInfo) -> S
 
 
 def _script(name: str, report: CheckReport, cause: Cause, scene: Scene, witnesses: Witnesses) -> str:
-    about = [f"{cause.summary[0].upper()}{cause.summary[1:]}."]
+    about = [f"{capital(cause.summary)}."]
     about += [f"To fix it: {cause.fix}"] if cause.fix else []
     notes = "\n\n".join(
         [*(textwrap.fill(printable(text), _WIDTH - 2) for text in about), _USAGE.format(name=name)]

@@ -17,7 +17,6 @@ from leaktap.cli.report.view import (
     Text,
     View,
     badge,
-    capital,
     code,
     dim,
     moment,
@@ -28,7 +27,7 @@ from leaktap.spec.dialects import DIALECTS
 from leaktap.spec.dialects.app import APP
 from leaktap.spec.reports.check import CheckReport
 from leaktap.spec.reports.provenance import Provenance
-from leaktap.spec.text import counted, listed
+from leaktap.spec.text import capital, counted, listed
 from leaktap.spec.verdict import State
 
 _MOST_GAPS = 5

@@ -3,9 +3,10 @@
 from leaktap.cli.measurements.check.summary import Checked
 from leaktap.cli.measurements.claim.run import explained
 from leaktap.cli.report.check import check_view, provenance_facts
-from leaktap.cli.report.view import Facts, Row, Section, Span, Table, View, badge, capital, code
+from leaktap.cli.report.view import Facts, Row, Section, Span, Table, View, badge, code
 from leaktap.spec.reports.claim import ClaimReport
 from leaktap.spec.reports.claim_rules import Outcome
+from leaktap.spec.text import capital
 from leaktap.spec.verdict import Verdict
 
 _STATEMENTS = {

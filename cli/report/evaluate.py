@@ -16,7 +16,6 @@ from leaktap.cli.report.view import (
     Tone,
     View,
     badge,
-    capital,
     code,
     dim,
     moment,
@@ -24,7 +23,7 @@ from leaktap.cli.report.view import (
     problem_facts,
 )
 from leaktap.spec.reports.evaluate import Entry, EvaluateReport, MetricRow, Share, Subject, Summary
-from leaktap.spec.text import counted, listed
+from leaktap.spec.text import capital, counted, listed
 from leaktap.spec.verdict import Verdict
 
 _COLUMNS = {

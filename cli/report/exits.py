@@ -5,9 +5,9 @@ from collections.abc import Container, Iterator
 from rich.filesize import decimal
 
 from leaktap.cli.measurements.check.sentence import tested_reply_redaction
-from leaktap.cli.report.view import Row, Table, Text, badge, capital, dim
+from leaktap.cli.report.view import Row, Table, Text, badge, dim
 from leaktap.spec.reports.check import CheckReport, ExitRow, OutletRow
-from leaktap.spec.text import counted, listed
+from leaktap.spec.text import capital, counted, listed
 from leaktap.spec.verdict import Aspect, ExitName
 
 _MOST_NAMED = 5

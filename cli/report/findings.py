@@ -16,7 +16,6 @@ from leaktap.cli.report.view import (
     Table,
     Text,
     badge,
-    capital,
     code,
     dim,
     filled,
@@ -26,7 +25,7 @@ from leaktap.cli.report.view import (
 from leaktap.spec.hits import UNKNOWN_ENCODING, Tier
 from leaktap.spec.reports.check import Cause, CheckReport, Finding
 from leaktap.spec.reports.ci import GatedFinding
-from leaktap.spec.text import EXIT_WORDS, counted, listed
+from leaktap.spec.text import EXIT_WORDS, capital, counted, listed
 from leaktap.spec.verdict import DIRECT_EXITS, Aspect, Direction, ExitName
 
 MOST_CAUSES = 40

@@ -4,23 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from leaktap.cli.report.findings import MOST_CAUSES
-from leaktap.cli.report.view import (
-    Bar,
-    Block,
-    Facts,
-    Inline,
-    Paragraph,
-    Row,
-    Span,
-    Table,
-    capital,
-    dim,
-    tone_of,
-)
+from leaktap.cli.report.view import Bar, Block, Facts, Inline, Paragraph, Row, Span, Table, dim, tone_of
 from leaktap.fixtures.deliveries import FIELDS
 from leaktap.fixtures.sites import SITES
 from leaktap.spec.reports.check import Cell, CheckReport, Counts
-from leaktap.spec.text import EXIT_WORDS, listed
+from leaktap.spec.text import EXIT_WORDS, capital, listed
 from leaktap.spec.verdict import Aspect, State
 
 _KINDS_A_TABLE = 12

@@ -11,9 +11,9 @@ from urllib.parse import quote
 
 from leaktap.cli.causes.codes import TYPES
 from leaktap.cli.report.findings import extent, notes_of
-from leaktap.cli.report.view import capital
 from leaktap.spec import files
 from leaktap.spec.reports.check import Cause, CheckReport, Severity
+from leaktap.spec.text import capital
 from leaktap.spec.verdict import Aspect, Verdict
 
 _SCHEMA = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"

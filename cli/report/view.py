@@ -191,10 +191,6 @@ def dim(text: str) -> Span:
     return Span(text, "dim")
 
 
-def capital(text: str) -> str:
-    return text[:1].upper() + text[1:]
-
-
 def percent(share: float | None) -> str:
     """Rounding never hides a single miss, or a single catch, in a large run."""
     if share is None:

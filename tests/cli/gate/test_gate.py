@@ -9,9 +9,9 @@ from pathlib import Path
 import msgspec
 import pytest
 
+from leaktap.cli.gate.accept import entry_text, narrowest
 from leaktap.cli.gate.baseline import baseline_from, read_report
 from leaktap.cli.gate.gate import judge
-from leaktap.cli.gate.narrowest import entry_text, narrowest
 from leaktap.cli.options.acceptance import Acceptance
 from leaktap.cli.options.file import parse
 from leaktap.fixtures.gateways import SOUND

@@ -1,21 +1,29 @@
-"""The narrowest acceptance that covers one cause of a report, and its text in `leaktap.toml`.
+"""`leaktap accept`: finds the narrowest acceptance that covers a cause, and adds it to `leaktap.toml`.
 
 An entry names the conditions under which the cause was seen, and not the cause itself. So it holds in a
 run that groups its failures otherwise, and a fault that spreads to another kind or place fails again.
 """
 
 import glob
+import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from datetime import UTC, date, datetime
+from pathlib import Path
 
 from leaktap.cli.causes.manners import UNTOUCHED, Manner
 from leaktap.cli.measurements.check.matrix import OTHER_CALLER
 from leaktap.cli.options.acceptance import USUAL_EXITS, Acceptance, conditions_of, field_of, state_of
-from leaktap.cli.options.writing import bare_or_quoted, setting
+from leaktap.cli.options.file import MOST_MEGABYTES, parse
+from leaktap.cli.options.writing import bare_or_quoted, comment, setting
+from leaktap.spec.errors import LeaktapError
+from leaktap.spec.files import write_text
 from leaktap.spec.hits import Tier
 from leaktap.spec.reports.check import CheckReport, Finding
-from leaktap.spec.verdict import State
+from leaktap.spec.text import capital, listed
+from leaktap.spec.textfile import read_text
+from leaktap.spec.verdict import Aspect, State
 
 _TRIGGER = "trigger"
 """What made the gateway send a value to a host, a stream or a file, such as a provider's error."""
@@ -28,6 +36,63 @@ _MISSED = (*UNTOUCHED, Manner.PARTIAL, Manner.ENCODED)
 
 _MOST_CASES = 30
 _NEARLY_ALL = 0.9
+_LONGEST_REASON = 1000
+
+
+def accept_causes(
+    report: CheckReport, numbers: Iterable[int], reason: str, expires: date | None, config: Path
+) -> list[str]:
+    """Add entries to `config` for the causes with these numbers. Returns the lines to show the user."""
+    today, reason = datetime.now(UTC).date(), " ".join(reason.split())
+    if not 0 < len(reason) <= _LONGEST_REASON:
+        raise LeaktapError(f"--reason must have 1 to {_LONGEST_REASON} characters.", "Say why, in a line.")
+    if expires and expires < today:
+        raise LeaktapError(f"--expires {expires} is in the past.", "Give a later day.")
+    text = read_text(config, MOST_MEGABYTES) if os.path.lexists(config) else ""
+    live = [entry for entry in parse(text, config).acceptances if not entry.expired(today)]
+    findings = [*report.findings, *(report.also_broken or ())]
+    blocks: list[str] = []
+    said = []
+    for number in dict.fromkeys(numbers):
+        before, cause = len(blocks), report.causes[number - 1]
+        for entry in narrowest(report, number - 1, reason):
+            if all(any(old.covers(one) for old in live) for one in filter(entry.covers, findings)):
+                continue
+            about = capital(cause.summary)
+            if State.LEAK not in entry.states and cause.aspect is not Aspect.DELIVERY:
+                about = f"Replies are also wrong where this leaks: {cause.summary}"
+            blocks.append(f"{comment(f'{about}.')}\n{entry_text(replace(entry, expires=expires))}\n")
+            live.append(entry)
+        if len(blocks) == before:
+            said.append(f"Cause {number} is accepted already.")
+    if blocks:
+        _append(config, text, "\n".join(blocks))
+        said += [f"Added to {config}:", "", *"\n".join(blocks).split("\n")]
+    return [*said, *_what_still_fails(report, live)]
+
+
+def _what_still_fails(report: CheckReport, entries: Sequence[Acceptance]) -> Iterator[str]:
+    left = {one.cause + 1 for one in report.findings if not any(entry.covers(one) for entry in entries)}
+    numbers = listed([str(number) for number in sorted(left)], most=30)
+    yield f"Not accepted: cause{'s' * (len(left) > 1)} {numbers}." if left else "Every cause is accepted."
+    if report.problems or report.counts.not_measured:
+        yield "That run was incomplete, which no acceptance excuses."
+
+
+def _append(path: Path, text: str, entries: str) -> None:
+    """The file changes only if it will still load. It keeps its comments, line ends and permissions."""
+    whole = "\n\n".join(filter(None, (text.rstrip("\n"), entries)))
+    try:
+        parse(whole, path)
+    except LeaktapError as error:
+        raise LeaktapError(
+            f"The entry does not fit, so nothing was changed. {error.cause}",
+            error.fix or "Start each acceptance with the line [[accept]].",
+        ) from None
+    mode = path.stat().st_mode if path.exists() else None
+    write_text(path, whole.replace("\n", "\r\n") if mode and b"\r" in path.read_bytes() else whole)
+    if mode:
+        path.chmod(mode)
 
 
 def narrowest(report: CheckReport, cause: int, reason: str) -> list[Acceptance]:
