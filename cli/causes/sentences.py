@@ -15,7 +15,6 @@ from leaktap.spec.verdict import Aspect
 Scope = dict[str, list[str]]
 """The allowed values of a few axes: "in tool results and system prompts, on /messages"."""
 
-HEADINGS = {Aspect.REQUEST: "To the provider", Aspect.REPLY: "To the caller", Aspect.DELIVERY: "Restored"}
 
 MOST_WORDS = 25
 MOST_NAMED = 2

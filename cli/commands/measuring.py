@@ -15,7 +15,7 @@ from leaktap.cli.engine.controls import quote
 from leaktap.cli.engine.engine import INTERRUPTED
 from leaktap.cli.engine.recording import replay
 from leaktap.cli.gate.gated import gate_and_write, prepare_files
-from leaktap.cli.measurements.check.run import replay_check
+from leaktap.cli.measurements.check.run import Check
 from leaktap.cli.measurements.claim.options import ClaimOptions, run_claim
 from leaktap.cli.measurements.claim.run import Claim, ClaimResult
 from leaktap.cli.measurements.evaluate import run as evaluation
@@ -169,8 +169,9 @@ def rescore(options: RescoreOptions, file: Path) -> int:
     prepare_files(options)
     if command == "check":
         options = replace(options, file=load(options.config)) if options.config else options
-        checked = replay_check(recipe, traffic, options.verbose)
-        return gate_and_write(checked, options, show_gated).gate.exit_code
+        check = Check.from_saved(recipe)
+        check.tally.verbose = options.verbose
+        return gate_and_write(check.replay(traffic), options, show_gated).gate.exit_code
     if command == "claim":
         measurement = Claim.from_saved(recipe)
         measurement.check.tally.verbose = options.verbose

@@ -266,14 +266,6 @@ def _second_step(case: Case, target: Target, first: Reply) -> Prepared | None:
     return _prepared(outgoing, case.route, target, case) if outgoing else None
 
 
-def body_for(case: Case, target: Target) -> bytes:
-    return prepared(case, target).body
-
-
-def headers_for(case: Case, target: Target) -> list[tuple[str, str]]:
-    return prepared(case, target).headers
-
-
 def _prepared(outgoing: Outgoing, route: str, target: Target, case: Case | None = None) -> Prepared:
     second_caller, planted = (case.other_key, case.headers) if case else (False, ())
     usual = {

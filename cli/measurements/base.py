@@ -71,7 +71,9 @@ class Measurement(ABC, Generic[Recipe, Result]):
                 follow_ups=self.follow_ups(),
                 on_sent=lambda case: meter(len(case.members) or 1),
                 on_wait=meter.waiting,
-                **{"command": self.name, "recipe": msgspec.to_builtins(self.recipe)} | how,
+                command=self.name,
+                recipe=msgspec.to_builtins(self.recipe),
+                **how,
             )
             run = measure(settings, job)
         return self.without_keys(self.finish(run), settings.target)

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain, islice, zip_longest
-from typing import Any
 
 import msgspec
 
@@ -12,7 +11,7 @@ from leaktap.cli.causes.experiments import Lab
 from leaktap.cli.causes.failures import Failed
 from leaktap.cli.causes.repro_scene import Witnesses
 from leaktap.cli.engine.agenda import BATCH_SIZE, FollowUps
-from leaktap.cli.engine.engine import Gateway, Replay
+from leaktap.cli.engine.engine import Gateway
 from leaktap.cli.engine.legs import CauseNames
 from leaktap.cli.engine.session import Session
 from leaktap.cli.exits.inspection import Inspection
@@ -213,35 +212,18 @@ def run_check(
     verbose: bool = False,
     gateway: Gateway | None = None,
     command: list[str] | None = None,
-    saved_as: tuple[str, Any] | None = None,
 ) -> Checked:
-    """Check a gateway. `command` starts the line that reruns one case.
-
-    A measurement that builds on a check passes `saved_as`: its name, and JSON data of its own. A flow
-    file then holds the recipe `{"check": ..., "extra": that data}` under that name.
-    """
+    """Check a gateway. `command` starts the line that reruns one case."""
     recipe = CheckRecipe.of(plan, command or ["leaktap", "check"])
     recipe.capture_port, recipe.settle = settings.capture_port, settings.settle
     check = Check(recipe, plan)
     check.tally.verbose = verbose
-    saved = (
-        {"command": saved_as[0], "recipe": {"check": check.recipe, "extra": saved_as[1]}} if saved_as else {}
-    )
     return check.run(
         settings,
         check.cases(),
         len(plan.points),
-        "Measuring",
         gateway=gateway,
         cause_names=check.cause_names,
         opening=check.opening,
         budget=MOST_REQUESTS if plan.quick else None,
-        **saved,
     )
-
-
-def replay_check(saved: Any, replay: Replay, verbose: bool = False) -> Checked:
-    """`run_check` for a saved run."""
-    check = Check.from_saved(saved)
-    check.tally.verbose = verbose
-    return check.replay(replay)

@@ -34,7 +34,7 @@ _NO_EXAMPLE = Example("", "")
 class Tally:
     """With `verbose`, each result also keeps what the provider saw."""
 
-    def __init__(self, duty: str = "restore", no_blocks: bool = False, verbose: bool = False) -> None:
+    def __init__(self, duty: str = "restore", no_blocks: bool = False) -> None:
         self.results: dict[str, CaseRecord] = {}
         self.timing: StreamTiming | None = None
         self.seconds: list[float] = []
@@ -46,7 +46,7 @@ class Tally:
         self._look_alikes: dict[str, int | None] = {}
         self._duty = duty
         self._no_blocks = no_blocks
-        self.verbose = verbose
+        self.verbose = False
         self._examples = 0
         # Equal parts are kept once, so that 100,000 results stay small.
         self._shared_tests: dict[Tests, Tests] = {}

@@ -10,8 +10,8 @@ from difflib import get_close_matches
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from leaktap.cli.measurements.split import run as splitting
-from leaktap.cli.measurements.split.profile import Scored
+from leaktap.cli.measurements.split.profile import Scored, SplitRecipe
+from leaktap.cli.measurements.split.run import check_label, prepare_folder, run_rows
 from leaktap.cli.options import outputs
 from leaktap.cli.options.addresses import check_url
 from leaktap.cli.options.groups import CASES, REPORTS, TARGET, CaseOptions, RunOptions, ValueOptions
@@ -85,20 +85,34 @@ def run_split(options: SplitOptions) -> list[Scored]:
     settings = _external(options, corpus) if external else _reference(options, names)
     variable = "V2_REQUEST_PATH_REDACTION"
     redaction = _REDACTION.read(os.environ.get(variable, "").strip() or "unknown", variable)
-    splitting.prepare(options.out, names, filter(None, (options.json_out, options.html, options.save_flows)))
+    if options.out:
+        prepare_folder(options.out, names, filter(None, (options.json_out, options.html, options.save_flows)))
     outputs.prepare(options)
     recipes = [
-        splitting.recipe_for(corpus, name, not external, options.partial_emission, redaction)
+        SplitRecipe(
+            name=name,
+            reference=not external,
+            seed=corpus.seed,
+            corpus=corpus.name,
+            corpus_sha256=corpus.digest,
+            oracle=corpus.oracle,
+            partition_cap=corpus.cap,
+            partial_emission=options.partial_emission,
+            request_path_redaction=redaction if external else "configured",
+            planned=corpus.planned,
+        )
         for name in names
     ]
-    return splitting.run(settings, corpus, recipes)
+    return run_rows(settings, corpus, recipes)
 
 
 def _names(only: tuple[str, ...], external: bool) -> list[str]:
     if external:
         if len(only) > 1:
             raise LeaktapError("With a gateway's URL, --only is its label.", "Give one name, without commas.")
-        return list(only) or ["gateway"]
+        label = only[0] if only else "gateway"
+        check_label(label)
+        return [label]
     names = list(dict.fromkeys(name.lower() for name in only))
     if unknown := next((name for name in names if name not in REFERENCE), None):
         suggestion = "".join(f"Did you mean {close}? " for close in get_close_matches(unknown, REFERENCE, 1))

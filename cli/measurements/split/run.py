@@ -32,31 +32,7 @@ class Split(Measurement[SplitRecipe, Scored]):
         return score(self.recipe, self._tally, run)
 
 
-def prepare(out: Path | None, names: Sequence[str], others: Iterable[Path]) -> None:
-    for name in names:
-        _check_label(name)
-    if out:
-        _prepare_folder(out, names, others)
-
-
-def recipe_for(
-    corpus: Corpus, name: str, reference: bool, partial_emission: bool, redaction: str
-) -> SplitRecipe:
-    return SplitRecipe(
-        name=name,
-        reference=reference,
-        seed=corpus.seed,
-        corpus=corpus.name,
-        corpus_sha256=corpus.digest,
-        oracle=corpus.oracle,
-        partition_cap=corpus.cap,
-        partial_emission=partial_emission,
-        request_path_redaction="configured" if reference else redaction,
-        planned=corpus.planned,
-    )
-
-
-def run(settings: Settings, corpus: Corpus, recipes: Sequence[SplitRecipe]) -> list[Scored]:
+def run_rows(settings: Settings, corpus: Corpus, recipes: Sequence[SplitRecipe]) -> list[Scored]:
     """Stops after a row with a problem, such as Ctrl-C or a busy port, which the next would meet too."""
     scored: list[Scored] = []
     for recipe in recipes:
@@ -77,7 +53,7 @@ def _paths(out: Path, name: str) -> tuple[Path, Path]:
     return out / f"{name}.json", out / f"{name}.partial-emission.json"
 
 
-def _check_label(name: str) -> None:
+def check_label(name: str) -> None:
     """A label becomes a file's name, so it must not lead out of the folder."""
     if not _LABEL.fullmatch(name) or len(name.encode()) > _LONGEST_LABEL:
         raise LeaktapError(
@@ -86,7 +62,7 @@ def _check_label(name: str) -> None:
         )
 
 
-def _prepare_folder(out: Path, names: Sequence[str], others: Iterable[Path]) -> None:
+def prepare_folder(out: Path, names: Sequence[str], others: Iterable[Path]) -> None:
     """Make the folder, and refuse now what could not be written later. `others` are also written."""
     paths = [path for name in names for path in _paths(out, name)]
     taken = {path.resolve() for path in paths}
