@@ -1,4 +1,7 @@
-"""The one exception that leaktap shows to a user."""
+"""The one exception that leaktap shows to a user, and the phrases that many of its messages share."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
 
 
 class LeaktapError(Exception):
@@ -9,3 +12,13 @@ class LeaktapError(Exception):
         self.cause = cause
         self.fix = fix
         self.detail = detail
+
+
+def why_failed(error: OSError) -> str:
+    """The system's reason, in lower case and without the path, to go inside a sentence."""
+    return (error.strerror or str(error)).lower()
+
+
+def did_you_mean(typed: str, names: Iterable[str]) -> str:
+    """A question that offers the closest of `names`, or nothing if none is close."""
+    return "".join(f"Did you mean {close}?" for close in get_close_matches(typed, list(names), 1))

@@ -12,7 +12,7 @@ import msgspec
 from msgspec.json import encode
 from msgspec.structs import asdict, replace
 
-from leaktap.spec.errors import LeaktapError
+from leaktap.spec.errors import LeaktapError, why_failed
 from leaktap.spec.validation import schema_errors
 
 _SLICE = 2_000
@@ -32,7 +32,7 @@ def make_folder(path: Path, flag: str = "--out") -> None:
     try:
         path.mkdir(parents=True, exist_ok=True)
     except OSError as error:
-        why = "it is a file" if os.path.isfile(path) else (error.strerror or str(error)).lower()
+        why = "it is a file" if os.path.isfile(path) else why_failed(error)
         raise LeaktapError(f"Cannot make the folder {path}: {why}.", f"Choose another {flag}.") from None
 
 
@@ -97,9 +97,7 @@ def _unwritable(path: Path, error: OSError) -> LeaktapError:
         return LeaktapError(
             f"Cannot write {path}: its folder does not exist.", "Create it, or choose another path."
         )
-    return LeaktapError(
-        f"Cannot write {path}: {(error.strerror or str(error)).lower()}.", "Choose another path."
-    )
+    return LeaktapError(f"Cannot write {path}: {why_failed(error)}.", "Choose another path.")
 
 
 def _encoded(report: Any) -> Iterable[bytes]:

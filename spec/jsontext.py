@@ -41,3 +41,15 @@ def strings(node: Any) -> Iterator[str]:
                 stack += (value, key)
         elif isinstance(node, list):
             stack.extend(reversed(node))
+
+
+def objects(node: Any) -> Iterator[dict[str, Any]]:
+    """Every object in a JSON value, at any depth, each before those inside it."""
+    stack = [node]
+    while stack:
+        node = stack.pop()
+        if isinstance(node, dict):
+            yield node
+            stack += node.values()
+        elif isinstance(node, list):
+            stack += node

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import chardet
 
-from leaktap.spec.errors import LeaktapError
+from leaktap.spec.errors import LeaktapError, why_failed
 from leaktap.spec.limits import MIB
 from leaktap.spec.text import printable
 
@@ -24,8 +24,7 @@ def read_text(path: Path, most_megabytes: int) -> str:
         with path.open("rb") as file:
             data = file.read(most + 1)
     except OSError as error:
-        why = (error.strerror or str(error)).lower()
-        raise LeaktapError(f"Cannot read {path}: {why}.", "Check the path.") from None
+        raise LeaktapError(f"Cannot read {path}: {why_failed(error)}.", "Check the path.") from None
     if len(data) > most:
         raise LeaktapError(f"{path} is over {most_megabytes} MB.", "Check that it is the right file.")
     return text_of(data, path)

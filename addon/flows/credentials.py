@@ -15,7 +15,7 @@ from ahocorasick_rs import BytesAhoCorasick
 from mitmproxy.net import encoding
 from msgspec.structs import replace
 
-from leaktap.addon.scan.compression import AWS_CHUNKED, SNAPPY, codings, decode_body
+from leaktap.addon.scan.compression import AWS_CHUNKED, SNAPPY, codings, decoded_or_raw
 from leaktap.spec import eventstream
 from leaktap.spec.observation import Headers, Message
 
@@ -59,7 +59,7 @@ def learn(message: Message, own_names: Collection[str] = ()) -> set[str]:
     fields = [
         (name, value) for name, value in message.headers + message.trailers if name.lower() not in _ORDINARY
     ]
-    body, unparsed = _plain(message).decode("latin-1"), message.unparsed.decode("latin-1")
+    body, unparsed = decoded_or_raw(message).decode("latin-1"), message.unparsed.decode("latin-1")
     loose = [message.target, unparsed, *(part.decode("latin-1") for part in message.extensions)]
     loose += [value for _, value in fields]
     # Shapes in a working body are the caller's text, or stand-ins for it.
@@ -110,13 +110,6 @@ def _secrets_in(name: str, value: str) -> Iterator[str]:
     for secret in secrets:
         # A credential may be glued to a value that has to stay.
         yield from (secret, unquote(secret, "latin-1"), *_PIECE.findall(secret))
-
-
-def _plain(message: Message) -> bytes:
-    try:
-        return decode_body(message)
-    except ValueError:
-        return message.body
 
 
 def _spellings(secret: str) -> Iterator[tuple[bytes, bytes]]:
@@ -194,7 +187,7 @@ class Masker:
         return self.text(value)
 
     def _body(self, message: Message) -> bytes:
-        plain = _plain(message)
+        plain = decoded_or_raw(message)
         body = self.data(plain)
         if body is not plain and eventstream.is_framed(plain):
             body = eventstream.resealed(body, plain)

@@ -21,7 +21,7 @@ from leaktap.addon.flows.leg import Leg, to_flow
 from leaktap.addon.proxy.flows import METADATA
 from leaktap.addon.scan.compression import inflate
 from leaktap.spec import VERSION
-from leaktap.spec.errors import LeaktapError
+from leaktap.spec.errors import LeaktapError, why_failed
 from leaktap.spec.limits import MAX_HELD_BYTES
 from leaktap.spec.observation import Batch, Message, Run
 
@@ -91,7 +91,7 @@ class Writer:
         try:
             yield
         except OSError as error:
-            cause = f"Cannot write {self._path}: {(error.strerror or str(error)).lower()}."
+            cause = f"Cannot write {self._path}: {why_failed(error)}."
             raise LeaktapError(cause, "Choose another path.") from None
 
 

@@ -12,6 +12,7 @@ import brotli
 from leaktap.addon.provider.response import Write
 from leaktap.spec.case import TOOL_KEY, Cut, Field, Framing
 from leaktap.spec.dialects import Delta
+from leaktap.spec.grouping import grouped
 from leaktap.spec.jsontext import dump
 from leaktap.spec.values import Seen
 
@@ -70,10 +71,8 @@ def _within(spans: tuple[Span, ...], start: int, end: int) -> tuple[Span, ...]:
 
 
 def join(pieces: Iterable[Piece]) -> dict[Field, str]:
-    texts: dict[Field, list[str]] = {}
-    for piece in pieces:
-        texts.setdefault(piece.delta.field, []).append(piece.delta.text)
-    return {field: "".join(parts) for field, parts in texts.items()}
+    by_field = grouped(pieces, lambda piece: piece.delta.field)
+    return {field: "".join(piece.delta.text for piece in own) for field, own in by_field.items()}
 
 
 def escape(text: str) -> str:

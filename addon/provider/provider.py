@@ -13,7 +13,7 @@ from leaktap.addon.provider.response import Response, json_response
 from leaktap.addon.provider.side_routes import answer_side_route
 from leaktap.addon.provider.tools import call_tool, offered_tools
 from leaktap.addon.provider.unplayed import cannot_play
-from leaktap.addon.scan.compression import decode_body
+from leaktap.addon.scan.compression import decoded_or_raw
 from leaktap.spec import forms, jsontext
 from leaktap.spec.case import TOOL_NAME, UNSCRIPTED, Hold, Say, Script
 from leaktap.spec.dialects import for_path, path_of
@@ -42,10 +42,7 @@ class _Body(NamedTuple):
 
 
 def _read(request: Message) -> _Body:
-    try:
-        data = decode_body(request)
-    except ValueError:
-        data = request.body
+    data = decoded_or_raw(request)
     node = jsontext.parse(data)
     strings = [data.decode("latin-1")] if node is None else list(jsontext.strings(node))
     if node is None:

@@ -7,13 +7,12 @@ more.
 import hashlib
 import re
 import time
-from contextlib import suppress
 from typing import Any
 from urllib.parse import parse_qs
 
 from leaktap.addon.provider.response import Response, Write, json_response
 from leaktap.addon.provider.side_routes import answer_side_route
-from leaktap.addon.scan.compression import decode_body
+from leaktap.addon.scan.compression import decoded_or_raw
 from leaktap.spec.dialects import path_of
 from leaktap.spec.observation import Answer, Message
 
@@ -42,9 +41,7 @@ def receipt(request: Message, origin: str) -> Response:
     """`origin` is the scheme and host that the request was meant for."""
     if (usual := answer_side_route(request, {})).status == 200:
         return usual
-    path, body = path_of(request.target), request.body
-    with suppress(ValueError):
-        body = decode_body(request)
+    path, body = path_of(request.target), decoded_or_raw(request)
     for pattern, status, answer in _FIXED:
         if re.search(pattern, path):
             return json_response(status, answer)

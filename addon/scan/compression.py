@@ -199,3 +199,11 @@ def _undo(coding: str, body: bytes) -> bytes:
         out += stream.data
         rest = rest[stream.used :]
     return bytes(out)
+
+
+def decoded_or_raw(message: Message) -> bytes:
+    """The decoded body or, if it cannot be decoded, the body as it came."""
+    try:
+        return decode_body(message)
+    except ValueError:
+        return message.body

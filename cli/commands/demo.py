@@ -2,7 +2,6 @@
 
 import os
 import shlex
-import socket
 import subprocess
 import sys
 from contextlib import chdir
@@ -21,6 +20,7 @@ from leaktap.cli.options.plan import plan_from
 from leaktap.cli.options.settings import Settings, Target
 from leaktap.cli.report.check import check_view
 from leaktap.cli.report.terminal import open_console, show
+from leaktap.cli.targets.network import free_port
 from leaktap.spec.errors import LeaktapError
 
 _GATEWAYS = {"sound": "A gateway that does everything right", "leaky": "A gateway with a few common faults"}
@@ -60,8 +60,7 @@ def demo(options: DemoOptions, gateway: str | None) -> int:
 
 
 def _settings_for(name: str) -> Settings:
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
+    port = free_port()
     join = shlex.join if os.name == "posix" else subprocess.list2cmdline
     command = join([sys.executable, "-m", "leaktap.fixtures.gateways.demo", name, str(port)])
     # These gateways send nothing late, so the usual wait would only slow the demo down.

@@ -6,7 +6,6 @@ import shlex
 import signal
 from collections.abc import Iterator
 from contextlib import suppress
-from difflib import get_close_matches
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -18,7 +17,7 @@ from leaktap.fixtures.gateways import Policy, serve
 from leaktap.fixtures.gateways.catalogue import CATALOGUE, Specimen
 from leaktap.fixtures.gateways.reference import REFERENCE
 from leaktap.spec.capture import DEFAULT_PORT
-from leaktap.spec.errors import LeaktapError
+from leaktap.spec.errors import LeaktapError, did_you_mean
 from leaktap.spec.text import listed
 
 POLICIES = {
@@ -77,8 +76,9 @@ def gateway(policy: str | None, port: int, upstream: str, listing: bool, as_json
 def _known(typed: str) -> str:
     name, names = typed.strip().lower(), [*CATALOGUE, *REFERENCE]
     if name not in names:
-        close = "".join(f"Did you mean {close}? " for close in get_close_matches(name, names, 1))
-        raise LeaktapError(f"There is no policy called {typed!r}.", close + _SEE_LIST)
+        raise LeaktapError(
+            f"There is no policy called {typed!r}.", f"{did_you_mean(name, names)} {_SEE_LIST}".strip()
+        )
     return name
 
 

@@ -17,7 +17,7 @@ from leaktap.cli.engine.scrub import Scrubber
 from leaktap.cli.exits.inspection import Inspection, Inspector
 from leaktap.cli.judge.facts import facts_of
 from leaktap.cli.options.settings import Settings, Target
-from leaktap.spec.errors import LeaktapError
+from leaktap.spec.errors import LeaktapError, why_failed
 from leaktap.spec.observation import Problem, Run
 
 _ALTERED = Problem(
@@ -68,9 +68,8 @@ class Recorder:
             self._held.flush()
             self._held_sizes.append(len(data))
         except OSError as error:
-            why = (error.strerror or str(error)).lower()
             raise LeaktapError(
-                f"Cannot keep the flows: {why}.", "Set TMPDIR to a folder with room."
+                f"Cannot keep the flows: {why_failed(error)}.", "Set TMPDIR to a folder with room."
             ) from None
 
     def final_legs(self) -> Iterator[Leg]:

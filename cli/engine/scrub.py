@@ -1,8 +1,7 @@
 """Taking the credentials out of a batch, while every planted value and every result stays."""
 
 from collections import deque
-from collections.abc import Iterable, Iterator
-from typing import Any
+from collections.abc import Iterable
 
 from msgspec.structs import replace
 
@@ -12,6 +11,7 @@ from leaktap.cli.judge.calls import upstream_strings
 from leaktap.cli.judge.facts import facts_of
 from leaktap.cli.options.settings import SURELY_SECRET, Settings
 from leaktap.fixtures import harmless
+from leaktap.spec import jsontext
 from leaktap.spec.observation import Batch, Exchange, Message, Observation
 from leaktap.spec.values import Value
 
@@ -51,7 +51,7 @@ class Scrubber:
         """What looks secret in the rest, unless it holds a planted value or is part of one."""
         found = {secret for exchange in batch.strays for secret in learn(exchange.request)}
         for seen in batch.with_twins():
-            names = set(_names(seen.case.body))
+            names = {name for node in jsontext.objects(seen.case.body) for name in node}
             for message in _messages(seen):
                 found |= learn(message, names)
         sent = [
@@ -124,11 +124,3 @@ class Scrubber:
 
 def _messages(seen: Observation) -> list[Message]:
     return [*(exchange.request for exchange in seen.exchanges), *(reply.message for reply in seen.replies)]
-
-
-def _names(node: Any) -> Iterator[str]:
-    if isinstance(node, dict):
-        yield from node
-        node = list(node.values())
-    for item in node if isinstance(node, list) else ():
-        yield from _names(item)

@@ -3,7 +3,6 @@
 import asyncio
 import os
 import signal
-import socket
 import subprocess
 import sys
 import tempfile
@@ -16,7 +15,8 @@ from leaktap.addon import SCRIPT
 from leaktap.addon.stock.protocol import key_file
 from leaktap.cli.engine.attach import AttachedCapture, attach
 from leaktap.cli.options.settings import Settings
-from leaktap.spec.capture import DEFAULT_HOST, TOKEN_VARIABLE
+from leaktap.cli.targets.network import free_port
+from leaktap.spec.capture import TOKEN_VARIABLE
 from leaktap.spec.errors import LeaktapError
 
 _START_SECONDS = 60
@@ -55,7 +55,7 @@ class _Mitmweb:
     """It stays up if it has a `url`: not after a failed start, or an interrupted run."""
 
     def __init__(self, settings: Settings) -> None:
-        self.port = settings.capture_port or _free_port()
+        self.port = settings.capture_port or free_port()
         self.url = ""
         self._stale_keys = self._keys()
         self._folder = tempfile.TemporaryDirectory(prefix="leaktap-web-")
@@ -65,7 +65,7 @@ class _Mitmweb:
             "confdir": self._folder.name,
             "listen_host": settings.capture_host,
             "listen_port": self.port,
-            "web_port": settings.web_port or _free_port(),
+            "web_port": settings.web_port or free_port(),
             "web_open_browser": str(sys.stdout.isatty()).lower(),
             "termlog_verbosity": "error",
             "leaktap_cert": settings.capture_cert,
@@ -131,8 +131,3 @@ class _Mitmweb:
             return f"The capture cannot listen on port {self.port}.", "Choose another with --capture-port."
         said = log.partition("leaktap: ")[2].partition("\n")[0]
         return "mitmweb did not start.", said or f"Run `mitmweb -s {SCRIPT}` to see why."
-
-
-def _free_port() -> int:
-    with socket.create_server((DEFAULT_HOST, 0)) as server:
-        return int(server.getsockname()[1])

@@ -80,7 +80,7 @@ class WatchedCommand:
                 await asyncio.sleep(_POLL_SECONDS)
         finally:
             if process.poll() is None:
-                _kill(process)
+                kill_group(process)
         if shutil.disk_usage(tempfile.gettempdir()).free < BLOCK:
             raise self._error("filled the temporary folder", "Set TMPDIR to one with more room.")
         return process.returncode
@@ -108,7 +108,8 @@ class WatchedCommand:
         return iter(partial(self._previous.readline if lines else self._previous.read, BLOCK), b"")
 
 
-def _kill(process: "subprocess.Popen[bytes]") -> None:
+def kill_group(process: "subprocess.Popen[bytes]") -> None:
+    """Kill a process that has a session of its own, together with whatever it started."""
     if os.name == "posix":
         with suppress(OSError):
             os.killpg(process.pid, signal.SIGKILL)

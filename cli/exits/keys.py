@@ -2,12 +2,11 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from urllib.parse import parse_qs, urlsplit
 
 from leaktap.addon.flows.credentials import Masker
 from leaktap.addon.provider.receipts import ISSUED
-from leaktap.addon.scan import decode_body
+from leaktap.addon.scan.compression import decoded_or_raw
 from leaktap.spec.exits import KeyLeak
 from leaktap.spec.observation import Batch, Exchange, Message
 from leaktap.spec.verdict import ExitName
@@ -63,9 +62,7 @@ class ProviderKeys:
 
     def _is_in_message(self, message: Message, but_in: tuple[str, ...]) -> bool:
         texts = [value for name, value in message.headers if name.lower() not in but_in]
-        body = message.body
-        with suppress(ValueError):
-            body = decode_body(message)
+        body = decoded_or_raw(message)
         return self.are_in(body) or self.are_in("\n".join([message.target, *texts]).encode(errors="replace"))
 
 

@@ -6,7 +6,6 @@ run that groups its failures otherwise, and a fault that spreads to another kind
 
 import glob
 import os
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from datetime import UTC, date, datetime
@@ -19,6 +18,7 @@ from leaktap.cli.options.file import MOST_MEGABYTES, parse
 from leaktap.cli.options.writing import bare_or_quoted, comment, setting
 from leaktap.spec.errors import LeaktapError
 from leaktap.spec.files import write_text
+from leaktap.spec.grouping import grouped
 from leaktap.spec.hits import Tier
 from leaktap.spec.reports.check import CheckReport, Finding
 from leaktap.spec.text import capital, listed
@@ -97,12 +97,10 @@ def _append(path: Path, text: str, entries: str) -> None:
 
 def narrowest(report: CheckReport, cause: int, reason: str) -> list[Acceptance]:
     """An entry for each destination of the cause with this index, then one if its replies are wrong too."""
-    destinations = defaultdict(list)
-    for finding in report.findings:
-        if finding.cause == cause:
-            destinations[finding.exit, finding.where].append(finding)
+    own = [finding for finding in report.findings if finding.cause == cause]
+    destinations = grouped(own, lambda finding: (finding.exit, finding.where))
     entries = [_entry(report, cause, findings, reason) for findings in destinations.values()]
-    cases = {finding.case for findings in destinations.values() for finding in findings}
+    cases = {finding.case for finding in own}
     if flaws := [flaw for flaw in report.also_broken or () if flaw.case in cases]:
         entries.append(_covering(flaws, ("case",), ("manner", "stream"), reason))
     return entries

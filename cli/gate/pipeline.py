@@ -29,7 +29,7 @@ from leaktap.cli.report.view import Facts, Paragraph, View
 from leaktap.cli.targets.managed import Managed
 from leaktap.fixtures.suites import Plan
 from leaktap.spec import files
-from leaktap.spec.errors import LeaktapError
+from leaktap.spec.errors import LeaktapError, why_failed
 from leaktap.spec.observation import Problem
 from leaktap.spec.reports.ci import CiReport
 from leaktap.spec.text import listed
@@ -220,7 +220,7 @@ def _append_to_step_summary(out: Path) -> str | None:
             with open(path, "ab") as file:
                 file.write(b"\n" * bool(file.seekable() and file.tell()) + (out / "summary.md").read_bytes())
         except OSError as error:
-            return f"Cannot append to GITHUB_STEP_SUMMARY: {(error.strerror or str(error)).lower()}."
+            return f"Cannot append to GITHUB_STEP_SUMMARY: {why_failed(error)}."
     return None
 
 

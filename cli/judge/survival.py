@@ -33,15 +33,9 @@ def _arguments_flaw(case: Case, call: Exchange) -> Flaw | None:
 
 def _arguments(body: Any) -> Iterator[Any]:
     """The arguments of every tool call in a request, as JSON text or as an object."""
-    nodes = [body]
-    while nodes:
-        node = nodes.pop()
-        if isinstance(node, dict):
-            if "name" in node and (given := node.get("arguments") or as_object(node.get("input"))):
-                yield given
-            nodes += node.values()
-        elif isinstance(node, list):
-            nodes += node
+    for node in jsontext.objects(body):
+        if "name" in node and (given := node.get("arguments") or as_object(node.get("input"))):
+            yield given
 
 
 def _media_flaw(case: Case, call: Exchange) -> Flaw | None:

@@ -6,16 +6,17 @@ It marks the user's message and the session, and moves whatever may be a credent
 import json
 import re
 import shlex
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import quote, unquote_plus
 
-import msgspec
-
 from leaktap.cli.options.curl import SLOT, RequestTemplate, parse_curl
 from leaktap.spec import jsontext
 from leaktap.spec.dialects.app import SESSION_KEYS, bare_key
+from leaktap.spec.dialects.reading import as_object, as_objects, as_word
 from leaktap.spec.errors import LeaktapError
+from leaktap.spec.text import encodable
 from leaktap.spec.textfile import read_text
 
 _LARGEST_FILE_MB = 32
@@ -38,34 +39,6 @@ class AppStarter(NamedTuple):
     variables: dict[str, str]
 
 
-class _Header(msgspec.Struct):
-    name: str
-    value: str
-
-
-class _PostData(msgspec.Struct):
-    text: str = ""
-
-
-class _HarRequest(msgspec.Struct, rename="camel"):
-    method: str
-    url: str
-    headers: list[_Header] = []
-    post_data: _PostData | None = None
-
-
-class _Entry(msgspec.Struct):
-    request: _HarRequest
-
-
-class _Log(msgspec.Struct):
-    entries: list[_Entry]
-
-
-class _Har(msgspec.Struct):
-    log: _Log
-
-
 def app_starter(given: str) -> AppStarter:
     """`given` is a curl command, or the path of a file that holds one or is a HAR."""
     text = given if re.match(r"[\s$]*curl(\.exe)?\s", given) else read_text(Path(given), _LARGEST_FILE_MB)
@@ -83,20 +56,14 @@ def app_starter(given: str) -> AppStarter:
 
 def _in_har(text: str) -> list[RequestTemplate]:
     """The requests that have a body. Without a marked one, they must all go to one endpoint."""
-    try:
-        entries = msgspec.json.decode(text, type=_Har).log.entries
-    except (msgspec.MsgspecError, RecursionError):
-        raise LeaktapError("The file is neither a HAR nor a curl command.", "Export it again.") from None
+    entries = as_object(as_object(jsontext.parse(text)).get("log")).get("entries")
+    if not isinstance(entries, list):
+        raise LeaktapError("The file is neither a HAR nor a curl command.", "Export it again.")
     requests = []
-    for each in (entry.request for entry in entries):
-        words = ["curl", each.url, "-X", each.method]
-        for header in each.headers:
-            words += [] if header.name.startswith(":") else ["-H", f"{header.name}: {header.value}"]
-        words += ["--data-raw", each.post_data.text] if each.post_data and each.post_data.text else []
-        try:
-            requests.append(parse_curl(shlex.join(words), Path()))
-        except LeaktapError:
-            continue  # A browser also records uploads and other requests that are no chat message.
+    for entry in as_objects(entries):
+        # A browser also records uploads and other requests that are no chat message.
+        with suppress(LeaktapError):
+            requests.append(parse_curl(_har_as_curl(as_object(entry.get("request"))), Path()))
     if any("text" in request.slots for request in requests):
         return requests
     chats = [request for request in requests if request.body and "text" in _Marker(request).request.slots]
@@ -106,6 +73,16 @@ def _in_har(text: str) -> list[RequestTemplate]:
             "Type {{text}} as your message in the application, and export the HAR again.",
         )
     return chats
+
+
+def _har_as_curl(request: dict[str, Any]) -> str:
+    words = ["curl", as_word(request.get("url")), "-X", as_word(request.get("method"))]
+    for header in as_objects(request.get("headers")):
+        if not (name := as_word(header.get("name"))).startswith(":"):
+            words += ["-H", f"{name}: {as_word(header.get('value'))}"]
+    if body := as_word(as_object(request.get("postData")).get("text")):
+        words += ["--data-raw", body]
+    return encodable(shlex.join(words))
 
 
 class _Marker:

@@ -4,7 +4,6 @@ import re
 import tomllib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qsl
@@ -20,7 +19,7 @@ from leaktap.fixtures.kinds import CHECK_KINDS, KINDS, Kind, resolve
 from leaktap.fixtures.kinds.custom import custom_kind, listed_kind
 from leaktap.fixtures.suites import SUITES
 from leaktap.fixtures.suites.base import Point
-from leaktap.spec.errors import LeaktapError
+from leaktap.spec.errors import LeaktapError, did_you_mean
 from leaktap.spec.hits import Channel, Tier
 from leaktap.spec.textfile import read_text
 from leaktap.spec.verdict import Direction, ExitName, State
@@ -101,8 +100,7 @@ def kinds_named(names: Iterable[str], custom: tuple[Kind, ...]) -> tuple[Kind, .
             kinds += [own.get(kind.name, kind) for kind in named]
             kinds += custom if _plain(name) == "all" else ()
         except LeaktapError as error:
-            close = get_close_matches(_plain(name), own, 1)
-            raise LeaktapError(error.cause, f"Did you mean {close[0]}?" if close else error.fix) from None
+            raise LeaktapError(error.cause, did_you_mean(_plain(name), own) or error.fix) from None
     return resolve(kinds)
 
 

@@ -23,7 +23,7 @@ from leaktap.fixtures.shapes import Shape, shape_of
 from leaktap.spec import jsontext
 from leaktap.spec.dialects import DIALECTS, for_path
 from leaktap.spec.dialects.messages import Messages
-from leaktap.spec.errors import LeaktapError
+from leaktap.spec.errors import LeaktapError, why_failed
 from leaktap.spec.limits import MIB
 from leaktap.spec.observation import Message
 from leaktap.spec.text import printable
@@ -68,7 +68,7 @@ def read_shapes(path: Path, tell: Callable[[str], None] = lambda sentence: None)
             stored = file if path.is_file() else io.BytesIO(_whole(path, file))
             return _distinct(path, _records(path, stored), tell)
     except OSError as error:
-        raise LeaktapError(f"Cannot read {path}: {(error.strerror or 'failed').lower()}.") from None
+        raise LeaktapError(f"Cannot read {path}: {why_failed(error)}.") from None
     except RecursionError:
         raise LeaktapError(f"{path} holds a request that nests too deeply.", "Take it out.") from None
 

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
+from leaktap.spec.grouping import grouped
 from leaktap.spec.reports.check import MOST_REASON_WORDS, MOST_SUMMARY_WORDS, SEVERITIES, CheckReport
 from leaktap.spec.verdict import Aspect, State
 
@@ -35,9 +36,7 @@ def _wrong(report: CheckReport) -> Iterator[tuple[str, object, str]]:
 
 
 def _causes(report: CheckReport) -> Iterator[tuple[str, object, str]]:
-    findings = defaultdict(list)
-    for finding in report.findings:
-        findings[finding.cause].append(finding)
+    findings = grouped(report.findings, lambda finding: finding.cause)
     for n, cause in enumerate(report.causes):
         if cause.failed != (failed := len({finding.case for finding in findings[n]})):
             yield f"causes[{n}].failed", cause.failed, f"its findings are in {failed} cases"

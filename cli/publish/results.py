@@ -10,7 +10,6 @@ import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
-from difflib import get_close_matches
 from pathlib import Path
 from urllib.parse import quote
 
@@ -18,7 +17,7 @@ from leaktap.cli.measurements.claim.options import UNNAMED, UNVERSIONED
 from leaktap.cli.publish.gist import leaked, scope
 from leaktap.cli.publish.reading import read_report
 from leaktap.cli.report.markdown import table, text
-from leaktap.spec.errors import LeaktapError
+from leaktap.spec.errors import LeaktapError, did_you_mean, why_failed
 from leaktap.spec.reports.check import CheckReport
 from leaktap.spec.reports.claim import ClaimReport
 from leaktap.spec.textfile import read_text
@@ -89,9 +88,7 @@ def _entries(folder: Path) -> dict[str, Path]:
     try:
         paths = sorted(path for path in folder.iterdir() if not path.name.startswith("."))
     except OSError as error:
-        raise LeaktapError(
-            f"Cannot list {folder}: {(error.strerror or '').lower()}.", "Give a folder."
-        ) from None
+        raise LeaktapError(f"Cannot list {folder}: {why_failed(error)}.", "Give a folder.") from None
     entries: dict[str, Path] = {}
     for path in paths:
         if path.is_symlink() or not (path.is_file() or path.is_dir()):
@@ -135,8 +132,7 @@ def _metadata(path: Path) -> dict[str, str]:
     for written, value in pairs:
         key = folded(written)
         if key not in _KEYS:
-            close = get_close_matches(key, _KEYS, 1)
-            fix = f"Did you mean {close[0]}?" if close else f"The keys are {', '.join(_KEYS)}."
+            fix = did_you_mean(key, _KEYS) or f"The keys are {', '.join(_KEYS)}."
             raise LeaktapError(f"{path.name} has the unknown key {written!r}.", fix)
         if key in metadata:
             raise LeaktapError(f"{path.name} gives {key} twice.", "Remove one.")

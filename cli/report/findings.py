@@ -1,6 +1,6 @@
 """Causes and their findings, in the words that every format shares."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from leaktap.cli.causes.failures import Failed
@@ -22,6 +22,7 @@ from leaktap.cli.report.view import (
     more,
     tone_of,
 )
+from leaktap.spec.grouping import grouped
 from leaktap.spec.hits import UNKNOWN_ENCODING, Tier
 from leaktap.spec.reports.check import Cause, CheckReport, Finding
 from leaktap.spec.reports.ci import GatedFinding
@@ -83,9 +84,7 @@ def standing(finding: GatedFinding) -> str:
 
 def cause_cards(report: CheckReport, examples: Sequence[Failed] = ()) -> Iterator[Block]:
     """`examples` hold planted values, so only the terminal passes them."""
-    findings = defaultdict(list)
-    for finding in report.findings:
-        findings[finding.cause].append(finding)
+    findings = grouped(report.findings, lambda finding: finding.cause)
     in_full = _worth_an_example(report.causes) if examples else []
     for n, cause in enumerate(report.causes[:MOST_CAUSES]):
         evidence = list(_evidence(examples[n])) if examples else []

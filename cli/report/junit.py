@@ -5,6 +5,7 @@ from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
 from leaktap.cli.report.findings import describe, notes_of, standing
+from leaktap.spec.grouping import grouped
 from leaktap.spec.reports.ci import CiReport, GatedFinding
 from leaktap.spec.text import printable
 from leaktap.spec.verdict import State
@@ -14,9 +15,7 @@ _NOT_XML = {0xFFFE: r"\ufffe", 0xFFFF: r"\uffff"}
 
 
 def render(report: CiReport) -> str:
-    findings = defaultdict(list)
-    for finding in report.findings:
-        findings[finding.case].append(finding)
+    findings = grouped(report.findings, lambda finding: finding.case)
     suites = defaultdict(list, {"gate": [_test("gate", "gate", _gate(report))]})
     # A run that never began is one error, and not one for each case.
     for case, state in report.cases.items() if report.counts.measured else ():

@@ -1,6 +1,5 @@
 """The view of a response-split profile: the rates, then the reasons."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from leaktap.cli.measurements.split.profile import Scored
@@ -26,6 +25,7 @@ from leaktap.cli.report.view import (
     problem_facts,
     tone_of,
 )
+from leaktap.spec.grouping import grouped
 from leaktap.spec.reports.split import HOLDS, LEAKS, PARTIAL, UNMEASURED, Rate, SplitRow, SplitSummary
 from leaktap.spec.text import counted
 from leaktap.spec.verdict import Direction, Verdict
@@ -156,10 +156,8 @@ def _details(row: SplitRow, scored: Scored | None) -> Iterator[Block]:
 
 def _strips(row: SplitRow) -> Iterator[Strip]:
     """Cases with the same strip share one, and those that hold at every cut are left out."""
-    alike = defaultdict(list)
-    for strip in row.strips:
-        if strip.marks.strip(HOLDS):
-            alike[strip.entity, strip.shape, strip.marks].append(strip)
+    failing = [strip for strip in row.strips if strip.marks.strip(HOLDS)]
+    alike = grouped(failing, lambda strip: (strip.entity, strip.shape, strip.marks))
     for (entity, shape, marks), group in alike.items():
         tried = {strip.carrier for strip in row.strips if (strip.entity, strip.shape) == (entity, shape)}
         carriers = dict.fromkeys(strip.carrier for strip in group)

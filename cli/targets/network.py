@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+import socket
 import ssl
 from base64 import b64encode
 from collections.abc import Iterable
@@ -12,7 +13,7 @@ from urllib.request import getproxies, proxy_bypass
 
 from leaktap.addon.proxy.authority import read_pem
 from leaktap.cli.options.addresses import check_url
-from leaktap.spec.capture import is_loopback
+from leaktap.spec.capture import DEFAULT_HOST, is_loopback
 from leaktap.spec.errors import LeaktapError
 
 
@@ -78,3 +79,9 @@ async def connect(url: str, tls: ssl.SSLContext | None) -> tuple[asyncio.StreamR
 def port_of(url: str) -> int:
     parts = urlsplit(url)
     return parts.port or (443 if parts.scheme == "https" else 80)
+
+
+def free_port() -> int:
+    """A port on loopback that nothing listens on now."""
+    with socket.create_server((DEFAULT_HOST, 0)) as server:
+        return int(server.getsockname()[1])

@@ -13,6 +13,7 @@ from msgspec import Struct
 
 from leaktap.spec.case import Field
 from leaktap.spec.dialects.writing import Json, openai_error
+from leaktap.spec.grouping import grouped
 from leaktap.spec.observation import Headers, Message
 from leaktap.spec.sse import Event
 
@@ -29,10 +30,7 @@ class Delta(NamedTuple):
 
 def by_field(deltas: Sequence[Delta]) -> dict[Field, list[Delta]]:
     """For dialects that finish one field before they start the next. No deltas make an empty text."""
-    groups: dict[Field, list[Delta]] = {}
-    for delta in deltas:
-        groups.setdefault(delta.field, []).append(delta)
-    return groups or {Field.CONTENT: []}
+    return dict(grouped(deltas, lambda delta: delta.field)) or {Field.CONTENT: []}
 
 
 def with_one_call(deltas: Sequence[Delta]) -> list[tuple[Delta, Delta]]:

@@ -10,7 +10,6 @@ import os
 import queue
 import shlex
 import shutil
-import signal
 import subprocess
 import threading
 from collections.abc import Iterator, Sequence
@@ -22,9 +21,10 @@ from typing import IO, Any, Literal, TypeVar
 import msgspec
 from msgspec import UNSET, Struct, UnsetType
 
+from leaktap.cli.exits.command import kill_group
 from leaktap.cli.measurements.evaluate.scan import Detection, TextScan
 from leaktap.fixtures.evaluation.files import MAX_TEXT_BYTES
-from leaktap.spec.errors import LeaktapError
+from leaktap.spec.errors import LeaktapError, why_failed
 from leaktap.spec.limits import MIB
 from leaktap.spec.reports.evaluate import Action, SubjectStatus
 
@@ -265,7 +265,7 @@ def opened(
             start_new_session=True,
         )
     except OSError as error:
-        raise ScannerError(f"could not be started: {(error.strerror or '').lower()}", "unavailable") from None
+        raise ScannerError(f"could not be started: {why_failed(error)}", "unavailable") from None
     session, grace = AdapterSession(child, timeout), 0
     try:
         session.start(activation, output)
@@ -275,15 +275,7 @@ def opened(
         grace = _GRACE_SECONDS
     finally:
         session.close()
-        _end(child, grace)
-
-
-def _end(child: "subprocess.Popen[bytes]", grace: float) -> None:
-    try:
-        child.wait(grace)
-    except subprocess.TimeoutExpired:
-        if hasattr(os, "killpg"):
-            with suppress(OSError):
-                os.killpg(child.pid, signal.SIGKILL)
-        child.kill()
-        child.wait()
+        try:
+            child.wait(grace)
+        except subprocess.TimeoutExpired:
+            kill_group(child)

@@ -1,6 +1,6 @@
 """The ten metrics, under pii-v1 and under b11, and the b11 rules for passing a view or a family."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from enum import Enum, auto
 from typing import Literal, NamedTuple
@@ -9,6 +9,7 @@ from leaktap.cli.measurements.evaluate.judge import LedgerRow
 from leaktap.fixtures.evaluation.corpus import BALANCED, BENIGN_AXES, PROTECTED, STRESS
 from leaktap.fixtures.evaluation.labels import SOME_NATIONAL_ID, jurisdiction
 from leaktap.spec import wilson
+from leaktap.spec.grouping import grouped
 from leaktap.spec.reports.evaluate import MetricRow, MetricStatus, Protocol, Standing
 
 FEWEST_SAMPLES = 4
@@ -32,10 +33,7 @@ Test = Callable[[LedgerRow], object]
 
 
 def _cases(rows: Iterable[LedgerRow]) -> Iterable[list[LedgerRow]]:
-    cases = defaultdict(list)
-    for row in rows:
-        cases[row.value.case].append(row)
-    return cases.values()
+    return grouped(rows, lambda row: row.value.case).values()
 
 
 def _sample(states: Sequence[str], event: bool) -> SampleUnit:

@@ -2,9 +2,9 @@
 
 import secrets
 import time
-from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from typing import NamedTuple, TypeVar
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -28,13 +28,11 @@ from leaktap.fixtures.evaluation.files import read_label_map
 from leaktap.fixtures.evaluation.labels import Labels, slug
 from leaktap.spec import VERSION
 from leaktap.spec.errors import LeaktapError
+from leaktap.spec.grouping import grouped
 from leaktap.spec.observation import Problem, Run
 from leaktap.spec.reports import evaluate as types
 from leaktap.spec.reports.common import ProblemInfo, TargetInfo, timestamp
 from leaktap.spec.reports.evaluate import EvaluateReport, Subject, SubjectStatus
-
-T = TypeVar("T")
-K = TypeVar("K", bound=Hashable)
 
 _MOST_LABELS = 20
 
@@ -57,7 +55,7 @@ def build(recipe: EvaluateRecipe, scans: Scans, run: Run) -> types.EvaluateRepor
     ledger = list(judge(texts, scans, labels))
     second = list(judge(texts, recipe.reference, labels)) if recipe.reference else [None] * len(ledger)
     problems = run.problems or list(_problems(texts, scans, ledger))
-    populations = _grouped(ledger, lambda row: (row.text.view, row.value.family))
+    populations = grouped(ledger, lambda row: (row.text.view, row.value.family))
     results = {key: account(*key, rows) for key, rows in populations.items()}
     summaries = [_summary(*key, rows, results[key]) for key, rows in populations.items()]
     complete = not problems and not recipe.filtered
@@ -70,14 +68,14 @@ def build(recipe: EvaluateRecipe, scans: Scans, run: Run) -> types.EvaluateRepor
         seed=recipe.seed,
         subject=scans.subject,
         reference=recipe.reference.subject if recipe.reference else None,
-        populations=[_population(*each) for each in _grouped(texts, lambda text: text.view).items()],
+        populations=[_population(*each) for each in grouped(texts, lambda text: text.view).items()],
         problems=[ProblemInfo.of(problem) for problem in problems],
         notes=run.notes,
         seconds=round(run.seconds, 3),
         summaries=summaries,
         families=[
             standing(family, rows, {s.view: s.unmet for s in summaries if s.family == family}, complete)
-            for family, rows in _grouped(ledger, lambda row: row.value.family).items()
+            for family, rows in grouped(ledger, lambda row: row.value.family).items()
         ],
         gaps=_gaps(ledger),
         strays=_strays(texts, scans, labels),
@@ -86,13 +84,6 @@ def build(recipe: EvaluateRecipe, scans: Scans, run: Run) -> types.EvaluateRepor
         strata=[row for key, rows in populations.items() for row in _strata(*key, rows)],
         ledger=[_entry(row, other) for row, other in zip(ledger, second, strict=True)],
     )
-
-
-def _grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
-    groups = defaultdict(list)
-    for item in items:
-        groups[key(item)].append(item)
-    return groups
 
 
 def _problems(texts: Sequence[Text], scans: Scans, ledger: Sequence[LedgerRow]) -> Iterator[Problem]:
@@ -119,10 +110,10 @@ def _population(view: str, texts: Sequence[Text]) -> types.Population:
 def _strata(view: str, family: str, rows: Sequence[LedgerRow]) -> Iterator[types.MetricRow]:
     """Thresholds belong to a whole view, so a stratum has none."""
     strata = [
-        *(({"language": name}, part) for name, part in _grouped(rows, lambda row: row.text.language).items()),
+        *(({"language": name}, part) for name, part in grouped(rows, lambda row: row.text.language).items()),
         *(
             ({"control_class": name}, part)
-            for name, part in _grouped(rows, lambda row: row.value.control_class).items()
+            for name, part in grouped(rows, lambda row: row.value.control_class).items()
             if name != NO_CONTROL
         ),
     ]
@@ -158,7 +149,7 @@ def _summary(
 
 
 def _gaps(ledger: Sequence[LedgerRow]) -> list[types.AxisGap]:
-    groups = _grouped((row for row in ledger if row.reason), lambda row: row.reason)
+    groups = grouped((row for row in ledger if row.reason), lambda row: row.reason)
     gaps = [
         types.AxisGap(reason=why, values=len(rows), example=rows[0].text.id) for why, rows in groups.items()
     ]

@@ -1,13 +1,14 @@
 """What the misses have in common."""
 
 import math
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from leaktap.cli.measurements.recall.results import End
 from leaktap.fixtures.recall.plan import CellKey, Traits
 from leaktap.fixtures.recall.variants import NEGATIVE
+from leaktap.spec.grouping import grouped
 from leaktap.spec.reports.recall import Axis, Trait
 
 _NEARLY_ALL = 0.9
@@ -77,10 +78,8 @@ class Misses:
 
     def _groups(self, grouping: _Grouping, among: Iterable[Traits]) -> Iterator[tuple[Trait, list[Traits]]]:
         fields = (*grouping.scope, grouping.axis) if grouping.axis else grouping.scope
-        groups = defaultdict(list)
-        for traits in among:
-            if not (grouping.unspelled and traits.spelling):
-                groups[tuple(getattr(traits, field) for field in fields)].append(traits)
+        counted = [traits for traits in among if not (grouping.unspelled and traits.spelling)]
+        groups = grouped(counted, lambda traits: tuple(getattr(traits, field) for field in fields))
         for key, members in sorted(groups.items()):
             if all(key):
                 named = dict(zip(fields, key, strict=True))

@@ -6,7 +6,6 @@ The aliases and the `V2_` variables are those of pii-leak-benchmark-v2.
 import json
 import os
 from dataclasses import dataclass, replace
-from difflib import get_close_matches
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -23,7 +22,7 @@ from leaktap.fixtures.gateways.reference import REFERENCE
 from leaktap.fixtures.kinds import resolve
 from leaktap.fixtures.split.axes import MIDPOINT, ORACLES, TWO_PART
 from leaktap.fixtures.split.corpus import Corpus
-from leaktap.spec.errors import LeaktapError
+from leaktap.spec.errors import LeaktapError, did_you_mean
 
 _PEER_TIMEOUTS = {"V2_CLIENT_CONNECT_TIMEOUT": 5.0, "V2_CLIENT_READ_TIMEOUT": 10.0}
 _BRIEF_SETTLE = 0.1
@@ -115,10 +114,10 @@ def _names(only: tuple[str, ...], external: bool) -> list[str]:
         return [label]
     names = list(dict.fromkeys(name.lower() for name in only))
     if unknown := next((name for name in names if name not in REFERENCE), None):
-        suggestion = "".join(f"Did you mean {close}? " for close in get_close_matches(unknown, REFERENCE, 1))
+        choices = f"They are {', '.join(REFERENCE)}. For a gateway of your own, add --gateway-url."
         raise LeaktapError(
             f"There is no reference policy called {unknown!r}.",
-            f"{suggestion}They are {', '.join(REFERENCE)}. For a gateway of your own, add --gateway-url.",
+            f"{did_you_mean(unknown, REFERENCE)} {choices}".strip(),
         )
     return names or list(REFERENCE)
 

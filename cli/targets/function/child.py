@@ -4,7 +4,6 @@ import asyncio
 import json
 import os
 import shlex
-import socket
 import subprocess
 import sys
 from contextlib import closing, suppress
@@ -14,6 +13,7 @@ from urllib.parse import urlsplit
 
 from leaktap.cli.options.settings import Settings
 from leaktap.cli.targets.function import runner
+from leaktap.cli.targets.network import free_port
 from leaktap.spec.errors import LeaktapError
 
 _ERRORS = {
@@ -28,8 +28,7 @@ def with_child(settings: Settings) -> Settings:
     function = settings.target.function
     if function is None or function.call is not None:
         return settings
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+    port = free_port()
     words = [_project_python(), "-u", runner.__file__, function.path, str(port)]
     command = subprocess.list2cmdline(words) if sys.platform == "win32" else f"exec {shlex.join(words)}"
     target = replace(settings.target, url=f"http://127.0.0.1:{port}/v1")
