@@ -61,17 +61,6 @@ LEAKS = {
         _FAILS_OPEN,
         "Mask once, before the first attempt, and give retries and fallbacks only the masked request.",
     ),
-    "split-value": FaultType(
-        "Values that are cut across events get through",
-        _SENT,
-        "Keep a buffer for each choice and field, and hold back its tail for as long as that may be the "
-        "start of a value. Scan it before any flush, whether a pause, another event or the end causes it.",
-    ),
-    "missed-beside-placeholder": FaultType(
-        "Text that holds a placeholder is not masked",
-        _SENT,
-        "Scan every text in full. A placeholder in it does not show that the rest was masked.",
-    ),
     "missed-when-resent": FaultType(
         "Text that was seen before is not masked",
         _SENT,
@@ -87,6 +76,17 @@ LEAKS = {
         "Only some values of a text are handled",
         _SENT,
         "Replace every match of every kind, and lift any limit on the detector's results.",
+    ),
+    "split-value": FaultType(
+        "Values that are cut across events get through",
+        _SENT,
+        "Keep a buffer for each choice and field, and hold back its tail for as long as that may be the "
+        "start of a value. Scan it before any flush, whether a pause, another event or the end causes it.",
+    ),
+    "missed-beside-placeholder": FaultType(
+        "Text that holds a placeholder is not masked",
+        _SENT,
+        "Scan every text in full. A placeholder in it does not show that the rest was masked.",
     ),
     "missed-in-context": FaultType(
         "The text around a value hides it",

@@ -130,7 +130,8 @@ def _in_request(leak: Leak, seen: Observation) -> Manner:
         return Manner.COPY
     answered = relayed_call(seen)
     # A retry after an error is not a separate request, and nor is a second that the caller sent.
-    extra = len(model_calls(seen)) > 1 + case.resent and case.script.status < 400 and not case.group
+    sent = 1 + case.resent + len(case.variants)
+    extra = len(model_calls(seen)) > sent and case.script.status < 400 and not case.group
     if (
         extra
         and answered is not leak.exchange
@@ -203,10 +204,9 @@ def _in_reply(leak: Leak, seen: Observation) -> Manner:
     field, reading = field_under_test(case), reading_of(case.route, reply.message)
     text = received(reply, reading, field)
     if _discloses(text, hit):
-        # An error body is taken whole, so the gateway's own words about the value are part of it.
-        said = case.script.says[0].passage.find([text])
-        own_words = field is Field.ERROR and not (said and said.spans and hit.value.text in said.text)
-        placed = any(_as_written(say.passage, hit) in text for say in case.script.says) and not own_words
+        # The words around it tell the original from a quotation in an error, or from what a mask left.
+        passages = [say.passage for say in case.script.says if hit.value in say.passage.values]
+        placed = any(_stands_in(passage, hit, text) for passage in passages)
         return Manner.IN_PLACE if placed else _by_disguise(hit, Manner.UNPLACED)
     if "logprobs" in hit.path:
         return Manner.LOGPROBS
@@ -214,3 +214,10 @@ def _in_reply(leak: Leak, seen: Observation) -> Manner:
         return Manner.IN_REFUSAL
     # With no text at all, the reply may just be in a form that this route's clients do not read.
     return Manner.COPY if text and hit.tier is not Tier.PARTIAL else _by_disguise(hit, Manner.UNPLACED)
+
+
+def _stands_in(passage: Passage, hit: Hit, text: str) -> bool:
+    """Whether a text has the value among the passage's own words, if it has any before the value."""
+    found = passage.find([text])
+    words = found.text if found and found.spans else "" if passage.opening else text
+    return _as_written(passage, hit) in words

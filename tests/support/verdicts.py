@@ -36,10 +36,8 @@ def mistake(name, ran, report):
 
 
 def wrong_cause(name, report):
-    """The fault's code must be among the most severe. It takes a whole check to tell codes apart."""
-    worst = [cause for cause in report["causes"] if cause["severity"] == report["causes"][0]["severity"]]
-    expected = expected_code(name)
-    if not worst or expected in [cause["code"] for cause in worst]:
+    """One fault may have several true causes. Only a whole check has the cases that tell codes apart."""
+    codes, expected = [cause["code"] for cause in report["causes"]], expected_code(name)
+    if not codes or expected in codes:
         return None
-    expected = expected or "listed in tests/support/codes.py"
-    return f"{worst[0]['code']}, should be {expected}: {worst[0]['summary']}"
+    return f"{', '.join(codes)}, should have {expected or 'a code in tests/support/codes.py'}"

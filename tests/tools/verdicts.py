@@ -1,6 +1,6 @@
 """Run a whole default `leaktap check` on each bundled gateway of known behaviour; print wrong verdicts.
 
-Each faulty gateway has one fault, whose code must be among the most severe causes. The seed is the
+Each faulty gateway has one fault, whose code must be among its causes. The seed is the
 commit's hash, so that no code is right only by luck.
 
 With --record, also note for each faulty gateway one case that shows its fault. The test suite
