@@ -16,7 +16,7 @@ from leaktap.cli.judge.calls import (
     upstream_strings,
 )
 from leaktap.cli.judge.delivery import field_under_test, received
-from leaktap.spec.case import REPLY_HEADER, Field
+from leaktap.spec.case import REPLY_HEADER
 from leaktap.spec.hits import UNKNOWN_ENCODING, Channel, Hit, Tier
 from leaktap.spec.observation import Exchange, Message, Observation
 from leaktap.spec.values import Passage, Seen
