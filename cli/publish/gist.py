@@ -64,6 +64,7 @@ def scope(report: CheckReport) -> str:
         "anonymize" * (choices.duty == "anonymize"),
         "realistic values" * (choices.values == "realistic"),
         "thorough" * choices.thorough,
+        "quick" * choices.quick,
         *(f"only {glob}" for glob in sorted(choices.only)),
         *(f"without {glob}" for glob in sorted(choices.skip)),
     ]
@@ -79,7 +80,7 @@ def gist(report: Any) -> Gist:
 def _check(report: CheckReport) -> Gist:
     choices = report.choices
     left_out = _SELFCHECK - set(choices.suites) or _PERSONAL - set(choices.kinds)
-    partial = choices.only or choices.skip or left_out
+    partial = choices.quick or choices.only or choices.skip or left_out
     message = _leak(report) or report.verdict.lower() + " (chosen cases)" * bool(partial)
     facts: Facts = {
         "Gateway": report.target.url,

@@ -34,6 +34,7 @@ def test_a_badge_is_green_only_for_a_pass_or_clean(badge, evidence):
         (claim("partly unreadable"), "not measured", "lightgrey"),
         (edited(check(), "choices.skip", ["request/*"]), "clean (chosen cases)", "brightgreen"),
         (edited(check(), "choices.kinds", ["email"]), "clean (chosen cases)", "brightgreen"),
+        (edited(check(), "choices.quick", True), "clean (chosen cases)", "brightgreen"),
     ],
 )
 def test_a_badge_has_just_the_keys_that_shields_allows(badge, report, message, colour):
