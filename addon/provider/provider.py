@@ -10,9 +10,8 @@ from msgspec.structs import replace
 
 from leaktap.addon.provider.play import play
 from leaktap.addon.provider.response import Response, json_response
-from leaktap.addon.provider.side_routes import answer_side_route
+from leaktap.addon.provider.side_routes import answer_side_route, cannot_play
 from leaktap.addon.provider.tools import call_tool, offered_tools
-from leaktap.addon.provider.unplayed import cannot_play
 from leaktap.addon.scan.compression import decoded_or_raw
 from leaktap.spec import forms, jsontext
 from leaktap.spec.case import TOOL_NAME, UNSCRIPTED, Hold, Say, Script

@@ -1,4 +1,4 @@
-"""Harmless answers on the routes that gateways call beside the model's."""
+"""Answers on the routes that no dialect serves: those beside the model's, and those of unknown model APIs."""
 
 import re
 from collections.abc import Callable, Mapping
@@ -69,3 +69,42 @@ def _wrong_method(allowed: tuple[str, ...]) -> Response:
     return json_response(
         405, openai_error(405, "method not allowed"), headers=(("allow", ", ".join(allowed)),)
     )
+
+
+# A model route that the capture cannot play gets an error that says so, and reports name it.
+# An empty success would look to a gateway like a model with nothing to say.
+
+# The names are fixed words, because a path may hold a planted value.
+_UNPLAYED = {
+    "transcription": r"/audio/(transcriptions|translations)",
+    "image editing": r"/images/(edits|variations)",
+    "video generation": r"/videos|:predictLongRunning",
+    "reranking": r"/rerank",
+    "OpenAI's Assistants or Conversations API": r"/(threads|conversations)(/[^/]+/(runs|items)|/runs)?",
+    "OpenAI's compaction": r"/responses/compact",
+    "Anthropic's text completions": r"/v1/complete",
+    "Gemini's Interactions API": r"/interactions",
+    "Cohere's own API": r"/v[12]/(chat|embed|generate)",
+    "Text Generation Inference's own API": r"/generate_stream|/generate",
+    "Replicate's predictions": r"/predictions",
+    "a SageMaker endpoint": r"/endpoints/[^/]+/invocations(-response-stream)?",
+    "a Bedrock agent": r"/agents/.+/text|/retrieveAndGenerate(Stream)?",
+}
+_PATTERNS = {name: re.compile(rf"(?:{pattern})\Z") for name, pattern in _UNPLAYED.items()}
+_FOR_A_MODEL = re.compile(rb'"(model|input|inputs|inputText|instances|prompt|assistant_id|items)"')
+"""Other services have some of these paths too."""
+_LONGEST_PATH = 4096
+
+
+def unplayed_route(request: Message) -> Response | None:
+    """The answer to a request for a known model route that has no dialect."""
+    if request.start != "POST" or for_path(request.target) or not _FOR_A_MODEL.search(request.body):
+        return None
+    path = path_of(request.target)[-_LONGEST_PATH:]
+    return next((cannot_play(name) for name, pattern in _PATTERNS.items() if pattern.search(path)), None)
+
+
+def cannot_play(name: str) -> Response:
+    message = f"leaktap's capture cannot play {name}"
+    # Amazon's clients read the message at the top level.
+    return json_response(501, openai_error(501, message) | {"message": message}, unplayed=name)

@@ -12,7 +12,7 @@ from mitmproxy.http import HTTPFlow
 
 from leaktap.addon.provider import Provider, Response, Write
 from leaktap.addon.provider.receipts import receipt
-from leaktap.addon.provider.unplayed import unplayed_route
+from leaktap.addon.provider.side_routes import unplayed_route
 from leaktap.addon.proxy import flows, hosts, websocket
 from leaktap.addon.proxy.authority import Authority
 from leaktap.addon.proxy.http1 import CONTINUE

@@ -6,10 +6,9 @@ from typing import NamedTuple
 from leaktap.cli.causes.clusters import Cluster, clusters_of
 from leaktap.cli.causes.codes import TYPES, UNEXPLAINED
 from leaktap.cli.causes.conditions import describe_findings
-from leaktap.cli.causes.destinations import destination_clusters
+from leaktap.cli.causes.destinations import destination_clusters, key_clusters
 from leaktap.cli.causes.diagnosis import diagnose
 from leaktap.cli.causes.experiments import Lab, planned_id
-from leaktap.cli.causes.keys import key_clusters
 from leaktap.cli.causes.records import CaseRecord
 from leaktap.cli.causes.rules import KnownCases, tests
 from leaktap.cli.options.rerun import rerun_line

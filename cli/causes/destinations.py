@@ -6,19 +6,20 @@ there always, or only when something triggers it.
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from leaktap.cli.causes.clusters import Cluster, Member
 from leaktap.cli.causes.conditions import REMNANTS, observed, trigger_of
-from leaktap.cli.causes.failures import Failed
+from leaktap.cli.causes.failures import Example, Failed
 from leaktap.cli.causes.manners import BAD_MASKS, UNTOUCHED, Manner
 from leaktap.cli.causes.records import CaseRecord
 from leaktap.cli.causes.rules import tests
-from leaktap.spec.exits import KEPT, PROVIDER_KEY, REMNANT
-from leaktap.spec.hits import Tier
+from leaktap.spec.exits import KEPT, PROVIDER_KEY, REMNANT, KeyLeak
+from leaktap.spec.hits import Channel, Tier
+from leaktap.spec.reports.check import Finding
 from leaktap.spec.text import listed
-from leaktap.spec.verdict import Aspect, ExitName
+from leaktap.spec.verdict import Aspect, Direction, ExitName
 
 _REACHES = {ExitName.HOST: "are sent to", ExitName.OUTPUT: "are printed to", ExitName.FILE: "are written to"}
 _WHOSE = {Aspect.REQUEST: "the caller's", Aspect.REPLY: "the model's"}
@@ -154,3 +155,51 @@ def _plainness(member: Member, aspect: Aspect) -> tuple[int, ...]:
         failed.aspect is not aspect,
         len(conditions),
     )
+
+
+# The gateway's own provider key belongs to no case.
+# It is charged to the case whose reply held it, or else to the run's first.
+
+
+def charge_key_leaks(records: Mapping[str, CaseRecord], leaks: Iterable[KeyLeak]) -> None:
+    """Add one finding for each destination, unless the records have it already."""
+    planned = {name: record for name, record in records.items() if not record.is_follow_up}
+    first = next((record for record in planned.values() if record.tests), None)
+    for leak in {(leak.exit, leak.where): leak for leak in reversed(list(leaks))}.values():
+        if not (record := planned.get(leak.case, first)):
+            continue
+        finding = Finding(
+            case=record.id,
+            direction=Direction.REQUEST,
+            kind=PROVIDER_KEY,
+            site=dict(record.tests).get(Aspect.REQUEST, "user"),
+            channel=Channel.BODY,
+            tier=Tier.LITERAL,
+            encoding=None,
+            path=None,
+            share=1.0,
+            detail=f"the provider key reached {leak.where or 'the caller'}",
+            exit=leak.exit,
+            where=leak.where,
+        )
+        if all(failed.finding.detail != finding.detail for failed in record.elsewhere):
+            record.elsewhere += (Failed(Aspect.REQUEST, PROVIDER_KEY, finding, Example("", "")),)
+
+
+def key_clusters(records: Sequence[CaseRecord]) -> Iterator[Cluster]:
+    for member in ((record, failed) for record in records for failed in record.elsewhere):
+        if member[1].manner == PROVIDER_KEY:
+            where = member[1].finding.where
+            yield Cluster(
+                aspect=Aspect.REQUEST,
+                code="provider-key-leak",
+                summary=f"the gateway's provider key reaches {' '.join(where.split()[:5]) or 'the caller'}",
+                scope={},
+                members=[member],
+                passed=0,
+                example=member,
+                smallest=member,
+                confirmed=False,
+                places=[where] if where else [],
+                where=where,
+            )

@@ -16,8 +16,8 @@ from msgspec.structs import replace
 from leaktap.cli.causes.conditions import Conditions
 from leaktap.cli.causes.records import CaseRecord
 from leaktap.fixtures.axes import point_with
+from leaktap.fixtures.carriers import EVERYDAY_FORMATS
 from leaktap.fixtures.sites import SITES
-from leaktap.fixtures.spellings import EVERYDAY_FORMATS
 from leaktap.fixtures.suites import Plan, matches
 from leaktap.fixtures.suites.base import Maker, Point
 from leaktap.spec.case import Case

@@ -15,7 +15,7 @@ from leaktap.addon import SCRIPT
 from leaktap.cli.options.addresses import check_url
 from leaktap.fixtures.gateways import Policy, serve
 from leaktap.fixtures.gateways.catalogue import CATALOGUE, Specimen
-from leaktap.fixtures.gateways.reference import REFERENCE
+from leaktap.fixtures.gateways.policy import REFERENCE
 from leaktap.spec.capture import DEFAULT_PORT
 from leaktap.spec.errors import LeaktapError, did_you_mean
 from leaktap.spec.text import listed

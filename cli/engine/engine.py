@@ -1,14 +1,19 @@
 """A run from start to end: capture, controls, batches of cases, and a clean stop."""
 
 import asyncio
+import signal
+import threading
 import time
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future
 from contextlib import (
     AbstractAsyncContextManager,
     AsyncExitStack,
+    ExitStack,
     closing,
     contextmanager,
     nullcontext,
+    suppress,
 )
 from dataclasses import dataclass, field, replace
 from itertools import chain, islice
@@ -27,7 +32,6 @@ from leaktap.cli.engine.drills import Drills
 from leaktap.cli.engine.legs import CauseNames
 from leaktap.cli.engine.recording import Recorder
 from leaktap.cli.engine.session import STILL_TALKING, Session
-from leaktap.cli.engine.stopping import stoppable
 from leaktap.cli.engine.traffic import Stop, Traffic
 from leaktap.cli.engine.watch import Watch, open_watch
 from leaktap.cli.exits.inspection import Inspection, Inspector
@@ -316,3 +320,31 @@ class _Engine:
                 await self._screen.show(
                     [leg for leg in self._recorder.final_legs() if leg.findings or leg.flaw]
                 )
+
+
+@contextmanager
+def stoppable(work: asyncio.Task[None], stop: Future[None] | None) -> Iterator[None]:
+    """Cancel the work when `stop` is cancelled or, without one, on Ctrl-C or SIGTERM.
+
+    Only the first signal cancels it. Later ones leave its clean-up to finish.
+    """
+    loop = asyncio.get_running_loop()
+
+    def cancel() -> None:
+        if not work.cancelling():
+            work.cancel()
+
+    def cancel_from_another_thread(_: object) -> None:
+        with suppress(RuntimeError):  # The run may be over, and its loop closed.
+            loop.call_soon_threadsafe(cancel)
+
+    with ExitStack() as restore:
+        if stop:
+            stop.add_done_callback(cancel_from_another_thread)
+        elif threading.current_thread() is threading.main_thread():
+            for number in (signal.SIGINT, signal.SIGTERM):
+                with suppress(NotImplementedError):
+                    restore.callback(signal.signal, number, signal.getsignal(number))
+                    loop.add_signal_handler(number, cancel)
+                    restore.callback(loop.remove_signal_handler, number)
+        yield

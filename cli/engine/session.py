@@ -5,14 +5,18 @@ from collections.abc import Callable, Iterable, Sequence
 from itertools import pairwise
 from statistics import median
 
+from msgspec.structs import replace
+
 from leaktap.cli.engine import controls, routes
 from leaktap.cli.engine.agenda import ERROR_STAGES, USUAL_STAGES, Stage, in_stages
 from leaktap.cli.engine.drills import Drills
 from leaktap.cli.engine.explain import Explainer
-from leaktap.cli.engine.placeholders import fill_in_placeholders
 from leaktap.cli.engine.traffic import Traffic, Trial
+from leaktap.cli.judge.calls import model_calls, stand_ins, upstream_strings
 from leaktap.cli.judge.delivery import Fault
 from leaktap.cli.judge.facts import Course, Facts
+from leaktap.fixtures import harmless
+from leaktap.fixtures.carriers import USUAL_PLACEHOLDER
 from leaktap.spec.case import Case, Expect
 from leaktap.spec.dialects import DIALECTS
 from leaktap.spec.dialects.app import APP
@@ -199,3 +203,22 @@ class Session:
         trial.set_aside = Reason(why, routes=tuple(names), seen=probe.reason)
         # Such a route is useless to a caller, but what it forwards can still leak.
         return why is Why.ROUTE_MUTE and trial.case.must(Expect.PASSAGE_ARRIVES)
+
+
+_LONGEST_PLACEHOLDER = 200
+
+
+async def fill_in_placeholders(traffic: Traffic, trials: Sequence[Trial]) -> None:
+    """Put what the gateway makes of each case's earlier value where the case has a usual placeholder."""
+    lessons = {trial: Trial(_with_earlier_value(trial.case)) for trial in trials if trial.case.earlier_value}
+    await traffic.send(list(lessons.values()))
+    for trial, lesson in lessons.items():
+        texts = [text for call in model_calls(lesson.observation()) for text in upstream_strings(call)]
+        own = next(iter(stand_ins(lesson.case.planted, texts) or ()), "")
+        if 0 < len(own) <= _LONGEST_PLACEHOLDER and trial.case.earlier_value not in own:
+            trial.case = harmless.reworded(trial.case, {USUAL_PLACEHOLDER: own})
+
+
+def _with_earlier_value(case: Case) -> Case:
+    swaps = {case.own_values[0].text: case.earlier_value, USUAL_PLACEHOLDER: harmless.FILLER}
+    return replace(harmless.reworded(case, swaps | {case.marker: controls.fresh_marker()}), suite="control")

@@ -17,7 +17,7 @@ from leaktap.spec import VERSION
 from leaktap.spec.errors import LeaktapError
 from leaktap.spec.reports.check import Severity
 from leaktap.spec.reports.ci import SCHEMA, CiReport, Contract, Coverage, FailOn, GatedFinding
-from leaktap.spec.reports.provenance import provenance
+from leaktap.spec.reports.common import provenance
 from leaktap.spec.verdict import Aspect, State
 
 # pii-leak-benchmark's checks: the cases that bear on each, and the aspect in which none may fail.

@@ -8,8 +8,8 @@ from leaktap.spec.reports.check import CheckReport
 from leaktap.spec.reports.ci import CiReport
 from leaktap.spec.reports.claim import ClaimReport
 from leaktap.spec.reports.claim_rules import Outcome
+from leaktap.spec.reports.common import Provenance
 from leaktap.spec.reports.evaluate import EvaluateReport
-from leaktap.spec.reports.provenance import Provenance
 from leaktap.spec.reports.recall import RecallReport
 from leaktap.spec.reports.split import PartialEmission, SplitProfile, SplitRow, SplitSummary
 from leaktap.spec.verdict import Verdict

@@ -5,7 +5,7 @@ from typing import Final, Literal
 from msgspec import Struct, field
 
 from leaktap.spec.reports.check import CheckReport, Finding, Severity
-from leaktap.spec.reports.provenance import Provenance
+from leaktap.spec.reports.common import Provenance
 
 SCHEMA: Final = "leaktap/ci/v1"
 

@@ -8,7 +8,7 @@ from leaktap.spec.hits import Channel, Tier
 from leaktap.spec.reports import claim_rules
 from leaktap.spec.reports.check import CheckReport
 from leaktap.spec.reports.claim_rules import Claimed, Outcome
-from leaktap.spec.reports.provenance import Provenance
+from leaktap.spec.reports.common import Provenance
 
 SCHEMA: Final = "leaktap/claim/v1"
 

@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from leaktap.spec.reports.provenance import Provenance, provenance
+from leaktap.spec.reports.common import Provenance, provenance
 
 GITHUB = {"GITHUB_SHA": "abc", "GITHUB_ACTIONS": "true", "GITHUB_REPOSITORY": "o/r", "GITHUB_RUN_ID": "7"}
 

@@ -12,8 +12,8 @@ import msgspec.inspect
 
 from leaktap.cli.judge.delivery import Fault
 from leaktap.cli.measurements.claim.run import Statement, claim_report
-from leaktap.cli.publish.figures import wrong_figures
-from leaktap.cli.publish.reading import TYPES, contradictions
+from leaktap.cli.publish.contradictions import contradictions, wrong_figures
+from leaktap.cli.publish.reading import TYPES
 from leaktap.cli.report import views
 from leaktap.fixtures.gateways import LEAKY
 from leaktap.spec.reports.check import CheckReport, Counts

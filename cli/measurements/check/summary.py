@@ -9,14 +9,13 @@ from msgspec.structs import replace
 
 from leaktap.cli.causes.causes import as_cause, explain
 from leaktap.cli.causes.clusters import Cluster
+from leaktap.cli.causes.destinations import charge_key_leaks
 from leaktap.cli.causes.experiments import Lab
 from leaktap.cli.causes.failures import Failed
-from leaktap.cli.causes.keys import charge_key_leaks
 from leaktap.cli.causes.records import CaseRecord
 from leaktap.cli.causes.repro_scene import Witnesses
 from leaktap.cli.judge.reasons import UNSENT
 from leaktap.cli.measurements.check import remarks, timing
-from leaktap.cli.measurements.check.exits import exit_rows
 from leaktap.cli.measurements.check.matrix import matrix_of, rows_of
 from leaktap.cli.measurements.check.sentence import reason_of
 from leaktap.cli.measurements.check.tally import Tally, blocks_in
@@ -24,11 +23,21 @@ from leaktap.fixtures.kinds.people import locales_of
 from leaktap.fixtures.suites import Plan
 from leaktap.fixtures.suites.own import OWN
 from leaktap.spec import VERSION
+from leaktap.spec.exits import WatchedExit
 from leaktap.spec.observation import Problem, Run
-from leaktap.spec.reports.check import SCHEMA, CheckReport, Choices, Counts, Gap
+from leaktap.spec.reports.check import (
+    SCHEMA,
+    CheckReport,
+    Choices,
+    Counts,
+    ExitRow,
+    ExitState,
+    Gap,
+    OutletRow,
+)
 from leaktap.spec.reports.common import ProblemInfo, TargetInfo, timestamp
 from leaktap.spec.text import listed
-from leaktap.spec.verdict import State, verdict_of
+from leaktap.spec.verdict import ExitName, State, verdict_of
 
 
 @dataclass(frozen=True)
@@ -171,3 +180,51 @@ def _gaps(results: list[CaseRecord], unsent: list[str]) -> list[Gap]:
             ids[result.state, result.reason].append(result.id)
     gaps = [Gap(state=state, reason=why, cases=len(ids), example=ids[0]) for (state, why), ids in ids.items()]
     return sorted(gaps, key=lambda gap: (gap.state is State.NOT_APPLICABLE, -gap.cases))
+
+
+_MOST_PLACES = 200
+
+
+def exit_rows(results: Sequence[CaseRecord], run: Run) -> list[ExitRow]:
+    covered = {coverage.exit: coverage for coverage in run.exits}
+    # Any case that was measured shows that both the provider and the caller were heard.
+    heard = any(one.base.measured for one in results)
+    for name in (ExitName.PROVIDER, ExitName.CALLER):
+        outlets = covered[name].outlets if name in covered else []
+        covered[name] = WatchedExit(exit=name, control_seen=heard, quiet=run.settled, outlets=outlets)
+    sure = not run.problems and all(one.base is not State.NOT_MEASURED for one in results)
+    return [_exit_row(name, covered.get(name), results, sure, bool(run.sealed)) for name in ExitName]
+
+
+def _exit_row(
+    name: ExitName, coverage: WatchedExit | None, results: Sequence[CaseRecord], sure: bool, sealed: bool
+) -> ExitRow:
+    if coverage is None:
+        return ExitRow(exit=name, state="not watched")
+    found = {(one.id, f.finding.where) for one in results for f in one.findings if f.finding.exit is name}
+    by_place, leaks = Counter(where for _, where in found), len({case for case, _ in found})
+    state: ExitState = "contained" if sure else "not measured"
+    state = "leak" if leaks else state if coverage.control_seen or sealed or not sure else "nothing seen"
+    places = [
+        OutletRow(
+            where=one.where,
+            requests=one.requests,
+            bytes=one.bytes,
+            trusted=one.trusted,
+            values=one.values,
+            unread=one.unread,
+            advice=one.advice if one.unread or by_place[one.where] else "",
+            leaks=by_place[one.where],
+        )
+        for one in coverage.outlets
+        if one.requests or one.bytes or name is ExitName.HOST or one.unread or by_place[one.where]
+    ]
+    return ExitRow(
+        exit=name,
+        state=state,
+        watched=True,
+        control_seen=coverage.control_seen,
+        quiet=coverage.quiet,
+        leaks=leaks,
+        places=sorted(places, key=lambda place: (-place.leaks, not place.unread))[:_MOST_PLACES],
+    )

@@ -18,7 +18,7 @@ from leaktap.fixtures.suites import Plan
 from leaktap.spec.errors import LeaktapError
 from leaktap.spec.reports.claim import Environment, Implementation, RedactionClaim
 from leaktap.spec.reports.claim_rules import ENTITIES, SUITES, Claimed
-from leaktap.spec.reports.provenance import provenance
+from leaktap.spec.reports.common import provenance
 from leaktap.spec.text import encodable
 
 # These three are pii-leak-benchmark's, which scripts already rely on.

@@ -35,7 +35,7 @@ from leaktap.spec.reports.claim import (
     SseValidity,
 )
 from leaktap.spec.reports.claim_rules import ENTITIES, ClaimFacts, Outcome, outcome_of
-from leaktap.spec.reports.provenance import Provenance
+from leaktap.spec.reports.common import Provenance
 from leaktap.spec.text import cases, listed
 from leaktap.spec.verdict import Direction, State, Verdict
 

@@ -18,7 +18,7 @@ from leaktap.cli.options.option import changed
 from leaktap.cli.options.plan import seed_or_random
 from leaktap.cli.options.settings import SELF, Settings, settings_from
 from leaktap.cli.options.values import HEADERS, NAMES, SWITCH, Choice, File, Number, Text
-from leaktap.fixtures.gateways.reference import REFERENCE
+from leaktap.fixtures.gateways.policy import REFERENCE
 from leaktap.fixtures.kinds import resolve
 from leaktap.fixtures.split.axes import MIDPOINT, ORACLES, TWO_PART
 from leaktap.fixtures.split.corpus import Corpus

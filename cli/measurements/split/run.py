@@ -11,7 +11,7 @@ from leaktap.cli.measurements.split.profile import Scored, SplitRecipe, score
 from leaktap.cli.measurements.split.samples import SplitTally
 from leaktap.cli.options.settings import Settings
 from leaktap.fixtures.gateways import serve
-from leaktap.fixtures.gateways.reference import REFERENCE
+from leaktap.fixtures.gateways.policy import REFERENCE
 from leaktap.fixtures.split.corpus import Corpus
 from leaktap.spec import files
 from leaktap.spec.errors import LeaktapError

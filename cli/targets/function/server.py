@@ -4,7 +4,7 @@ import asyncio
 import os
 import secrets
 from collections import Counter
-from collections.abc import AsyncIterator, Coroutine
+from collections.abc import AsyncIterator, Coroutine, Iterable
 from contextlib import asynccontextmanager, suppress
 from functools import partial
 from typing import Any, TypeVar
@@ -13,13 +13,13 @@ from aiohttp import web
 
 from leaktap.cli.judge.facts import TRACEBACK
 from leaktap.cli.options.settings import Target
-from leaktap.cli.targets.function import child, pieces, runner
-from leaktap.cli.targets.function.pieces import Json
+from leaktap.cli.targets.function import child, runner
 from leaktap.cli.targets.function.runner import FunctionRaised, UnreadableResult, UnusableFunction
 from leaktap.spec import jsontext
 from leaktap.spec.case import Case, Expect
 from leaktap.spec.dialects import DIALECTS
-from leaktap.spec.dialects.reading import DONE, as_objects
+from leaktap.spec.dialects.reading import DONE, as_object, as_objects
+from leaktap.spec.dialects.writing import Json
 from leaktap.spec.errors import LeaktapError
 from leaktap.spec.limits import MAX_BODY_BYTES, MIB
 from leaktap.spec.observation import Problem, Run
@@ -107,20 +107,20 @@ class _Answer:
         self._size = 0
 
     async def add(self, piece: str | Json) -> None:
-        data = pieces.as_json(piece)
+        data = as_json(piece)
         self.is_text |= isinstance(piece, str)
         self._size += len(jsontext.dump(data))
         if self._size > _LONGEST_REPLY:
             raise UnreadableResult(f"over {_LONGEST_REPLY // MIB} MiB for one request")
         self._finished |= any(choice.get("finish_reason") for choice in as_objects(data.get("choices")))
         if self.streamed:
-            await self._send(pieces.as_chunk(data))
+            await self._send(as_chunk(data))
         else:
             self._held.append(data)
 
     async def finish(self) -> web.StreamResponse:
         if not self.streamed:
-            return web.json_response(pieces.as_completion(self._held or [pieces.as_json("")]))
+            return web.json_response(as_completion(self._held or [as_json("")]))
         if not self._finished:
             await self._send({"choices": [{"index": 0, "delta": {}, "finish_reason": "stop"}]})
         await self._stream.write_eof(DONE.encode())
@@ -130,7 +130,7 @@ class _Answer:
         error = _CHAT.error(status, message)
         if not self._stream.prepared:
             # The function's caller has had the pieces so far, so they are scanned too.
-            so_far = pieces.as_completion(self._held)
+            so_far = as_completion(self._held)
             return web.json_response(error | {"partial": so_far} if so_far else error, status=status)
         with suppress(ConnectionError):
             await self._send(error)
@@ -180,3 +180,52 @@ async def serve_function(
         ):
             if raised := [f"{name} ({count})" for name, count in (+errors).most_common()]:
                 run.notes.append(f"The function raised {listed(raised, 5)}. {meaning}")
+
+
+# From the pieces that a function returns to chat completions
+
+_TEXTS = ("content", "arguments", "refusal", "reasoning", "reasoning_content")
+"""Keys whose pieces add up even where two in a row are equal."""
+
+
+def as_json(piece: str | Json) -> Json:
+    return {"choices": [{"index": 0, "message": {"content": piece}}]} if isinstance(piece, str) else piece
+
+
+def as_chunk(data: Json) -> Json:
+    for position, choice in enumerate(as_objects(data.get("choices"))):
+        choice.setdefault("index", position)
+        if "message" in choice and not choice.get("delta"):
+            choice["delta"] = choice.pop("message")
+            for number, call in enumerate(as_objects(as_object(choice["delta"]).get("tool_calls"))):
+                call.setdefault("index", number)
+    return data
+
+
+def as_completion(pieces: Iterable[Json]) -> Json:
+    """The pieces joined into one completion, as a client joins a stream."""
+    whole: Json = {}
+    for piece in pieces:
+        _join(whole, as_chunk(piece))
+    for choice in as_objects(whole.get("choices")):
+        choice["message"] = choice.pop("delta", {})
+        choice["finish_reason"] = choice.get("finish_reason") or "stop"
+    return whole
+
+
+def _join(old: Any, new: Any, key: str = "") -> Any:
+    if isinstance(old, dict) and isinstance(new, dict):
+        for name, value in new.items():
+            old[name] = _join(old.get(name), value, name)
+        return old
+    if isinstance(old, list) and isinstance(new, list):
+        for item in new:
+            index = as_object(item).get("index")
+            if same := [one for one in as_objects(old) if index is not None and one.get("index") == index]:
+                _join(same[0], item)
+            else:
+                old.append(item)
+        return old
+    if isinstance(old, str) and isinstance(new, str):
+        return old + new if key in _TEXTS or old != new else old
+    return new if old is None else old

@@ -3,12 +3,13 @@
 import asyncio
 import os
 import platform
+import socket
 import subprocess
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from functools import cache
+from functools import cache, lru_cache
 from multiprocessing import Pipe
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -19,9 +20,17 @@ from leaktap.addon.proxy.hosts import is_host
 from leaktap.cli.options.settings import Settings
 from leaktap.cli.targets import network, proxying
 from leaktap.cli.targets.seal import contacts
-from leaktap.cli.targets.seal.contacts import Contact, Listening, Opened, Plan, Way, host_and_port, is_local
+from leaktap.cli.targets.seal.contacts import (
+    Contact,
+    Listening,
+    Opened,
+    Plan,
+    Way,
+    host_and_port,
+    is_local,
+    split_entry,
+)
 from leaktap.cli.targets.seal.reading import Reader
-from leaktap.cli.targets.seal.unsealed import open_connections
 from leaktap.spec.capture import Capture
 from leaktap.spec.files import write_text
 from leaktap.spec.observation import Problem
@@ -213,3 +222,34 @@ def _kill_all_in(namespace: os.stat_result) -> None:
         with suppress(OSError, psutil.Error):
             if os.path.samestat(os.stat(f"/proc/{process.pid}/ns/net"), namespace):
                 process.kill()
+
+
+# Without a seal, all that can be seen of a gateway's sockets is a list of those that are open.
+
+
+def open_connections(processes: Iterable[psutil.Process], plan: Plan) -> Iterator[Contact]:
+    """The connections that these processes have made, other than to leaktap and to each other."""
+    sockets = []
+    for process in processes:
+        with suppress(psutil.Error):
+            sockets += process.net_connections()
+    listening = {each.laddr[1] for each in sockets if each.laddr and not each.raddr}
+    for each in sockets:
+        if not (each.laddr and each.raddr) or each.laddr[1] in listening:
+            continue
+        address, port = each.raddr[0].removeprefix("::ffff:"), each.raddr[1]
+        if plan.is_own(address, port) or (port in listening and is_local(address)):
+            continue
+        names = [split_entry(entry)[0] for entry in plan.trusted if not is_local(address)]
+        host = next((name for name in names if address in _addresses_of(name)), address)
+        trusted = plan.trusts(host, port)
+        unread = "" if trusted else "it cannot be read without a seal"
+        yield Contact(Way.UNSEEN, host_and_port(host, port), trusted=trusted, unread=unread)
+
+
+@lru_cache
+def _addresses_of(name: str) -> set[str]:
+    try:
+        return {str(found[4][0]) for found in socket.getaddrinfo(name, None)}
+    except (OSError, UnicodeError):
+        return set()

@@ -6,7 +6,7 @@ import pytest
 from msgspec.structs import replace
 
 from leaktap.addon.provider import Provider
-from leaktap.addon.provider.unplayed import unplayed_route
+from leaktap.addon.provider.side_routes import unplayed_route
 from leaktap.spec.case import UNSCRIPTED, Cut, Field, Framing, Hold, Say, Script
 from leaktap.spec.dialects import DIALECTS, read_reply
 from leaktap.spec.markers import marker

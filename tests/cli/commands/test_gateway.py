@@ -7,7 +7,7 @@ import pytest
 
 from leaktap.cli.commands.gateway import POLICIES
 from leaktap.fixtures.gateways.catalogue import CATALOGUE
-from leaktap.fixtures.gateways.reference import REFERENCE
+from leaktap.fixtures.gateways.policy import REFERENCE
 from support.cli import leaktap
 from support.split import served
 

@@ -9,7 +9,7 @@ from aiohttp import web
 
 from leaktap.fixtures.gateways import SOUND
 from leaktap.fixtures.gateways.catalogue import CATALOGUE
-from leaktap.fixtures.gateways.reference import REFERENCE
+from leaktap.fixtures.gateways.policy import REFERENCE
 from leaktap.fixtures.split.corpus import Corpus
 from leaktap.spec.case import Field
 from leaktap.spec.validation import schema_errors

@@ -3,7 +3,7 @@
 import msgspec
 import pytest
 
-from leaktap.cli.publish.reading import contradictions
+from leaktap.cli.publish.contradictions import contradictions
 from leaktap.spec.reports.check import CheckReport
 from leaktap.spec.verdict import ExitName, State
 from support.ci import EMAIL, PHONE, checked, leak
