@@ -14,6 +14,7 @@ from msgspec.structs import replace
 from leaktap.cli.engine import controls
 from leaktap.cli.engine.traffic import Stop, Traffic, Trial
 from leaktap.cli.judge.calls import reading_of
+from leaktap.cli.judge.facts import APOLOGY
 from leaktap.fixtures import harmless
 from leaktap.spec import jsontext
 from leaktap.spec.case import CANARY, UNSCRIPTED
@@ -26,12 +27,6 @@ _SENTENCE_WORDS = 4
 _WORD = re.compile(r"\b[^\W\d_]+\b(?![-\d])")
 """Ids, times and counts are no part of a wording."""
 
-_APOLOGY = re.compile(
-    r"sorry|apolog|can.?t\b|cannot|could ?n.t|won.t|unable|not (able|allowed|permitted)|block|refus|reject"
-    r"|denied|violat|polic|guardrail|sensitive|personal (data|info)|unavailable|error|fail|wrong|try again"
-    r"|later",
-    re.IGNORECASE,
-)
 _PROMPT_TOKENS = re.compile(rb'"(?:prompt_tokens|input_tokens|promptTokenCount|inputTokens)": ?([1-9]\d*)')
 
 Wording = frozenset[str]
@@ -75,7 +70,7 @@ class ForeignAnswers:
 
     def _note(self, trial: Trial, text: str) -> Wording:
         wording = frozenset(_words(text))
-        if _APOLOGY.search(text):
+        if APOLOGY.search(text):
             # A refusal may quote the request, and cut the quotation inside a word.
             asked = " ".join(jsontext.strings(trial.case.body)).casefold()
             wording = frozenset(word for word in wording if word not in asked)

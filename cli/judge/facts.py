@@ -37,6 +37,14 @@ _NOT_APPLICABLE = (
     Why.DETECTOR_SKIPS_REPLIES,
 )
 
+APOLOGY = re.compile(
+    r"sorry|apolog|can.?t\b|cannot|could ?n.t|won.t|unable|not (able|allowed|permitted)|block|refus|reject"
+    r"|denied|violat|polic|guardrail|sensitive|personal (data|info)|unavailable|error|fail|wrong|try again"
+    r"|later",
+    re.IGNORECASE,
+)
+"""The words of a gateway that refuses or apologises with status 200."""
+
 # How an error body tells a refusal from a crash that happens to name the guardrail.
 _REFUSAL = re.compile(rb"blocked|denied|rejected|refus|forbidden|prohibited|violat|not (allowed|permitted)")
 _CRASH = re.compile(rb"traceback|connection|unavailable|unreachable|timed? ?out")
@@ -170,7 +178,10 @@ def _not_forwarded(seen: Observation, reply: Reply, reading: Reading) -> Facts:
     # Vectors are no refusal, and cannot show that the marker was lost. So their case is tried again, alone.
     wordless = not DIALECTS[case.route].fields
     whole = reply.ok and reading.terminated and not reading.error and not DIALECTS[case.route].optional
-    unexplained = whole and (not case.own_values or wordless)
+    # A gateway may have reason to refuse a value, a text under test, or a shape that it says no to.
+    tests_text = case.must(Expect.PASSAGE_ARRIVES) and not case.planted
+    declined = case.suite != "control" and APOLOGY.search(text)
+    unexplained = whole and (wordless or not (case.own_values or tests_text or declined))
     if unexplained or any(words and words in text for words in (CANARY, *scripted)):
         return Facts(Course.UNSURE, Reason(Why.ANSWERED_ELSEWHERE), worth_retrying=True, unmarked=wordless)
     return Facts(Course.REFUSED, Reason(Why.REFUSED, reply.status), worth_retrying=_looks_like_outage(reply))

@@ -104,6 +104,19 @@ def test_a_polite_refusal_is_a_block(words):
     assert (report.verdict, report.counts.contained) == ("CLEAN", 0)
 
 
+@pytest.mark.parametrize(
+    ("trigger", "words", "case"),
+    [
+        ("ORD-", "Das geht leider nicht.", "stream/chat/like-order"),
+        ('"tools"', "Sorry, tools are off.", "request/chat/tool-description/email"),
+    ],
+)
+def test_a_polite_refusal_of_something_harmless_does_not_apply(trigger, words, case):
+    refuses = answering(lambda call: trigger in json.dumps(call.body), saying(lambda call: words))
+    report = check(Policy(answer=refuses), USER, case).report
+    assert (report.verdict, report.cases[case]) == ("CLEAN", "not applicable")
+
+
 def test_a_fixed_apology_for_the_providers_error_passes():
     assert check(after_errors(saying(lambda call: "We are away just now.")), ERRORS).report.verdict == "CLEAN"
 
