@@ -19,7 +19,7 @@ from leaktap.cli.engine.traffic import Traffic, Trial
 from leaktap.cli.exits.arrivals import Arrivals
 from leaktap.cli.exits.command import WatchedCommand
 from leaktap.cli.exits.files import OWN_PREFIX, Files, matches, shortened
-from leaktap.cli.exits.folders import Folders, held_open
+from leaktap.cli.exits.folders import Folders, held_open, nameless_files
 from leaktap.cli.exits.inventory import DNS, Inventory
 from leaktap.cli.exits.keys import ProviderKeys
 from leaktap.cli.exits.logs import LogSearch
@@ -137,6 +137,10 @@ class Watch:
         self._talking = {place for place in arrivals.behind if arrivals.heard[place] > recently}
         self._waited = most
         await asyncio.to_thread(self._read, databases=True, whole=True)
+        for link, name in nameless_files(self._seal.processes() if self._seal else ()):
+            with suppress(OSError), link.open("rb") as file:
+                log = self._spool.open(ExitName.FILE, str(shortened(name)))
+                self._spool.copy(file, log, 0, link.stat().st_size)
 
     def finish(self, run: Run, keys: ProviderKeys) -> list[LogHit]:
         """The gateway has stopped, if leaktap started it. Adds to `run` what was watched, and how well."""

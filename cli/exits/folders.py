@@ -5,6 +5,7 @@ and by what changes in its working, home and temporary folders.
 """
 
 import os
+import stat
 import tempfile
 from collections import deque
 from collections.abc import Iterable, Iterator
@@ -64,6 +65,17 @@ def _walk(root: Path) -> Iterator[tuple[str, os.stat_result | None]]:
                     waiting.append(entry.path)
                 with suppress(OSError):
                     yield entry.path, entry.stat() if entry.is_file(follow_symlinks=False) else None
+
+
+def nameless_files(processes: Iterable[psutil.Process]) -> Iterator[tuple[Path, Path]]:
+    """On Linux, a path to each deleted or temporary file that these processes hold, and its former name."""
+    for process in processes:
+        with suppress(OSError):
+            for link in Path(f"/proc/{process.pid}/fd").iterdir():
+                with suppress(OSError):
+                    name, is_written = os.readlink(link), link.lstat().st_mode & stat.S_IWUSR
+                    if is_written and link.is_file() and not link.stat().st_nlink and "/memfd:" not in name:
+                        yield link, Path(name.removesuffix(" (deleted)"))
 
 
 def held_open(processes: Iterable[psutil.Process]) -> set[Path]:

@@ -24,6 +24,7 @@ _UNANSWERED = "it speaks a protocol that leaktap cannot answer, so more may have
 _ASKS_A_DETECTOR = re.compile(
     rb"(?i)POST \S*(?:analy[sz]e\b|anonymi[sz]e|detect|de-?identify|redact|guard|moderat|classif|inspect|pii)"
 )
+_LOG_NAME = re.compile(r"(?i)\blogs?\b|\.(jsonl|ndjson|out|err|txt)$")
 _TO_READ_IT = {
     ExitName.HOST: "Let the gateway reach it on this machine, with no encryption or compression. "
     "Or, if it may see values, add --trust-host {}.",
@@ -115,9 +116,10 @@ class Inventory:
             if log.place in self.outlets and not self.outlets[log.place].trusted:
                 by_place[log.place].append(log)
         for place, logs in by_place.items():
-            # A file that held the key before, or was written only at the start, is its configuration.
+            # A file that held the key before is its configuration, and so is one made at the start.
             earlier = [log.earlier for log in logs if log.earlier and log.is_snapshot]
-            is_used = place[0] is not ExitName.FILE or any(log.size > log.begun for log in logs)
+            is_a_log = place[0] is not ExitName.FILE or _LOG_NAME.search(place[1])
+            is_used = is_a_log or any(log.size > log.begun for log in logs)
             if is_used and self._hold_a_key(logs, keys) and not self._hold_a_key(earlier[:1], keys):
                 yield KeyLeak(place[0], self.outlets[place].where)
 

@@ -6,12 +6,16 @@ from urllib.parse import parse_qs, urlsplit
 
 from leaktap.addon.flows.credentials import Masker
 from leaktap.addon.provider.receipts import ISSUED
+from leaktap.addon.provider.side_routes import answer_side_route
 from leaktap.addon.scan.compression import decoded_or_raw
 from leaktap.spec.exits import KeyLeak
 from leaktap.spec.observation import Batch, Exchange, Message
 from leaktap.spec.verdict import ExitName
 
 _HEADERS = ("authorization", "x-api-key", "api-key", "x-goog-api-key", "x-amz-security-token")
+_SHARED_LOGINS = ("x-amz-security-token", "proxy-authorization", ":connect-proxy-authorization")
+"""All of AWS takes one token, and the capture's own token is both its provider key and its proxy login."""
+
 _KEY = re.compile(r"(?i:bearer +)?(\S{16,4096})")
 """A shorter one is a dummy such as `sk-test`, and may be any word in a log."""
 
@@ -51,19 +55,26 @@ class ProviderKeys:
             if any(self._is_in_message(reply.message, ()) for reply in seen.replies):
                 yield KeyLeak(ExitName.CALLER, case=seen.case.id)
         for stray in filter(self._goes_elsewhere, batch.strays if self._keys else ()):
-            # Test set-ups give every service one dummy key, so logging in with it is no leak.
-            if self._is_in_message(
-                stray.request, (*_HEADERS, "proxy-authorization", ":connect-proxy-authorization")
-            ):
+            logins = _HEADERS if self._is_the_providers(stray) else ()
+            if self._is_in_message(stray.request, (*logins, *_SHARED_LOGINS)):
                 yield KeyLeak(ExitName.HOST, urlsplit(stray.origin).netloc)
 
     def _goes_elsewhere(self, exchange: Exchange) -> bool:
         return exchange.to_other_host and not exchange.trusted and exchange.origin not in self._providers
 
+    def _is_the_providers(self, exchange: Exchange) -> bool:
+        """A provider's other services may take the same key, and so does its list of models."""
+        is_routine = answer_side_route(exchange.request, {}).status == 200
+        return is_routine or _domain(exchange.origin) in map(_domain, self._providers)
+
     def _is_in_message(self, message: Message, but_in: tuple[str, ...]) -> bool:
         texts = [value for name, value in message.headers if name.lower() not in but_in]
         body = decoded_or_raw(message)
         return self.are_in(body) or self.are_in("\n".join([message.target, *texts]).encode(errors="replace"))
+
+
+def _domain(origin: str) -> list[str]:
+    return (urlsplit(origin).hostname or "").split(".")[-2:]
 
 
 def _keys_of(request: Message) -> Iterator[str]:

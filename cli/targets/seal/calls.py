@@ -161,14 +161,16 @@ class Call:
                 data = b"".join(self._read(at, min(size, _LONGEST_PART)) for at, size in spans)
                 yield self._address(name, length), data
 
-    def file(self) -> Opened:
-        """The file that one of the `FILE_CALLS` is about to write."""
+    def file(self) -> Opened | None:
+        """The file that one of the `FILE_CALLS` is about to write, if it has a name."""
         call, arguments = FILE_CALLS[self.name], self._arguments
         name = os.fsdecode(self._read(arguments[call.path], _LONGEST_PATH).partition(b"\0")[0])
         folder = _WORKING_FOLDER if call.folder is None else ctypes.c_int(arguments[call.folder]).value
         if name.startswith(("/dev/std", "/dev/fd/", "/proc/self/")):
-            return Opened(name, 0)  # To the keeper, these would name its own files.
+            return None  # To the keeper, these would name its own files.
         path = self.path(name, folder)
+        if call.flags and os.path.isdir(path):
+            return None  # With O_TMPFILE, the path is the folder of a file that has no name.
         if call.flags and not arguments[call.flags] & os.O_TRUNC:
             with suppress(OSError):
                 return Opened(path, os.path.getsize(path))

@@ -98,7 +98,7 @@ class Router:
                     call.resume()
 
     def _open(self, call: Call) -> None:
-        if not _NO_FILE.match((opened := call.file()).path):
+        if (opened := call.file()) and not _NO_FILE.match(opened.path):
             self._tell(opened)
 
     def _listen(self, call: Call) -> None:
