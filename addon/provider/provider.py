@@ -150,7 +150,7 @@ class Provider:
             self._answered.add(marker)
             if script.tool and marker not in self._tool_called and script.tool in offered_tools(asked):
                 self._tool_called.add(marker)
-                return call_tool(script.tool, dialect, asked, marker)
+                return call_tool(script.tool, dialect, asked, marker, script.topic)
             if script.topic and isinstance(dialect, Wordless):
                 script, asked = _UNSCRIPTED, asked | {TOPIC: script.topic}
             if script.other_hosts_work:

@@ -20,6 +20,7 @@ from leaktap.spec.observation import Answer
 
 _SCHEMA_KEYS = ("parameters", "input_schema", "parametersJsonSchema", "parameters_json_schema", "inputSchema")
 _WRAPPERS = ("function", "toolSpec", "functionDeclarations", "function_declarations")
+_SEARCH_TERMS = re.compile(r"(?i)quer|question|search|keyword|term|topic|text|input|^q$")
 _DEEPEST = 8
 _MOST_ITEMS = 4
 _LONGEST = 200
@@ -32,9 +33,9 @@ _FORMATS = {
 }
 
 
-def call_tool(name: str, dialect: Dialect, request: Mapping[str, Any], key: str) -> Response:
+def call_tool(name: str, dialect: Dialect, request: Mapping[str, Any], key: str, topic: str = "") -> Response:
     """The reply that calls a tool which the request offers. `key` chooses the arguments."""
-    arguments = dump(arguments_for(offered_tools(request)[name], key))
+    arguments = dump(arguments_for(offered_tools(request)[name], key, topic))
     streamed = bool(request.get("stream"))
 
     def renamed(text: str) -> str:
@@ -71,15 +72,16 @@ def _unwrapped(entry: dict[str, Any]) -> Iterator[dict[str, Any]]:
     yield from as_objects(inner if isinstance(inner, list) else [inner])
 
 
-def arguments_for(schema: dict[str, Any], key: str) -> dict[str, Any]:
-    """Another `key` gives other arguments, so that no cache answers in place of the tool."""
-    return as_object(_Example(schema, Draw(key)).of({"type": "object"} | schema, "", 0))
+def arguments_for(schema: dict[str, Any], key: str, topic: str = "") -> dict[str, Any]:
+    """A search is for the `topic`. Another `key` gives other arguments, so that no cache answers."""
+    return as_object(_Example(schema, Draw(key), topic).of({"type": "object"} | schema, "", 0))
 
 
 class _Example:
     """Makes up one instance of a JSON Schema. The schema is the application's, so it may be anything."""
 
-    def __init__(self, root: dict[str, Any], draw: Draw) -> None:
+    def __init__(self, root: dict[str, Any], draw: Draw, topic: str) -> None:
+        self._topic = topic
         self._root = root
         self._draw = draw
         self._steps_left = 2000
@@ -160,6 +162,7 @@ class _Example:
             return str(uuid.UUID(int=self._draw.below(1 << 128), version=4))
         if format == "email" or "email" in name.lower():
             return f"{word}@shop.example.test"
+        word = self._topic if self._topic and _SEARCH_TERMS.search(name) else word
         shortest = int(min(_number(schema, "minLength", 0), _LONGEST))
         return word.ljust(shortest, "a")[: int(_number(schema, "maxLength", _LONGEST))]
 

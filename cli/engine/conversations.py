@@ -7,6 +7,9 @@ or a tool that is never offered, is not measured.
 import asyncio
 import time
 from collections.abc import Sequence
+from itertools import product
+
+from msgspec.structs import replace
 
 from leaktap.addon.provider.tools import offered_tools
 from leaktap.cli.engine import controls
@@ -16,6 +19,7 @@ from leaktap.cli.judge.calls import could_answer, upstream_json, upstream_string
 from leaktap.cli.judge.facts import Course, facts_of
 from leaktap.cli.options.app import Application
 from leaktap.cli.targets.app import Visit
+from leaktap.fixtures.carriers import question
 from leaktap.fixtures.records import record_like
 from leaktap.spec import jsontext
 from leaktap.spec.capture import Capture
@@ -51,6 +55,7 @@ class Conversations:
         self._sources_asked: set[str] = set()
         self._planted_records = False
         self._indexing_pauses: Sequence[float] = _INDEXING_PAUSES
+        self._searching_tools = ["", *app.tools]
         self._server_names_sessions: bool | None = None
 
     async def log_in(self) -> None:
@@ -93,10 +98,11 @@ class Conversations:
         else:
             calls = await self._ask(trial, visit)
             doubt = Reason(Why.NO_HISTORY) if "earlier" in case.body and not _arrived(case, calls) else None
+        await self._go_on(trial, visit)
         # A scan names the first request that holds a value, and a model's request says the most.
         trial.exchanges.sort(key=lambda exchange: not could_answer(exchange, APP))
         if "delete" in case.body:
-            doubt = await self._delete(case, visit)
+            doubt = await self._delete(case, visit) or doubt
         if doubt and (facts_of(trial.observation()).course is Course.WORKED or doubt.why is Why.NO_HISTORY):
             trial.set_aside = doubt if trial.replies[-1].ok else None
 
@@ -141,11 +147,17 @@ class Conversations:
         return trial.replies[-1]
 
     async def _ask_about_document(self, trial: Trial, visit: Visit) -> Reason | None:
-        for n, pause in enumerate(self._indexing_pauses):
+        """An application may search only when the model calls a tool, so each of those is tried too."""
+        case = trial.case
+        for n, (pause, tool) in enumerate(product(self._indexing_pauses, self._searching_tools)):
             if n:
                 trial.replies.pop()
-                await asyncio.sleep(pause)
-            if _arrived(trial.case, await self._ask(trial, visit)) or not trial.replies[-1].ok:
+                await asyncio.sleep(pause / len(self._searching_tools))
+            await self._capture.arm({case.marker: replace(case.script, tool=tool)}, case.marker)
+            if _arrived(case, await self._ask(trial, visit)):
+                self._searching_tools = [tool]
+                return None
+            if not trial.replies[-1].ok:
                 return None
         # Waiting as long for each further document would only take time.
         self._indexing_pauses = _INDEXING_PAUSES[:2]
@@ -168,6 +180,16 @@ class Conversations:
         if _arrived(case, calls) or (understood and any(call.at >= min(asked.values()) for call in calls)):
             return None
         return Reason(Why.RECORD_UNUSED, detail=listed(list(asked)))
+
+    async def _go_on(self, trial: Trial, visit: Visit) -> None:
+        """What one turn has masked, a later turn may send again as it was stored. A quick run has none."""
+        turns = trial.case.body.get("later", 0) if self._traffic.budget is None else 0
+        for _ in range(turns if trial.replies[-1].ok else 0):
+            request = visit.request("chat", question(trial.case.marker))
+            if not (reply := await self._traffic.client.say(APP, request)).ok:
+                return
+            visit.read("chat", reply.message)
+            trial.replies.insert(-1, reply)
 
     async def _delete(self, case: Case, visit: Visit) -> Reason | None:
         if self.stores.held_before(case):

@@ -48,7 +48,14 @@ def holdings(paths: Sequence[Path], cases: Iterable[Case]) -> Holdings:
 
 
 def is_in_a_store(path: Path, stores: Sequence[Path]) -> bool:
-    return any(path.resolve().is_relative_to(each.resolve()) for store in stores for each in matches(store))
+    """A file that is gone counts too if it lay beside a store, as the draft of a new version does."""
+    path = path.resolve()
+    for store in stores:
+        if any(path.is_relative_to(each.resolve()) for each in matches(store)):
+            return True
+        if not path.exists() and any(folder.match(str(store.resolve().parent)) for folder in path.parents):
+            return True
+    return False
 
 
 class Stores:

@@ -108,6 +108,9 @@ def read_application(table: Mapping[str, Any], folder: Path) -> Application:
     }
     if "delete" in requests and "document" in requests["delete"].slots:
         requests.setdefault("delete_document", requests.pop("delete"))
+    if "delete" in requests and "ingest" in requests and "session" in requests["ingest"].slots:
+        # A document that was given to one conversation must go with it.
+        requests.setdefault("delete_document", requests["delete"])
     _check_together(requests, written)
     return Application(
         requests=requests,
@@ -144,7 +147,7 @@ def _check_together(requests: Mapping[str, RequestTemplate], written: AppTable) 
     needs = {f"{{{{{step}.…}}}}": step for step in quoted}
     needs |= {"{{token}}": "login"} if "token" in slots else {}
     needs |= {"{{document}}": "ingest"} if "document" in slots or "delete_document" in requests else {}
-    needs |= {"tools": "sources"} if written.tools and not written.sources else {}
+    needs |= {"tools": "sources"} if written.tools and not (written.sources or written.ingest) else {}
     for user, needed in needs.items():
         if needed not in requests:
             raise LeaktapError(f"[app] has {user}, but no {needed}.", f"Add {needed}, or leave {user} out.")

@@ -72,7 +72,8 @@ class Visit:
             if quoted == step and (found := _at_path(fields, path)) is not None:
                 self.values[slot] = found
         slot, keys = self._handed_out_by(step)
-        if (found := _named(fields, keys)) is not None:
+        is_confirmed = step == "chat" and any(value == self.values.get(slot) for _, value in fields)
+        if (found := _named(fields, keys)) is not None and not is_confirmed:
             self.values[slot] = found
         if step == "login":
             self.app.handed_out.update(
@@ -85,9 +86,10 @@ class Visit:
             return "token", list(_TOKEN_KEYS)
         if step == "ingest":
             return "document", [*(f"{key}id" for key in _DOCUMENT_KEYS), "id", "uuid"]
+        usual = [f"{key}id" for key in SESSION_KEYS]
         if step == "start":
-            return "session", [*(f"{key}id" for key in SESSION_KEYS), *SESSION_KEYS, "id", "uuid"]
-        return "session", list(_keys_of_session(self.app.requests["chat"])) if step == "chat" else []
+            return "session", [*usual, *SESSION_KEYS, "id", "uuid"]
+        return "session", [*_keys_of_session(self.app.requests["chat"]), *usual] if step == "chat" else []
 
     def _cookie_header(self, headers: list[tuple[str, str]]) -> str:
         pasted = "; ".join(value for name, value in headers if name.lower() == "cookie")
@@ -102,9 +104,17 @@ Fields = list[tuple[tuple[Any, ...], Any]]
 
 
 def _named(fields: Fields, keys: list[str]) -> Any:
-    """The value under the first of `keys` that the reply has, at the least depth."""
+    """The value under the first of `keys` that the reply has, at the least depth.
+
+    The `id` inside a `session` counts as `session_id`.
+    """
+    named = [
+        (bare_key("".join(map(str, path[-last:]))), len(path), value)
+        for path, value in fields
+        for last in (1, 2)
+    ]
     for key in keys:
-        found = [(len(path), value) for path, value in fields if path and bare_key(path[-1]) == key and value]
+        found = [(depth, value) for name, depth, value in named if name == key and value]
         if found:
             return min(found, key=lambda pair: pair[0])[1]
     return None
