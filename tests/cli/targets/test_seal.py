@@ -95,7 +95,11 @@ async def test_other_runtimes_trust_the_capture(runtime, tmp_path):
     assert sent == [(f"https://{runtime}.test", b"hello")], seen.said
 
 
-@pytest.mark.parametrize("address", [("127.0.0.1", 0), "store.sock", f"\0leaktap-test-{os.getpid()}"])
+@pytest.mark.parametrize(
+    "address",
+    [("127.0.0.1", 0), "store.sock", f"\0leaktap-test-{os.getpid()}"],
+    ids=["tcp", "socket file", "abstract socket"],
+)
 async def test_a_local_service_is_relayed_and_read(address, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     with listener(address) as (name, got):
