@@ -16,6 +16,8 @@ _WESTERN = "Windows-1252"
 _UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be")
 _ENCODINGS = (*_UNICODE, _WESTERN)
 """With more code pages to choose from, chardet misreads short Western files."""
+_BLANKED = bytes.maketrans(b"\x1a\x1b", b"  ")
+"""chardet would take Ctrl-Z, and the colour codes of a log, for signs of a binary file."""
 
 
 def read_text(path: Path, most_megabytes: int) -> str:
@@ -32,14 +34,12 @@ def read_text(path: Path, most_megabytes: int) -> str:
 
 def text_of(data: bytes, path: Path) -> str:
     """The text, with plain line ends, and without a byte-order mark or the Ctrl-Z that `copy` appends."""
-    encoding = chardet.detect(data.rstrip(b"\x1a"), include_encodings=_ENCODINGS, max_bytes=len(data) + 1)[
-        "encoding"
-    ]
+    found = chardet.detect(data.translate(_BLANKED), include_encodings=_ENCODINGS, max_bytes=len(data) + 1)
     try:
-        text = data.decode(encoding or "utf-8")
-    except UnicodeDecodeError:
+        text = data.decode(found["encoding"] or "undefined")  # That codec refuses everything.
+    except UnicodeError:
         fix = "Save it as UTF-8. Export a workbook as CSV, and unpack an archive."
         raise LeaktapError(f"{path} is not text in UTF-8, UTF-16 or {_WESTERN}.", fix) from None
-    if encoding == _WESTERN and not text.isascii():
-        logger.warning("Read %s as %s. If that is wrong, save it as UTF-8.", printable(str(path)), encoding)
+    if found["encoding"] == _WESTERN and not text.isascii():
+        logger.warning("Read %s as %s. If that is wrong, save it as UTF-8.", printable(str(path)), _WESTERN)
     return re.sub(r"\r\r?\n|\r", "\n", text).lstrip("\ufeff").rstrip("\x1a")

@@ -25,6 +25,12 @@ def test_a_file_reads_alike_however_it_was_saved(read, encoding):
         assert read((text.replace("\n", "\r\n") + "\x1a").encode(encoding)) == text
 
 
+@pytest.mark.parametrize("encoding", [*UNICODE, "cp1252"])
+def test_a_log_in_colour_is_text(read, encoding):
+    for text in (f"\x1b[32mINFO\x1b[0m {word}\n" * 3 for word in WORDS):
+        assert read(text.encode(encoding)) == text
+
+
 def test_only_a_guess_at_a_code_page_is_announced(read, caplog):
     assert [read(data) for data in (b"", b"\n", "é".encode())] == ["", "\n", "é"]
     assert not caplog.text
