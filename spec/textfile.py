@@ -18,6 +18,7 @@ _ENCODINGS = (*_UNICODE, _WESTERN)
 """With more code pages to choose from, chardet misreads short Western files."""
 _BLANKED = bytes.maketrans(b"\x1a\x1b", b"  ")
 """chardet would take Ctrl-Z, and the colour codes of a log, for signs of a binary file."""
+_FENCE = re.compile(r"^```\w*(?=\s*\Z)|\A\s*```\w*", re.MULTILINE)
 
 
 def read_text(path: Path, most_megabytes: int) -> str:
@@ -43,3 +44,8 @@ def text_of(data: bytes, path: Path) -> str:
     if found["encoding"] == _WESTERN and not text.isascii():
         logger.warning("Read %s as %s. If that is wrong, save it as UTF-8.", printable(str(path)), _WESTERN)
     return re.sub(r"\r\r?\n|\r", "\n", text).lstrip("\ufeff").rstrip("\x1a")
+
+
+def unfenced(text: str) -> str:
+    """Text that was copied with its Markdown fence. Blank lines stand in for that, to keep line numbers."""
+    return _FENCE.sub("", text) if text.lstrip().startswith("```") else text

@@ -17,7 +17,7 @@ from leaktap.spec.dialects.app import SESSION_KEYS, bare_key
 from leaktap.spec.dialects.reading import as_object, as_objects, as_word
 from leaktap.spec.errors import LeaktapError
 from leaktap.spec.text import encodable
-from leaktap.spec.textfile import read_text
+from leaktap.spec.textfile import read_text, unfenced
 
 _LARGEST_FILE_MB = 32
 _DEEPEST = 32
@@ -41,7 +41,9 @@ class AppStarter(NamedTuple):
 
 def app_starter(given: str) -> AppStarter:
     """`given` is a curl command, or the path of a file that holds one or is a HAR."""
-    text = given if re.match(r"[\s$]*curl(\.exe)?\s", given) else read_text(Path(given), _LARGEST_FILE_MB)
+    text = _as_pasted(given)
+    if not re.match(r"[\s$]*curl(\.exe)?\s", text):
+        text = _as_pasted(read_text(Path(given), _LARGEST_FILE_MB))
     requests = _in_har(text) if text.lstrip().startswith("{") else [parse_curl(text, Path())]
     marked = [request for request in requests if "text" in request.slots]
     for request in reversed(marked or requests):
@@ -52,6 +54,11 @@ def app_starter(given: str) -> AppStarter:
         "leaktap cannot tell where the user's message stands in the request.",
         "Type {{text}} as your message in the application, and copy that request.",
     )
+
+
+def _as_pasted(text: str) -> str:
+    """Without the fence and the opening comments that come along from a README or a script."""
+    return re.sub(r"\A(?:\s*+(?:#|//).*\n)+", "", unfenced(text))
 
 
 def _in_har(text: str) -> list[RequestTemplate]:

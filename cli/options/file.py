@@ -37,6 +37,7 @@ _TOML_HINTS = {
     "Unescaped '\\'": "Put a pattern or a Windows path in single quotes, where a backslash is plain.",
     "Invalid hex value": "Put a pattern or a Windows path in single quotes, where a backslash is plain.",
     "Invalid value": "Text needs straight quotes around it, and true and false are in lower case.",
+    "Invalid statement": "A line is a key = value, a [table] or a # comment. Remove any Markdown fence.",
     "Cannot declare": "A table stands once. [[accept]] and [[custom_kinds]] take double brackets.",
 }
 
@@ -117,7 +118,9 @@ def _toml(text: str) -> Table:
         return tomllib.loads(text)
     except (ValueError, RecursionError) as error:
         hint = next((hint for start, hint in _TOML_HINTS.items() if str(error).startswith(start)), "")
-        raise LeaktapError(f"This is not valid TOML. {error}.", hint) from None
+        if "\xa0" in text:
+            hint += " The file has a no-break space, which TOML allows only in quotes and comments."
+        raise LeaktapError(f"This is not valid TOML. {error}.", hint.strip()) from None
 
 
 def _plain(name: str) -> str:

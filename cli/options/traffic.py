@@ -27,7 +27,7 @@ from leaktap.spec.errors import LeaktapError, why_failed
 from leaktap.spec.limits import MIB
 from leaktap.spec.observation import Message
 from leaktap.spec.text import printable
-from leaktap.spec.textfile import text_of
+from leaktap.spec.textfile import text_of, unfenced
 
 MOST_MEGABYTES = 2048
 MOST_JSON_MEGABYTES = 256
@@ -59,6 +59,9 @@ class _Sent(NamedTuple):
 
 _Record = list[_Sent]
 """The requests in one line, entry or flow."""
+
+_DAMAGED = _Sent(DIALECTS["chat"].path, None)
+"""Stands for a line that looks like a model request, but is not JSON."""
 
 
 def read_shapes(path: Path, tell: Callable[[str], None] = lambda sentence: None) -> tuple[Shape, ...]:
@@ -105,7 +108,9 @@ def _distinct(path: Path, records: Iterator[_Record], tell: Callable[[str], None
             f"{path} holds no model request with text in it, among {count}.",
             "Record what the application sends to the gateway, such as POST /v1/chat/completions.",
         )
-    lost = f" The request's body was missing or too long in {bodiless:,} of those." if bodiless else ""
+    lost = (
+        f" In {bodiless:,} of those, a request's body was missing, damaged or too long." if bodiless else ""
+    )
     tell(f"Read {count} from {printable(str(path))}: {used:,} used, and {read - used:,} passed over.{lost}")
     return tuple(sorted(shapes.values(), key=lambda shape: (shape.size, shape.name)))
 
@@ -126,7 +131,9 @@ def _records(path: Path, file: BinaryIO) -> Iterator[_Record]:
         raise LeaktapError(f"{path} is over {most} MB.", "Record a shorter session.")
     if _DUMP.match(head):
         return _from_dump(path, file, size)
-    return _from_har(path, file, encoding) if is_har else _from_json(path, text_of(file.read(), path))
+    if is_har:
+        return _from_har(path, file, encoding)
+    return _from_json(path, unfenced(text_of(file.read(), path)))
 
 
 def _from_har(path: Path, file: BinaryIO, encoding: str) -> Iterator[_Record]:
@@ -213,6 +220,9 @@ def _from_json(path: Path, text: str) -> Iterator[_Record]:
     for number, rest in enumerate(io.StringIO(text), 1):
         if number > line and rest.strip():
             node = jsontext.parse(rest[rest.find("{") : rest.rfind("}") + 1])
+            if node is None and any(f'"{key}"' in rest for key in _PROMPTS):
+                yield [_DAMAGED]
+                continue
             for requests in _records_in(node):
                 useful |= bool(requests)
                 yield requests

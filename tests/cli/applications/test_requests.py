@@ -14,6 +14,7 @@ from aiohttp import web
 
 from leaktap.addon.provider.tools import arguments_for, call_tool, offered_tools
 from leaktap.cli.options.app import read_application
+from leaktap.cli.options.app_starter import app_starter
 from leaktap.cli.targets.app import Visit
 from leaktap.fixtures.records import record_like
 from leaktap.spec.case import Field
@@ -120,6 +121,12 @@ def test_init_marks_a_pasted_command_and_moves_its_credentials(saved, tmp_path, 
         "csrfToken": "app_csrftoken",
     }
     assert dict(request.headers)["authorization"] == "Bearer app_token"
+
+
+@pytest.mark.parametrize("around", ["```sh\n{}\n```\n", "#!/bin/sh\n\n# Send a message\n{}\n"])
+def test_init_reads_a_command_from_a_readme_or_a_script(around, tmp_path):
+    (tmp_path / "pasted").write_text(around.format(COPIED))
+    assert app_starter(str(tmp_path / "pasted")) == app_starter(around.format(COPIED)) == app_starter(COPIED)
 
 
 def test_init_finds_the_marked_request_in_a_har_and_never_guesses_between_two(tmp_path, monkeypatch):

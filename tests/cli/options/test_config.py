@@ -15,6 +15,7 @@ from leaktap.cli.options.reading import read_options
 from leaktap.fixtures.gateways import SOUND
 from leaktap.fixtures.gateways.catalogue import CATALOGUE
 from leaktap.fixtures.kinds.custom import custom_kind
+from leaktap.spec.errors import LeaktapError
 from support.ci import SMALL, current
 from support.cli import gateway, leaktap
 
@@ -212,3 +213,12 @@ def test_an_accepted_leak_does_not_excuse_its_cases_broken_reply(state, code):
     assert ran.code == code
     assert ("The reply is also wrong in 1 case" in ran.words) == bool(code)
     assert current("pii-check")["required_checks"]["response_fidelity"] is False
+
+
+@pytest.mark.parametrize(
+    ("text", "words"), [('duty =\xa0"restore"', "no-break space"), ("```toml\nquick = true\n```", "fence")]
+)
+def test_what_came_along_from_a_web_page_is_named(text, words, tmp_path):
+    (tmp_path / "pasted.toml").write_text(text, "utf-8")
+    with pytest.raises(LeaktapError, match=words):
+        load(tmp_path / "pasted.toml")

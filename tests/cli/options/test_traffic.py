@@ -35,6 +35,7 @@ FILES = {
     "har": json.dumps(har(CHAT)).encode(),
     "har-bom": json.dumps(har(CHAT), indent=2).encode("utf-8-sig"),
     "har-utf-16": json.dumps(har(CHAT), ensure_ascii=False).encode("utf-16"),
+    "har-fenced": f"```json\n{json.dumps(har(CHAT), indent=2)}\n```\n".encode(),
     "har-sorted-otherwise": json.dumps({"a": 1} | har(CHAT)).encode(),
     "bodies": lines(CHAT, {"event": "started"}, CHAT).encode(),
     "unknown-wrapper": lines(
@@ -213,6 +214,13 @@ def test_records_are_counted_and_a_pipe_is_read(tmp_path):
     threading.Thread(target=pipe.write_text, args=(text,), daemon=True).start()
     ran = leaktap("cases", "--requests", pipe, "--suite", "own")
     assert "$.ticket.note" in ran.out and f"Read 4 records from {pipe}: 2 used, and 2 passed over." in ran.err
+
+
+def test_a_damaged_request_is_told_apart_from_the_other_lines_of_a_log(tmp_path):
+    (tmp_path / "log").write_text(f"{lines(CHAT)}\n{lines(CHAT)[:-1]},}}\nStopping\n")
+    notes = []
+    read_shapes(tmp_path / "log", notes.append)
+    assert "1 used, and 2 passed over. In 1 of those, a request's body was missing, damaged" in notes[0]
 
 
 def test_a_long_string_in_a_har_is_never_held(monkeypatch):
