@@ -19,7 +19,8 @@ from leaktap.fixtures.axes import point_with
 from leaktap.fixtures.carriers import EVERYDAY_FORMATS
 from leaktap.fixtures.sites import SITES
 from leaktap.fixtures.suites import Plan, matches
-from leaktap.fixtures.suites.base import Maker, Point
+from leaktap.fixtures.suites.base import Maker
+from leaktap.fixtures.suites.points import Point
 from leaktap.spec.case import Case
 from leaktap.spec.dialects.app import APP
 from leaktap.spec.markers import FOLLOW_UP

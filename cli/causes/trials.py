@@ -11,7 +11,7 @@ from leaktap.cli.causes.manners import explains
 from leaktap.cli.causes.records import CaseRecord
 from leaktap.cli.causes.rules import KnownCases, tests
 from leaktap.fixtures.axes import describe
-from leaktap.fixtures.suites.base import Point
+from leaktap.fixtures.suites.points import Point
 
 
 class Outcome(Enum):

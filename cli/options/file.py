@@ -18,7 +18,7 @@ from leaktap.cli.options.values import File
 from leaktap.fixtures.kinds import CHECK_KINDS, KINDS, Kind, resolve
 from leaktap.fixtures.kinds.custom import custom_kind, listed_kind
 from leaktap.fixtures.suites import SUITES
-from leaktap.fixtures.suites.base import Point
+from leaktap.fixtures.suites.points import Point
 from leaktap.spec.errors import LeaktapError, did_you_mean
 from leaktap.spec.hits import Channel, Tier
 from leaktap.spec.textfile import read_text
