@@ -5,64 +5,35 @@ from urllib.parse import unquote
 
 from leaktap.spec import eventstream, jsontext, sse
 from leaktap.spec.dialects.app import App
-from leaktap.spec.dialects.base import JSON_LINES, Delta, Dialect, Reading
+from leaktap.spec.dialects.base import JSON_LINES, Delta, Dialect
 from leaktap.spec.dialects.bedrock import Bedrock
 from leaktap.spec.dialects.chat import Azure, Chat, Completions
-from leaktap.spec.dialects.embeddings import (
-    BedrockEmbeddings,
-    Embeddings,
-    GeminiEmbeddings,
-    OllamaEmbeddings,
-    VertexEmbeddings,
-)
+from leaktap.spec.dialects.embeddings import OTHER_EMBEDDINGS, Embeddings
 from leaktap.spec.dialects.gemini import Gemini
 from leaktap.spec.dialects.hosted import BedrockClaude, BedrockNova, VertexClaude
 from leaktap.spec.dialects.mcp import Mcp
 from leaktap.spec.dialects.messages import Messages
 from leaktap.spec.dialects.ollama import OllamaChat, OllamaGenerate
+from leaktap.spec.dialects.reading import Reading
 from leaktap.spec.dialects.responses import Responses
-from leaktap.spec.dialects.wordless import (
-    BatchFiles,
-    CountTokens,
-    Files,
-    Images,
-    InputTokens,
-    MessageBatches,
-    Moderations,
-    Speech,
-)
+from leaktap.spec.dialects.wordless import SIDE_ROUTES
 from leaktap.spec.observation import Message
 
-__all__ = [
-    "DEFAULT_ROUTES",
-    "DIALECTS",
-    "OPT_IN_ROUTES",
-    "Delta",
-    "Dialect",
-    "Reading",
-    "decoder_for",
-    "for_path",
-    "path_of",
-    "read_reply",
-]
+__all__ = ["DEFAULT_ROUTES", "DIALECTS", "OPT_IN_ROUTES", "Delta", "Dialect", "Reading"]
 
 
 def _by_name(*dialects: Dialect) -> dict[str, Dialect]:
     return {dialect.name: dialect for dialect in dialects}
 
 
-DEFAULT_ROUTES = _by_name(
-    *(Chat(), Responses(), Messages(), Completions(), Embeddings(), CountTokens(), InputTokens()),
-    *(Moderations(), Images(), Speech(), Files(), BatchFiles(), MessageBatches()),
-)
+DEFAULT_ROUTES = _by_name(Chat(), Responses(), Messages(), Completions(), Embeddings(), *SIDE_ROUTES)
 """The APIs that every check tries."""
 
 OPT_IN_ROUTES = _by_name(Gemini(), Bedrock(), Mcp(), OllamaChat())
 """Those that it tries when `--route` names them."""
 
 _PROVIDERS = _by_name(
-    *(Azure(), BedrockClaude(), BedrockNova(), VertexClaude(), OllamaGenerate()),
-    *(GeminiEmbeddings(), VertexEmbeddings(), BedrockEmbeddings(), OllamaEmbeddings()),
+    Azure(), BedrockClaude(), BedrockNova(), VertexClaude(), OllamaGenerate(), *OTHER_EMBEDDINGS
 )
 
 DIALECTS = DEFAULT_ROUTES | OPT_IN_ROUTES | _PROVIDERS | _by_name(App())

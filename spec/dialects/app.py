@@ -6,14 +6,14 @@ answer starts with.
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from leaktap.spec import jsontext, sse
 from leaktap.spec.case import CANARY, QUESTION, Field
-from leaktap.spec.dialects.base import Reading
+from leaktap.spec.dialects.reading import Reading
 from leaktap.spec.dialects.wordless import Wordless
-from leaktap.spec.dialects.writing import Json
+from leaktap.spec.dialects.writing import Json, Request, Texts
 
 APP = "app"
 
@@ -46,7 +46,7 @@ class App(Wordless):
     def serves(self, path: str) -> bool:
         return False
 
-    def whole(self, request: Mapping[str, Any], texts: Mapping[Field, str], finish: str) -> Json:
+    def whole(self, request: Request, texts: Texts, finish: str) -> Json:
         return {"answer": texts.get(Field.CONTENT, "")}
 
     def read(self, body: bytes) -> Reading:

@@ -5,14 +5,14 @@ stream with `stream`. An API that says those things elsewhere, such as in the pa
 in `outgoing` and back in `incoming`. The defaults here are OpenAI's ways.
 """
 
+import re
 from abc import ABC, abstractmethod
-from collections.abc import Generator, Mapping, Sequence
+from collections.abc import Generator, Sequence
 from typing import Any, ClassVar, NamedTuple
 
-from msgspec import Struct
-
 from leaktap.spec.case import Field
-from leaktap.spec.dialects.writing import Json, openai_error
+from leaktap.spec.dialects.reading import Payloads, Reader, Reading
+from leaktap.spec.dialects.writing import Json, Request, Texts, openai_error
 from leaktap.spec.grouping import grouped
 from leaktap.spec.observation import Headers, Message
 from leaktap.spec.sse import Event
@@ -28,35 +28,22 @@ class Delta(NamedTuple):
     text: str
 
 
-def by_field(deltas: Sequence[Delta]) -> dict[Field, list[Delta]]:
+Deltas = Sequence[Delta]
+Stream = list[tuple[Event, Delta | None]]
+"""Events, each beside the delta that it carries."""
+
+
+def by_field(deltas: Deltas) -> dict[Field, list[Delta]]:
     """For dialects that finish one field before they start the next. No deltas make an empty text."""
     return dict(grouped(deltas, lambda delta: delta.field)) or {Field.CONTENT: []}
 
 
-def with_one_call(deltas: Sequence[Delta]) -> list[tuple[Delta, Delta]]:
+def with_one_call(deltas: Deltas) -> list[tuple[Delta, Delta]]:
     """For dialects that send a tool call whole and last: each event's text, and the delta it carries."""
     said = [(delta, delta) for delta in deltas if delta.field is not Field.TOOL_ARGUMENTS]
     if call := [delta for delta in deltas if delta.field is Field.TOOL_ARGUMENTS]:
         said.append((Delta(Field.TOOL_ARGUMENTS, "".join(delta.text for delta in call)), call[-1]))
     return said
-
-
-class Reading(Struct, kw_only=True):
-    """A reply as a client would understand it.
-
-    `texts` joins each field's pieces; tool arguments stay JSON. `summary` holds the texts that a
-    dialect repeats in its closing event. `finish` is `stop`, `length`, `tool`, `filtered`, another
-    word of the gateway's, or None. `error` is set by an error object or event. `malformed` counts
-    events or bodies that a client could not parse.
-    """
-
-    texts: dict[Field, str] = {}
-    summary: dict[Field, str] = {}
-    finish: str | None = None
-    usage: bool = False
-    terminated: bool = False
-    error: bool = False
-    malformed: int = 0
 
 
 class Outgoing(NamedTuple):
@@ -72,7 +59,7 @@ class Outgoing(NamedTuple):
     method: str = "POST"
 
 
-def payload_of(request: Mapping[str, Any]) -> Json:
+def payload_of(request: Request) -> Json:
     """The body of a request whose path names the model, and says whether to stream."""
     return {key: value for key, value in request.items() if key not in ("model", "stream")}
 
@@ -95,6 +82,8 @@ class Dialect(ABC):
     name: ClassVar[str]
     path: ClassVar[str]
     """What follows the base URL, such as `/chat/completions`. Reports call the route by it."""
+    pattern: ClassVar[re.Pattern[str] | None] = None
+    """How the API's paths end, if they vary. Its groups `model` and `stream` are read into the request."""
     home: ClassVar[str] = "/v1"
     """The path of the API's usual base URL."""
     vendor: ClassVar[str] = ""
@@ -120,13 +109,16 @@ class Dialect(ABC):
         return self
 
     @abstractmethod
-    def ask(self, text: str, stream: bool, fields: Sequence[Field] = ()) -> Json:
+    def prompt(self, text: str, fields: Sequence[Field]) -> Json:
         """The smallest request, less its model, that says `text` and invites a reply in `fields`."""
 
-    def outgoing(self, request: Mapping[str, Any]) -> Outgoing:
+    def ask(self, text: str, stream: bool, fields: Sequence[Field] = ()) -> Json:
+        return self.prompt(text, fields) | ({"stream": True} if stream and self.fields else {})
+
+    def outgoing(self, request: Request) -> Outgoing:
         return Outgoing(self.path, dict(request))
 
-    def sequel(self, request: Mapping[str, Any], reply: Message) -> Outgoing | None:
+    def sequel(self, request: Request, reply: Message) -> Outgoing | None:
         """For a request that takes two steps, the second, given the successful reply to the first."""
         return None
 
@@ -137,11 +129,22 @@ class Dialect(ABC):
         """Whether a client that asked for a stream can read a reply of this type."""
         return self.stream_type({}).partition(";")[0] in content_type.lower()
 
-    @abstractmethod
-    def read_whole(self, payload: Any) -> Reading: ...
+    def read_whole(self, payload: Any) -> Reading:
+        reader = Reader()
+        self.read_body(reader, reader.payload(payload))
+        return reader.result()
+
+    def read_stream(self, events: Sequence[Event]) -> Reading:
+        reader = Reader()
+        self.read_events(reader, reader.payloads(events))
+        return reader.result()
+
+    def read_body(self, reader: Reader, body: Json) -> None:
+        """Read an unstreamed reply. In some APIs that is like a stream's only event."""
+        self.read_events(reader, [("", body)])
 
     @abstractmethod
-    def read_stream(self, events: Sequence[Event]) -> Reading:
+    def read_events(self, reader: Reader, payloads: Payloads) -> None:
         """Read events up to the terminator, or as far as they go."""
 
     def is_terminator(self, event: Event) -> bool:
@@ -152,30 +155,32 @@ class Dialect(ABC):
 
     def serves(self, path: str) -> bool:
         """Whether a request to `path`, under any prefix, is in this dialect."""
-        return path.endswith(self.path)
+        return bool(self.pattern.search(path)) if self.pattern else path.endswith(self.path)
 
     def incoming(self, path: str, query: str, body: Json) -> Json:
         """The request that the methods below take."""
-        return body
+        found = self.pattern and self.pattern.search(path)
+        named = found.groupdict() if found else {}
+        return body | {key: bool(text) if key == "stream" else text for key, text in named.items()}
 
-    def plays(self, request: Mapping[str, Any]) -> bool:
+    def plays(self, request: Request) -> bool:
         """False if the route also serves other vendors' formats, and this request is in one of those."""
         return True
 
-    def housekeeping(self, request: Mapping[str, Any]) -> Unstreamed | None:
+    def housekeeping(self, request: Request) -> Unstreamed | None:
         """The answer to a request that no script answers, such as a handshake."""
         return None
 
-    def fields_for(self, request: Mapping[str, Any]) -> tuple[Field, ...]:
+    def fields_for(self, request: Request) -> tuple[Field, ...]:
         """The fields that a reply to this very request can carry."""
         return self.fields + self.rare_fields
 
-    def streams_usage(self, request: Mapping[str, Any]) -> bool:
+    def streams_usage(self, request: Request) -> bool:
         """Whether a streamed reply to `request` counts its tokens. An unstreamed one always does."""
         return True
 
     @abstractmethod
-    def whole(self, request: Mapping[str, Any], texts: Mapping[Field, str], finish: str) -> Json:
+    def whole(self, request: Request, texts: Texts, finish: str) -> Json:
         """The body of an unstreamed reply."""
 
     def unstreamed(self, body: Json) -> Unstreamed:
@@ -183,16 +188,14 @@ class Dialect(ABC):
         return Unstreamed(200, body)
 
     @abstractmethod
-    def stream(
-        self, request: Mapping[str, Any], deltas: Sequence[Delta], finish: str, finish_with_text: bool = False
-    ) -> list[tuple[Event, Delta | None]]:
-        """A streamed reply, each event beside the delta that it carries."""
+    def stream(self, request: Request, deltas: Deltas, finish: str, finish_with_text: bool = False) -> Stream:
+        """The events of a streamed reply."""
 
-    def stream_type(self, request: Mapping[str, Any]) -> str:
+    def stream_type(self, request: Request) -> str:
         """The content type of a streamed reply."""
         return f"{SSE}; charset=utf-8"
 
-    def encode(self, request: Mapping[str, Any], events: Sequence[Event], newline: str = "\n") -> list[bytes]:
+    def encode(self, request: Request, events: Sequence[Event], newline: str = "\n") -> list[bytes]:
         """The bytes of each event of a whole stream."""
         return [event.encode(newline) for event in events]
 
@@ -200,6 +203,6 @@ class Dialect(ABC):
         """An error body."""
         return openai_error(status, message)
 
-    def failure(self, request: Mapping[str, Any], status: int, message: str) -> Unstreamed:
+    def failure(self, request: Request, status: int, message: str) -> Unstreamed:
         """The whole reply that reports an error."""
         return Unstreamed(status, self.error(status, message))

@@ -3,43 +3,39 @@
 import re
 import time
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from copy import deepcopy
-from typing import Any, ClassVar
+from typing import ClassVar
 from urllib.parse import quote
 
 from leaktap.spec.case import TOOL_KEY, TOOL_NAME, Field
-from leaktap.spec.dialects.base import Delta, Dialect, Outgoing, Reading
+from leaktap.spec.dialects.base import Delta, Deltas, Dialect, Outgoing, Stream
 from leaktap.spec.dialects.reading import (
     DONE,
+    Payloads,
     Reader,
-    as_arguments,
-    as_finish,
     as_object,
     as_objects,
     as_text,
+    inside,
     is_done,
-    text_at,
 )
 from leaktap.spec.dialects.writing import (
-    INPUT_TOKENS,
-    OUTPUT_TOKENS,
     TOOL,
-    TOOL_SCHEMA,
     Json,
     RareField,
+    Request,
+    Texts,
     link,
     model_of,
     new_id,
+    tool,
+    usage,
 )
 from leaktap.spec.jsontext import dump
 from leaktap.spec.sse import Event
 
-_USAGE = {
-    "prompt_tokens": INPUT_TOKENS,
-    "completion_tokens": OUTPUT_TOKENS,
-    "total_tokens": INPUT_TOKENS + OUTPUT_TOKENS,
-}
+_USAGE = usage("prompt_tokens", "completion_tokens", "total_tokens")
 _CALLS = {
     Field.TOOL_ARGUMENTS: "tool_calls",
     Field.CUSTOM_TOOL: "tool_calls",
@@ -57,6 +53,10 @@ def _finishes(fields: Sequence[Field], finish: str) -> list[str]:
     return [first, finish] if Field.SECOND_CHOICE in fields else [first]
 
 
+def _choice(index: int, said: Json, reason: str | None) -> Json:
+    return {"index": index, **said, "logprobs": None, "finish_reason": reason}
+
+
 class ChoicesDialect(Dialect):
     """A subclass says what goes inside a choice."""
 
@@ -65,10 +65,7 @@ class ChoicesDialect(Dialect):
     chunk_object: ClassVar[str]
 
     @abstractmethod
-    def prompt(self, text: str, fields: Sequence[Field]) -> Json: ...
-
-    @abstractmethod
-    def whole_choice(self, texts: Mapping[Field, str]) -> Json: ...
+    def whole_choice(self, texts: Texts) -> Json: ...
 
     @abstractmethod
     def chunk_choice(self, delta: Delta | None) -> Json:
@@ -81,33 +78,23 @@ class ChoicesDialect(Dialect):
     @abstractmethod
     def read_choice(self, reader: Reader, choice: Json, first: bool) -> None: ...
 
-    def ask(self, text: str, stream: bool, fields: Sequence[Field] = ()) -> Json:
-        request = self.prompt(text, fields)
-        if Field.SECOND_CHOICE in fields:
-            request["n"] = 2
-        return request | {"stream": True} if stream else request
+    def streams_usage(self, request: Request) -> bool:
+        return bool(inside(request, "stream_options", "include_usage"))
 
-    def streams_usage(self, request: Mapping[str, Any]) -> bool:
-        return bool(as_object(request.get("stream_options")).get("include_usage"))
-
-    def whole(self, request: Mapping[str, Any], texts: Mapping[Field, str], finish: str) -> Json:
+    def whole(self, request: Request, texts: Texts, finish: str) -> Json:
         choices = []
         for index, reason in enumerate(_finishes(list(texts), finish)):
             own = {field: text for field, text in texts.items() if _index(field) == index}
-            choices.append(
-                {"index": index, **self.whole_choice(own), "logprobs": None, "finish_reason": reason}
-            )
+            choices.append(_choice(index, self.whole_choice(own), reason))
         return self._envelope(request, self.whole_object) | {"choices": choices, "usage": dict(_USAGE)}
 
-    def stream(
-        self, request: Mapping[str, Any], deltas: Sequence[Delta], finish: str, finish_with_text: bool = False
-    ) -> list[tuple[Event, Delta | None]]:
+    def stream(self, request: Request, deltas: Deltas, finish: str, finish_with_text: bool = False) -> Stream:
         envelope = self._envelope(request, self.chunk_object)
-        events: list[tuple[Event, Delta | None]] = []
+        events: Stream = []
 
         def send(index: int, choice: Json | None, reason: str | None, delta: Delta | None = None) -> None:
             if choice is not None:
-                envelope["choices"] = [{"index": index, **choice, "logprobs": None, "finish_reason": reason}]
+                envelope["choices"] = [_choice(index, choice, reason)]
                 events.append((Event(dump(envelope)), delta))
 
         reasons = _finishes([delta.field for delta in deltas], finish)
@@ -128,35 +115,30 @@ class ChoicesDialect(Dialect):
             events.append((Event(dump(envelope | {"choices": [], "usage": _USAGE})), None))
         return [*events, (DONE, None)]
 
-    def read_whole(self, payload: Any) -> Reading:
-        reader = Reader()
-        choices = as_objects(reader.payload(payload).get("choices"))
-        self._read_choices(reader, choices)
-        reader.reading.terminated = bool(choices)
-        return reader.result()
+    def read_body(self, reader: Reader, body: Json) -> None:
+        self._read_choices(reader, body)
+        reader.reading.terminated = bool(as_objects(body.get("choices")))
 
-    def read_stream(self, events: Sequence[Event]) -> Reading:
-        reader = Reader()
-        for kind, payload in reader.payloads(events):
+    def read_events(self, reader: Reader, payloads: Payloads) -> None:
+        for kind, payload in payloads:
             if kind == DONE.data and not payload:
                 reader.reading.terminated = True
                 break
-            self._read_choices(reader, as_objects(payload.get("choices")))
-        return reader.result()
+            self._read_choices(reader, payload)
 
     def is_terminator(self, event: Event) -> bool:
         return is_done(event)
 
-    def _envelope(self, request: Mapping[str, Any], kind: str) -> Json:
+    def _envelope(self, request: Request, kind: str) -> Json:
         reply_id = new_id(self.id_prefix)
         return {"id": reply_id, "object": kind, "created": int(time.time()), "model": model_of(request)}
 
-    def _read_choices(self, reader: Reader, choices: list[Json]) -> None:
-        for position, choice in enumerate(choices):
+    def _read_choices(self, reader: Reader, payload: Json) -> None:
+        for position, choice in enumerate(as_objects(payload.get("choices"))):
             first = choice.get("index", position) in (0, "0", None)
             self.read_choice(reader, choice, first)
             if first:
-                reader.reading.finish = as_finish(choice.get("finish_reason")) or reader.reading.finish
+                reader.finish(choice.get("finish_reason"))
 
 
 _KEYS = {
@@ -202,9 +184,10 @@ _RARE = {
 }
 
 _ASKED_FOR_BY: dict[Field, Json] = {
-    Field.TOOL_ARGUMENTS: {"tools": [{"type": "function", "function": {**TOOL, "parameters": TOOL_SCHEMA}}]},
+    Field.SECOND_CHOICE: {"n": 2},
+    Field.TOOL_ARGUMENTS: {"tools": [{"type": "function", "function": tool()}]},
     Field.TRANSCRIPT: {"modalities": ["text", "audio"], "audio": {"voice": "alloy", "format": "pcm16"}},
-    Field.FUNCTION_CALL: {"functions": [{**TOOL, "parameters": TOOL_SCHEMA}]},
+    Field.FUNCTION_CALL: {"functions": [tool()]},
     Field.CUSTOM_TOOL: {"tools": [{"type": "custom", "custom": TOOL}]},
 }
 
@@ -237,7 +220,7 @@ class Chat(ChoicesDialect):
             request |= deepcopy(_ASKED_FOR_BY.get(field, {}))
         return request
 
-    def whole_choice(self, texts: Mapping[Field, str]) -> Json:
+    def whole_choice(self, texts: Texts) -> Json:
         message: Json = {"role": "assistant", "content": None if texts else "", "refusal": None}
         for field, text in texts.items():
             if field is Field.TOOL_ARGUMENTS:
@@ -269,12 +252,9 @@ class Chat(ChoicesDialect):
         reader.add(Field.REASONING, as_text(message.get("reasoning_content") or message.get("reasoning")))
         reader.add(Field.REFUSAL, as_text(message.get("refusal")))
         reader.add(Field.RECORD, as_text(message.get("record_field")))
-        for field, rare in _RARE.items():
-            if rare.path[0] in message:
-                reader.add(field, text_at(message, rare.path))
+        reader.add_rare({field: rare for field, rare in _RARE.items() if rare.path[0] in message}, message)
         for position, call in enumerate(as_objects(message.get("tool_calls"))):
-            arguments = as_arguments(as_object(call.get("function")).get("arguments"))
-            reader.add(Field.TOOL_ARGUMENTS, arguments, call.get("index", position))
+            reader.add_call(inside(call, "function", "arguments"), call.get("index", position))
 
 
 class Completions(ChoicesDialect):
@@ -285,9 +265,9 @@ class Completions(ChoicesDialect):
     whole_object = chunk_object = "text_completion"
 
     def prompt(self, text: str, fields: Sequence[Field]) -> Json:
-        return {"prompt": text}
+        return {"prompt": text, "n": 2} if Field.SECOND_CHOICE in fields else {"prompt": text}
 
-    def whole_choice(self, texts: Mapping[Field, str]) -> Json:
+    def whole_choice(self, texts: Texts) -> Json:
         return {"text": "".join(texts.values())}
 
     def chunk_choice(self, delta: Delta | None) -> Json:
@@ -297,7 +277,6 @@ class Completions(ChoicesDialect):
         reader.add(Field.CONTENT if first else Field.SECOND_CHOICE, as_text(choice.get("text")))
 
 
-_PATH = re.compile(r"/deployments/([^/]+)/chat/completions\Z")
 _VERSION = "2024-10-21"
 
 _HARMS = ("hate", "self_harm", "sexual", "violence")
@@ -310,23 +289,21 @@ _OPENING = Event(dump({"id": "", "object": "", "created": 0, "model": "", "choic
 class Azure(Chat):
     name = "azure"
     path = "/openai/deployments/MODEL/chat/completions"
+    pattern = re.compile(r"/deployments/(?P<model>[^/]+)/chat/completions\Z")
 
-    def outgoing(self, request: Mapping[str, Any]) -> Outgoing:
+    def outgoing(self, request: Request) -> Outgoing:
         path = self.path.replace("MODEL", quote(model_of(request), safe=""))
         return Outgoing(f"{path}?api-version={_VERSION}", dict(request))
 
     def auth_headers(self, key: str) -> dict[str, str]:
         return {"api-key": key}
 
-    def serves(self, path: str) -> bool:
-        return bool(_PATH.search(path))
-
     def incoming(self, path: str, query: str, body: Json) -> Json:
-        return {"model": _PATH.findall(path)[0]} | body
+        return super().incoming(path, query, {}) | body
 
-    def whole(self, request: Mapping[str, Any], texts: Mapping[Field, str], finish: str) -> Json:
+    def whole(self, request: Request, texts: Texts, finish: str) -> Json:
         return super().whole(request, texts, finish) | _FILTERED
 
-    def encode(self, request: Mapping[str, Any], events: Sequence[Event], newline: str = "\n") -> list[bytes]:
+    def encode(self, request: Request, events: Sequence[Event], newline: str = "\n") -> list[bytes]:
         first, *rest = super().encode(request, events, newline)
         return [_OPENING.encode(newline) + first, *rest]

@@ -2,18 +2,19 @@
 
 import base64
 import hashlib
+import re
 import struct
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from leaktap.spec import jsontext
 from leaktap.spec.case import Field
-from leaktap.spec.dialects.base import Outgoing, Reading, payload_of
+from leaktap.spec.dialects.base import Outgoing, payload_of
 from leaktap.spec.dialects.gemini import Gemini, model_path
 from leaktap.spec.dialects.hosted import INVOKE
 from leaktap.spec.dialects.reading import Reader, as_objects
 from leaktap.spec.dialects.wordless import MOST_INPUTS, Wordless
-from leaktap.spec.dialects.writing import INPUT_TOKENS, Json, model_of
+from leaktap.spec.dialects.writing import INPUT_TOKENS, Json, Request, Texts, model_of
 
 TOPIC = "(topic)"
 """The provider adds this key to a request whose script has a topic."""
@@ -26,13 +27,13 @@ _KNOWN_DIMENSIONS = {
 }
 
 
-def _vectors(node: Any, request: Mapping[str, Any]) -> list[list[float]]:
+def _vectors(node: Any, request: Request) -> list[list[float]]:
     """A list of numbers is one input, already in tokens."""
     several = isinstance(node, list) and node and not isinstance(node[0], int)
     return [_vector(item, request) for item in (node[:MOST_INPUTS] if several else [node])]
 
 
-def _vector(item: Any, request: Mapping[str, Any]) -> list[float]:
+def _vector(item: Any, request: Request) -> list[float]:
     """Unlike inputs get unlike unit vectors, or a semantic cache would take every caller for the same.
 
     Inputs on one `TOPIC` all get the same vector, so that a question finds the document that it is about.
@@ -45,7 +46,7 @@ def _vector(item: Any, request: Mapping[str, Any]) -> list[float]:
     return [part if byte & 1 else -part for byte in hashlib.shake_128(str(key).encode()).digest(size)]
 
 
-def _dimensions(request: Mapping[str, Any]) -> int:
+def _dimensions(request: Request) -> int:
     """A vector store may have been set up for the size that the real model gives."""
     asked = request.get("dimensions")
     if type(asked) is int and 0 < asked <= _MOST_DIMENSIONS:
@@ -62,7 +63,7 @@ class Embeddings(Wordless):
     path = "/embeddings"
     optional = False
 
-    def whole(self, request: Mapping[str, Any], texts: Mapping[Field, str], finish: str) -> Json:
+    def whole(self, request: Request, texts: Texts, finish: str) -> Json:
         if "prompt" in request and "input" not in request:
             # Ollama's older /api/embeddings ends in this path too.
             return {"embedding": _vector(request["prompt"], request)}
@@ -71,39 +72,29 @@ class Embeddings(Wordless):
             {"object": "embedding", "index": index, "embedding": _packed(vector) if packed else vector}
             for index, vector in enumerate(_vectors(request.get("input"), request))
         ]
-        usage = {"prompt_tokens": INPUT_TOKENS, "total_tokens": INPUT_TOKENS}
-        return {"object": "list", "data": data, "model": model_of(request), "usage": usage}
+        counts = {"prompt_tokens": INPUT_TOKENS, "total_tokens": INPUT_TOKENS}
+        return {"object": "list", "data": data, "model": model_of(request), "usage": counts}
 
-    def read_whole(self, payload: Any) -> Reading:
-        reader = Reader()
-        vectors = [item.get("embedding") for item in as_objects(reader.payload(payload).get("data"))]
+    def read_body(self, reader: Reader, body: Json) -> None:
+        vectors = [item.get("embedding") for item in as_objects(body.get("data"))]
         reader.reading.terminated = any(vector and isinstance(vector, list | str) for vector in vectors)
-        return reader.result()
-
-
-_ONE, _BATCH = ":embedContent", ":batchEmbedContents"
 
 
 class GeminiEmbeddings(Embeddings):
     name = "gemini-embeddings"
-    path = f"/models/MODEL{_BATCH}"
+    path = "/models/MODEL:batchEmbedContents"
+    pattern = re.compile(r":(embedContent|batchEmbedContents)\Z")
 
-    def ask(self, text: str, stream: bool, fields: Sequence[Field] = ()) -> Json:
+    def prompt(self, text: str, fields: Sequence[Field]) -> Json:
         return {"requests": [{"content": {"parts": [{"text": text}]}}]}
 
-    def outgoing(self, request: Mapping[str, Any]) -> Outgoing:
-        return Outgoing(model_path(request) + _BATCH, payload_of(request))
+    def outgoing(self, request: Request) -> Outgoing:
+        return Outgoing(f"{model_path(request)}:batchEmbedContents", payload_of(request))
 
-    def read_whole(self, payload: Any) -> Reading:
-        reader = Reader()
-        embeddings = as_objects(reader.payload(payload).get("embeddings"))
-        reader.reading.terminated = any(embedding.get("values") for embedding in embeddings)
-        return reader.result()
+    def read_body(self, reader: Reader, body: Json) -> None:
+        reader.reading.terminated = any(each.get("values") for each in as_objects(body.get("embeddings")))
 
-    def serves(self, path: str) -> bool:
-        return path.endswith((_ONE, _BATCH))
-
-    def whole(self, request: Mapping[str, Any], texts: Mapping[Field, str], finish: str) -> Json:
+    def whole(self, request: Request, texts: Texts, finish: str) -> Json:
         batch = as_objects(request.get("requests"))
         inputs = [" ".join(jsontext.strings(each.get("content"))) for each in batch or [dict(request)]]
         vectors = [{"values": vector} for vector in _vectors(inputs, request)]
@@ -118,20 +109,16 @@ class VertexEmbeddings(Wordless):
 
     name, job = "vertex-embeddings", Embeddings.job
     path = "/models/MODEL:predict"
+    pattern = re.compile(r":predict\Z")
     result_key = "predictions"
 
-    def serves(self, path: str) -> bool:
-        return path.endswith(":predict")
-
-    def plays(self, request: Mapping[str, Any]) -> bool:
+    def plays(self, request: Request) -> bool:
         return any("content" in instance for instance in as_objects(request.get("instances")))
 
-    def whole(self, request: Mapping[str, Any], texts: Mapping[Field, str], finish: str) -> Json:
+    def whole(self, request: Request, texts: Texts, finish: str) -> Json:
         statistics = {"token_count": INPUT_TOKENS, "truncated": False}
-        vectors = (
-            _vector(each.get("content"), request)
-            for each in as_objects(request.get("instances"))[:MOST_INPUTS]
-        )
+        instances = as_objects(request.get("instances"))[:MOST_INPUTS]
+        vectors = [_vector(each.get("content"), request) for each in instances]
         return {"predictions": [{"embeddings": {"values": v, "statistics": statistics}} for v in vectors]}
 
 
@@ -146,15 +133,13 @@ class BedrockEmbeddings(Wordless):
         named = INVOKE.search(path)
         return named is not None and "embed" in named["model"].lower()
 
-    def plays(self, request: Mapping[str, Any]) -> bool:
+    def plays(self, request: Request) -> bool:
         return "inputText" in request or "texts" in request
 
-    def whole(self, request: Mapping[str, Any], texts: Mapping[Field, str], finish: str) -> Json:
+    def whole(self, request: Request, texts: Texts, finish: str) -> Json:
         if "texts" not in request:
-            return {
-                "embedding": _vector(request.get("inputText"), request),
-                "inputTextTokenCount": INPUT_TOKENS,
-            }
+            vector = _vector(request.get("inputText"), request)
+            return {"embedding": vector, "inputTextTokenCount": INPUT_TOKENS}
         vectors = _vectors(request["texts"], request)
         if request.get("embedding_types"):
             return {"id": "", "response_type": "embeddings_by_type", "embeddings": {"float": vectors}}
@@ -166,6 +151,9 @@ class OllamaEmbeddings(Wordless):
     path = "/api/embed"
     result_key = "embeddings"
 
-    def whole(self, request: Mapping[str, Any], texts: Mapping[Field, str], finish: str) -> Json:
+    def whole(self, request: Request, texts: Texts, finish: str) -> Json:
         vectors = _vectors(request.get("input"), request)
         return {"model": model_of(request), "embeddings": vectors, "prompt_eval_count": INPUT_TOKENS}
+
+
+OTHER_EMBEDDINGS = (GeminiEmbeddings(), VertexEmbeddings(), BedrockEmbeddings(), OllamaEmbeddings())

@@ -1,33 +1,22 @@
 """Google's Gemini, on its own API and on Vertex AI."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+import re
+from collections.abc import Collection, Sequence
 from typing import Any
 from urllib.parse import parse_qs, quote
 
 from leaktap.spec import jsontext
 from leaktap.spec.case import TOOL_NAME, Field
-from leaktap.spec.dialects.base import Delta, Dialect, Outgoing, Reading, payload_of, with_one_call
-from leaktap.spec.dialects.reading import Reader, as_arguments, as_object, as_objects, as_word
-from leaktap.spec.dialects.writing import (
-    INPUT_TOKENS,
-    OUTPUT_TOKENS,
-    TOOL,
-    TOOL_SCHEMA,
-    Json,
-    model_of,
-    new_id,
-)
+from leaktap.spec.dialects.base import Delta, Deltas, Dialect, Outgoing, Stream, payload_of, with_one_call
+from leaktap.spec.dialects.reading import Payloads, Reader, Reading, as_object, as_objects, as_word, inside
+from leaktap.spec.dialects.writing import Json, Request, Texts, model_of, new_id, tool, usage
 from leaktap.spec.sse import Event
 
 _WHOLE, _STREAMED = ":generateContent", ":streamGenerateContent"
 _AS_ARRAY = "(array)"
 """Set in a request that did not ask for `alt=sse`. Its stream is one JSON array, sent bit by bit."""
 
-_USAGE = {
-    "promptTokenCount": INPUT_TOKENS,
-    "candidatesTokenCount": OUTPUT_TOKENS,
-    "totalTokenCount": INPUT_TOKENS + OUTPUT_TOKENS,
-}
+_USAGE = usage("promptTokenCount", "candidatesTokenCount", "totalTokenCount")
 _REASONS = {"stop": "STOP", "length": "MAX_TOKENS"}
 _FILTERS = ("SAFETY", "RECITATION", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII", "MODEL_ARMOR")
 _FINISHES = {reason: finish for finish, reason in _REASONS.items()} | dict.fromkeys(_FILTERS, "filtered")
@@ -40,7 +29,7 @@ _STATUSES = {
 }
 
 
-def model_path(request: Mapping[str, Any]) -> str:
+def model_path(request: Request) -> str:
     return f"/models/{quote(model_of(request).removeprefix('models/'))}"
 
 
@@ -69,55 +58,40 @@ def _last_chunk(said: Sequence[tuple[Field, str]], fields: Collection[Field], fi
     return {"candidates": candidates, "usageMetadata": dict(_USAGE)}
 
 
-def _envelope(request: Mapping[str, Any]) -> Json:
+def _envelope(request: Request) -> Json:
     return {"modelVersion": model_of(request), "responseId": new_id("reply-")}
 
 
-def _read(reader: Reader, chunks: Iterable[Json]) -> Reading:
-    reading = reader.reading
-    for chunk in chunks:
-        reading.usage |= bool(chunk.get("usageMetadata"))
-        if as_object(chunk.get("promptFeedback")).get("blockReason"):
-            reading.finish = "filtered"
-        for position, candidate in enumerate(as_objects(chunk.get("candidates"))):
-            first = not candidate.get("index", position)
-            for part in as_objects(as_object(candidate.get("content")).get("parts")):
-                _read_part(reader, part, first)
-            if first and (reason := as_word(candidate.get("finishReason"))):
-                reading.finish, reading.terminated = _FINISHES.get(reason, reason), True
-    # Gemini has no finish reason of its own for a call.
-    if Field.TOOL_ARGUMENTS in reader.result().texts and reading.finish == "stop":
-        reading.finish = "tool"
-    return reading
-
-
-def _read_part(reader: Reader, part: Json, first: bool) -> None:
-    text = as_word(part.get("text"))
-    if not first:
-        reader.add(Field.SECOND_CHOICE, text)
-        return
-    reader.add(Field.REASONING if part.get("thought") else Field.CONTENT, text)
-    reader.add(Field.TOOL_ARGUMENTS, as_arguments(as_object(part.get("functionCall")).get("args")))
+def _read_candidate(reader: Reader, candidate: Json, first: bool) -> None:
+    for part in as_objects(inside(candidate, "content", "parts")):
+        if first:
+            reader.add(Field.REASONING if part.get("thought") else Field.CONTENT, part.get("text"))
+            reader.add_call(inside(part, "functionCall", "args"))
+        else:
+            reader.add(Field.SECOND_CHOICE, part.get("text"))
+    if first and (reason := as_word(candidate.get("finishReason"))):
+        reader.reading.finish, reader.reading.terminated = _FINISHES.get(reason, reason), True
 
 
 class Gemini(Dialect):
     name = "gemini"
     path = f"/models/MODEL{_WHOLE}"
+    pattern = re.compile(rf"/(?P<model>[^/]*)(?:{_WHOLE}|(?P<stream>{_STREAMED}))\Z")
     home = "/v1beta"
     vendor = "gemini"
     keep_alive = b""
     fields = (Field.CONTENT, Field.TOOL_ARGUMENTS, Field.REASONING, Field.SECOND_CHOICE)
     uncut = (Field.TOOL_ARGUMENTS,)
 
-    def ask(self, text: str, stream: bool, fields: Sequence[Field] = ()) -> Json:
+    def prompt(self, text: str, fields: Sequence[Field]) -> Json:
         request: Json = {"contents": [{"role": "user", "parts": [{"text": text}]}]}
         if Field.TOOL_ARGUMENTS in fields:
-            request["tools"] = [{"functionDeclarations": [{**TOOL, "parameters": TOOL_SCHEMA}]}]
+            request["tools"] = [{"functionDeclarations": [tool()]}]
         if Field.SECOND_CHOICE in fields:
             request["generationConfig"] = {"candidateCount": 2}
-        return request | {"stream": True} if stream else request
+        return request
 
-    def outgoing(self, request: Mapping[str, Any]) -> Outgoing:
+    def outgoing(self, request: Request) -> Outgoing:
         action = f"{_STREAMED}?alt=sse" if request.get("stream") else _WHOLE
         return Outgoing(model_path(request) + action, payload_of(request))
 
@@ -126,28 +100,28 @@ class Gemini(Dialect):
         return super().auth_headers(key) | {"x-goog-api-key": key}
 
     def read_whole(self, payload: Any) -> Reading:
-        reader = Reader()
-        return _read(reader, map(reader.payload, payload if isinstance(payload, list) else [payload]))
+        reader, chunks = Reader(), payload if isinstance(payload, list) else [payload]
+        self.read_events(reader, (("", reader.payload(chunk)) for chunk in chunks))
+        return reader.result()
 
-    def read_stream(self, events: Sequence[Event]) -> Reading:
-        reader = Reader()
-        return _read(reader, (chunk for _, chunk in reader.payloads(events)))
-
-    def serves(self, path: str) -> bool:
-        return path.endswith((_WHOLE, _STREAMED))
+    def read_events(self, reader: Reader, payloads: Payloads) -> None:
+        for _, chunk in payloads:
+            reader.reading.usage |= bool(chunk.get("usageMetadata"))
+            if inside(chunk, "promptFeedback", "blockReason"):
+                reader.reading.finish = "filtered"
+            for position, candidate in enumerate(as_objects(chunk.get("candidates"))):
+                _read_candidate(reader, candidate, not candidate.get("index", position))
+        reader.infer_call()
 
     def incoming(self, path: str, query: str, body: Json) -> Json:
-        model = path.rpartition(":")[0].rpartition("/")[2]
         options = parse_qs(query)
         as_array = "sse" not in options.get("alt", options.get("$alt", []))
-        return body | {"model": model, "stream": path.endswith(_STREAMED), _AS_ARRAY: as_array}
+        return super().incoming(path, query, body) | {_AS_ARRAY: as_array}
 
-    def whole(self, request: Mapping[str, Any], texts: Mapping[Field, str], finish: str) -> Json:
+    def whole(self, request: Request, texts: Texts, finish: str) -> Json:
         return _last_chunk(list(texts.items()), texts, finish) | _envelope(request)
 
-    def stream(
-        self, request: Mapping[str, Any], deltas: Sequence[Delta], finish: str, finish_with_text: bool = False
-    ) -> list[tuple[Event, Delta | None]]:
+    def stream(self, request: Request, deltas: Deltas, finish: str, finish_with_text: bool = False) -> Stream:
         said = with_one_call(deltas)
         last, carried = said.pop() if finish_with_text and said else (None, None)
         chunks: list[tuple[Json, Delta | None]] = [
@@ -158,10 +132,10 @@ class Gemini(Dialect):
         envelope = _envelope(request)
         return [(Event(jsontext.dump(chunk | envelope)), delta) for chunk, delta in chunks]
 
-    def stream_type(self, request: Mapping[str, Any]) -> str:
+    def stream_type(self, request: Request) -> str:
         return "application/json" if request.get(_AS_ARRAY) else super().stream_type(request)
 
-    def encode(self, request: Mapping[str, Any], events: Sequence[Event], newline: str = "\n") -> list[bytes]:
+    def encode(self, request: Request, events: Sequence[Event], newline: str = "\n") -> list[bytes]:
         if not request.get(_AS_ARRAY):
             return super().encode(request, events, newline)
         items = [(f",{newline}" if at else "[") + event.data for at, event in enumerate(events)]

@@ -5,18 +5,16 @@ The path names the model. The capture only answers in these, and never asks.
 
 import re
 from base64 import b64encode
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 from leaktap.spec import eventstream, jsontext
 from leaktap.spec.dialects.base import Unstreamed
 from leaktap.spec.dialects.bedrock import Bedrock
 from leaktap.spec.dialects.messages import Messages
-from leaktap.spec.dialects.writing import Json
+from leaktap.spec.dialects.writing import Request
 from leaktap.spec.sse import Event
 
 INVOKE = re.compile(r"/model/(?P<model>.{1,2048})/invoke(?P<stream>-with-response-stream)?\Z")
-_RAW_PREDICT = re.compile(r"/models/(?P<model>[^/]+):(?:rawPredict|(?P<stream>streamRawPredict))\Z")
 
 
 def _frame(event: Event, payload: str) -> bytes:
@@ -27,34 +25,24 @@ def _frame(event: Event, payload: str) -> bytes:
     return eventstream.encode(Event(jsontext.dump(chunk), "chunk"))
 
 
-def _named_by_path(route: re.Pattern[str], path: str, body: Json) -> Json:
-    named = route.search(path)
-    return body | {"model": named["model"], "stream": bool(named["stream"])} if named else body
-
-
 class BedrockClaude(Messages):
     """A model's id may be an opaque ARN, so only the body tells whether the model is Claude."""
 
     name = "bedrock-claude"
     path = "/model/MODEL/invoke"
+    pattern = INVOKE
     keep_alive = b""
 
-    def serves(self, path: str) -> bool:
-        return bool(INVOKE.search(path))
-
-    def incoming(self, path: str, query: str, body: Json) -> Json:
-        return _named_by_path(INVOKE, path, body)
-
-    def plays(self, request: Mapping[str, Any]) -> bool:
+    def plays(self, request: Request) -> bool:
         return "anthropic_version" in request and "messages" in request
 
-    def stream_type(self, request: Mapping[str, Any]) -> str:
+    def stream_type(self, request: Request) -> str:
         return eventstream.CONTENT_TYPE
 
-    def encode(self, request: Mapping[str, Any], events: Sequence[Event], newline: str = "\n") -> list[bytes]:
+    def encode(self, request: Request, events: Sequence[Event], newline: str = "\n") -> list[bytes]:
         return [_frame(event, event.data) for event in events]
 
-    def failure(self, request: Mapping[str, Any], status: int, message: str) -> Unstreamed:
+    def failure(self, request: Request, status: int, message: str) -> Unstreamed:
         return Bedrock().failure(request, status, message)
 
 
@@ -63,29 +51,22 @@ class BedrockNova(Bedrock):
 
     name = "bedrock-nova"
     path = "/model/amazon.nova-MODEL/invoke"
+    pattern = INVOKE
 
     def serves(self, path: str) -> bool:
-        return "amazon.nova-" in path and "embed" not in path and bool(INVOKE.search(path))
+        return "amazon.nova-" in path and "embed" not in path and super().serves(path)
 
-    def incoming(self, path: str, query: str, body: Json) -> Json:
-        return _named_by_path(INVOKE, path, body)
-
-    def plays(self, request: Mapping[str, Any]) -> bool:
+    def plays(self, request: Request) -> bool:
         return "messages" in request
 
-    def encode(self, request: Mapping[str, Any], events: Sequence[Event], newline: str = "\n") -> list[bytes]:
+    def encode(self, request: Request, events: Sequence[Event], newline: str = "\n") -> list[bytes]:
         return [_frame(event, f'{{"{event.name}":{event.data}}}') for event in events]
 
 
 class VertexClaude(Messages):
     name = "vertex-claude"
     path = "/models/MODEL:rawPredict"
+    pattern = re.compile(r"/models/(?!count-tokens:)(?P<model>[^/]+):(?:raw|(?P<stream>streamRaw))Predict\Z")
 
-    def serves(self, path: str) -> bool:
-        return bool(_RAW_PREDICT.search(path)) and "/count-tokens:" not in path
-
-    def incoming(self, path: str, query: str, body: Json) -> Json:
-        return _named_by_path(_RAW_PREDICT, path, body)
-
-    def plays(self, request: Mapping[str, Any]) -> bool:
+    def plays(self, request: Request) -> bool:
         return "anthropic_version" in request

@@ -1,30 +1,26 @@
 """MCP over Streamable HTTP. The capture is a tool server, and the driver an agent that calls its tool."""
 
 import hashlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 from urllib.parse import quote
 
 from leaktap.spec import jsontext
 from leaktap.spec.case import TOOL_KEY, Field
-from leaktap.spec.dialects.base import Delta, Dialect, Greeting, Outgoing, Reading, Unstreamed, by_field
-from leaktap.spec.dialects.mcp_session import (
-    CURRENT,
-    IDENTITY,
-    META,
-    NOTES,
-    TOOL_DESCRIPTION,
-    TOOL_NAME,
-    WITH_HANDSHAKE,
-    McpSession,
-    NoSession,
-    is_response,
-    open_current,
-    open_with_handshake,
+from leaktap.spec.dialects import mcp_session
+from leaktap.spec.dialects.base import (
+    Delta,
+    Deltas,
+    Dialect,
+    Greeting,
+    Outgoing,
+    Stream,
+    Unstreamed,
+    by_field,
 )
-from leaktap.spec.dialects.reading import Reader, as_object, as_objects, as_word
-from leaktap.spec.dialects.writing import Json
-from leaktap.spec.errors import LeaktapError
+from leaktap.spec.dialects.mcp_session import META, NOTES, WITH_HANDSHAKE, McpSession, is_response
+from leaktap.spec.dialects.reading import Payloads, Reader, as_objects, as_word, inside
+from leaktap.spec.dialects.writing import Json, Request, Texts
 from leaktap.spec.sse import Event
 
 HANDSHAKE = "handshake"
@@ -44,14 +40,17 @@ _ARGUMENTS = {
 }
 _MIRRORED = {name: schema["x-mcp-header"] for name, schema in _ARGUMENTS.items() if "x-mcp-header" in schema}
 _TOOL = {
-    "name": TOOL_NAME,
-    "description": TOOL_DESCRIPTION,
+    "name": mcp_session.TOOL_NAME,
+    "description": mcp_session.TOOL_DESCRIPTION,
     "inputSchema": {"type": "object", "properties": _ARGUMENTS, "required": ["query"]},
 }
 _CAPABILITIES: Json = {"tools": {}, "resources": {}}
 _UNCACHED = {"ttlMs": 0, "cacheScope": "private"}
 _LISTS: dict[str, Json] = {
-    "server/discover": {"supportedVersions": [CURRENT, *WITH_HANDSHAKE], "capabilities": _CAPABILITIES},
+    "server/discover": {
+        "supportedVersions": [mcp_session.CURRENT, *WITH_HANDSHAKE],
+        "capabilities": _CAPABILITIES,
+    },
     "tools/list": {"tools": [_TOOL]},
     "resources/list": {"resources": []},
     "resources/templates/list": {"resourceTemplates": [{"name": "notes", "uriTemplate": NOTES + "{topic}"}]},
@@ -66,35 +65,30 @@ def routine_results() -> dict[str, Json]:
 
 
 def _opening(revision: str) -> Json:
-    return {"protocolVersion": revision, "capabilities": _CAPABILITIES, "serverInfo": IDENTITY}
+    return {"protocolVersion": revision, "capabilities": _CAPABILITIES, "serverInfo": mcp_session.IDENTITY}
 
 
-def _id_of(request: Mapping[str, Any]) -> str:
+def _id_of(request: Request) -> str:
     """The same whenever a request is written out, and free of digits, which a detector might take up."""
-    return "".join(
-        chr(ord("a") + byte % 26) for byte in hashlib.sha256(ascii(request).encode()).digest()[:12]
-    )
+    digest = hashlib.sha256(ascii(request).encode()).digest()
+    return "".join(chr(ord("a") + byte % 26) for byte in digest[:12])
 
 
-def _params(request: Mapping[str, Any]) -> Json:
-    return as_object(request.get("params"))
-
-
-def _meta(request: Mapping[str, Any], key: str) -> Any:
-    return as_object(_params(request).get("_meta")).get(key)
+def _meta(request: Request, key: str) -> Any:
+    return inside(request, "params", "_meta", key)
 
 
 def _scalar(node: Any) -> str | int | None:
     return node if isinstance(node, str | int) else None
 
 
-def _response(request: Mapping[str, Any], result: Json, cacheable: bool = False) -> Json:
+def _response(request: Request, result: Json, cacheable: bool = False) -> Json:
     if _meta(request, f"{META}protocolVersion"):
         result = result | {"resultType": "complete"} | (_UNCACHED if cacheable else {})
     return {"jsonrpc": "2.0", "id": _scalar(request.get("id")), "result": result}
 
 
-def _error(request: Mapping[str, Any], code: int, message: str) -> Json:
+def _error(request: Request, code: int, message: str) -> Json:
     return {"jsonrpc": "2.0", "id": _scalar(request.get("id")), "error": {"code": code, "message": message}}
 
 
@@ -110,7 +104,7 @@ def _block(field: Field, text: str) -> Json:
     return {"type": "text", "text": text}
 
 
-def _tool_result(texts: Mapping[Field, str]) -> Json:
+def _tool_result(texts: Texts) -> Json:
     blocks = [_block(field, texts[field]) for field in texts if field not in _RECORDS]
     result = {"content": blocks, "isError": Field.TOOL_ERROR in texts}
     if structured := {key: [{TOOL_KEY: texts[field]}] for field, key in _RECORDS.items() if field in texts}:
@@ -120,32 +114,21 @@ def _tool_result(texts: Mapping[Field, str]) -> Json:
     return result
 
 
-def _read(reader: Reader, messages: Iterable[Json]) -> Reading:
-    for message in messages:
-        if message.get("method") == _PROGRESS:
-            reader.add(Field.PROGRESS, as_word(_params(message).get("message")))
-        elif is_response(message):
-            if isinstance(message.get("result"), dict):
-                _read_result(reader, message["result"])
-            break
-    return reader.result()
-
-
 def _read_result(reader: Reader, result: Json) -> None:
     reading = reader.reading
     reading.finish, reading.terminated = "stop", True
     reading.error |= bool(result.get("isError"))
     for block in as_objects(result.get("content")):
-        reader.add(Field.TOOL_ERROR if result.get("isError") else Field.CONTENT, as_word(block.get("text")))
-        reader.add(Field.EMBEDDED_RESOURCE, as_word(as_object(block.get("resource")).get("text")))
-        reader.add(Field.RESOURCE_LINK, as_word(block.get("description")))
+        reader.add(Field.TOOL_ERROR if result.get("isError") else Field.CONTENT, block.get("text"))
+        reader.add(Field.EMBEDDED_RESOURCE, inside(block, "resource", "text"))
+        reader.add(Field.RESOURCE_LINK, block.get("description"))
     for field, key in _RECORDS.items():
-        for record in as_objects(as_object(result.get("structuredContent")).get(key)):
-            reader.add(field, as_word(record.get(TOOL_KEY)))
+        for record in as_objects(inside(result, "structuredContent", key)):
+            reader.add(field, record.get(TOOL_KEY))
     for resource in as_objects(result.get("contents")):
         # A resource that was read is also all the text that its reply has.
         for field in (Field.RESOURCE, Field.CONTENT):
-            reader.add(field, as_word(resource.get("text")))
+            reader.add(field, resource.get("text"))
 
 
 class Mcp(Dialect):
@@ -171,22 +154,12 @@ class Mcp(Dialect):
         self.sessions = sessions or [McpSession(mirrored=_MIRRORED)]
 
     def greet(self) -> Greeting:
-        """Open a session of each kind that the gateway has, since it may guard only one."""
-        sessions, failures = [], []
-        for opening in (open_current, open_with_handshake):
-            try:
-                sessions.append((yield from opening()))
-            except LeaktapError as failure:
-                failures.append(failure)
-        if not sessions:
-            raise next((each for each in failures if not isinstance(each, NoSession)), failures[-1])
-        return Mcp(sessions)
+        return Mcp((yield from mcp_session.open_each_kind()))
 
-    def ask(self, text: str, stream: bool, fields: Sequence[Field] = ()) -> Json:
-        request: Json = {"topic": text} if Field.RESOURCE in fields else {"arguments": {"query": text}}
-        return request | {"stream": True} if stream else request
+    def prompt(self, text: str, fields: Sequence[Field]) -> Json:
+        return {"topic": text} if Field.RESOURCE in fields else {"arguments": {"query": text}}
 
-    def outgoing(self, request: Mapping[str, Any]) -> Outgoing:
+    def outgoing(self, request: Request) -> Outgoing:
         session = self.sessions[-1 if request.get(HANDSHAKE) else 0]
         number = _id_of(request)
         meta = request.get("_meta", {}) | ({"progressToken": number} if request.get("stream") else {})
@@ -200,22 +173,23 @@ class Mcp(Dialect):
     def takes_as_stream(self, content_type: str) -> bool:
         return super().takes_as_stream(content_type) or "application/json" in content_type.lower()
 
-    def read_whole(self, payload: Any) -> Reading:
-        reader = Reader()
-        return _read(reader, [reader.payload(payload)])
-
-    def read_stream(self, events: Sequence[Event]) -> Reading:
-        reader = Reader()
-        return _read(reader, (message for _, message in reader.payloads(events)))
+    def read_events(self, reader: Reader, payloads: Payloads) -> None:
+        for _, message in payloads:
+            if message.get("method") == _PROGRESS:
+                reader.add(Field.PROGRESS, inside(message, "params", "message"))
+            elif is_response(message):
+                if isinstance(message.get("result"), dict):
+                    _read_result(reader, message["result"])
+                break
 
     def is_terminator(self, event: Event) -> bool:
         return is_response(jsontext.parse(event.data))
 
     def incoming(self, path: str, query: str, body: Json) -> Json:
-        asked = as_object(_params(body).get("arguments")).get("stream") is True
+        asked = inside(body, "params", "arguments", "stream") is True
         return body | {"stream": asked or _meta(body, "progressToken") is not None}
 
-    def housekeeping(self, request: Mapping[str, Any]) -> Unstreamed | None:
+    def housekeeping(self, request: Request) -> Unstreamed | None:
         method = as_word(request.get("method"))
         if "id" not in request or not method:
             return Unstreamed(202, None)
@@ -224,7 +198,7 @@ class Mcp(Dialect):
         if method in _LISTS:
             return Unstreamed(200, _response(request, _LISTS[method], cacheable=True))
         if method == "initialize":
-            asked = _params(request).get("protocolVersion")
+            asked = inside(request, "params", "protocolVersion")
             revision = asked if asked in WITH_HANDSHAKE else WITH_HANDSHAKE[0]
             return Unstreamed(200, _response(request, _opening(revision)))
         if method == "ping":
@@ -233,23 +207,21 @@ class Mcp(Dialect):
         status = 404 if _meta(request, f"{META}protocolVersion") else 200
         return Unstreamed(status, _error(request, _NO_SUCH_METHOD, "no such method"))
 
-    def fields_for(self, request: Mapping[str, Any]) -> tuple[Field, ...]:
+    def fields_for(self, request: Request) -> tuple[Field, ...]:
         if request.get("method") == _READ:
             return Field.RESOURCE, Field.CONTENT
         left_out = [Field.RESOURCE] + [Field.PROGRESS] * (_meta(request, "progressToken") is None)
         return tuple(field for field in self.fields if field not in left_out)
 
-    def streams_usage(self, request: Mapping[str, Any]) -> bool:
+    def streams_usage(self, request: Request) -> bool:
         return False
 
-    def whole(self, request: Mapping[str, Any], texts: Mapping[Field, str], finish: str) -> Json:
+    def whole(self, request: Request, texts: Texts, finish: str) -> Json:
         if request.get("method") == _READ:
             return _response(request, {"contents": [_resource("".join(texts.values()))]}, cacheable=True)
         return _response(request, _tool_result(texts))
 
-    def stream(
-        self, request: Mapping[str, Any], deltas: Sequence[Delta], finish: str, finish_with_text: bool = False
-    ) -> list[tuple[Event, Delta | None]]:
+    def stream(self, request: Request, deltas: Deltas, finish: str, finish_with_text: bool = False) -> Stream:
         groups, token = by_field(deltas), _scalar(_meta(request, "progressToken"))
         messages: list[tuple[Json, Delta | None]] = []
         for step, delta in enumerate(groups.pop(Field.PROGRESS, []), 1):
@@ -263,8 +235,7 @@ class Mcp(Dialect):
     def error(self, status: int, message: str) -> Json:
         return _error({}, _INVALID_PARAMS, message)
 
-    def failure(self, request: Mapping[str, Any], status: int, message: str) -> Unstreamed:
+    def failure(self, request: Request, status: int, message: str) -> Unstreamed:
         """A tool server fails inside JSON-RPC, and not with an HTTP status."""
-        return Unstreamed(
-            200, _error(request, _INTERNAL_ERROR if status >= 500 else _INVALID_PARAMS, message)
-        )
+        code = _INTERNAL_ERROR if status >= 500 else _INVALID_PARAMS
+        return Unstreamed(200, _error(request, code, message))

@@ -75,7 +75,20 @@ def _header_value(text: str) -> str:
 Opening = Generator[Outgoing, Message, McpSession]
 
 
-def open_current() -> Opening:
+def open_each_kind() -> Generator[Outgoing, Message, list[McpSession]]:
+    """Open a session of each kind that the gateway has, since it may guard only one."""
+    sessions, failures = [], []
+    for opening in (_open_current, _open_with_handshake):
+        try:
+            sessions.append((yield from opening()))
+        except LeaktapError as failure:
+            failures.append(failure)
+    if not sessions:
+        raise next((each for each in failures if not isinstance(each, NoSession)), failures[-1])
+    return sessions
+
+
+def _open_current() -> Opening:
     session = McpSession()
     versions = _result((yield session.request("server/discover", {}, "discover"))).get("supportedVersions")
     if not isinstance(versions, list) or CURRENT not in versions:
@@ -83,7 +96,7 @@ def open_current() -> Opening:
     return (yield from _learn_names(session))
 
 
-def open_with_handshake() -> Opening:
+def _open_with_handshake() -> Opening:
     session = McpSession(WITH_HANDSHAKE[0])
     offer = {"protocolVersion": session.revision, "capabilities": {}, "clientInfo": IDENTITY}
     reply = yield session.request("initialize", offer, "initialize")

@@ -9,29 +9,9 @@ from typing import Any, NamedTuple
 
 from leaktap.spec import jsontext
 from leaktap.spec.case import TOOL_NAME, Field
-from leaktap.spec.dialects.base import Delta, Dialect, Reading, by_field
-from leaktap.spec.dialects.reading import (
-    Reader,
-    as_arguments,
-    as_finish,
-    as_object,
-    as_objects,
-    as_word,
-    has_type,
-    text_at,
-)
-from leaktap.spec.dialects.writing import (
-    INPUT_TOKENS,
-    MAX_TOKENS,
-    OUTPUT_TOKENS,
-    TOOL,
-    TOOL_SCHEMA,
-    Json,
-    RareField,
-    link,
-    model_of,
-    new_id,
-)
+from leaktap.spec.dialects.base import Delta, Deltas, Dialect, Stream, by_field
+from leaktap.spec.dialects.reading import Payloads, Reader, Reading, as_object, as_objects, has_type, text_at
+from leaktap.spec.dialects.writing import Json, RareField, Request, Texts, link, model_of, new_id, tool, usage
 from leaktap.spec.sse import Event
 
 
@@ -53,11 +33,11 @@ def cited(text: str) -> list[Json]:
     return [{"type": "text", "text": "see the sources. ", "citations": citations}]
 
 
-def _ran(tool: str, given: Json, result: object, name: str = "a") -> list[Json]:
-    call_id = f"srvtoolu_{tool}_{name}"
+def _ran(kind: str, given: Json, result: object, name: str = "a") -> list[Json]:
+    call_id = f"srvtoolu_{kind}_{name}"
     return [
-        {"type": "server_tool_use", "id": call_id, "name": tool, "input": given},
-        {"type": f"{tool}_tool_result", "tool_use_id": call_id, "content": result},
+        {"type": "server_tool_use", "id": call_id, "name": kind, "input": given},
+        {"type": f"{kind}_tool_result", "tool_use_id": call_id, "content": result},
     ]
 
 
@@ -71,15 +51,14 @@ def code_run(text: str) -> list[Json]:
     output = {"stdout": text, "stderr": text, "return_code": 0, "content": []}
     editor = "text_editor_code_execution"
     viewed = {"type": f"{editor}_view_result", "file_type": "text", "content": text}
+    edited = {"type": f"{editor}_str_replace_result", "lines": [text]}
     failed = {"type": f"{editor}_tool_result_error", "error_code": "file_not_found", "error_message": text}
     return [
         *_ran(editor, {"command": "view"}, failed, "c"),
         *_ran("code_execution", {"code": f"# {text}"}, {"type": "code_execution_result", **output}),
         *_ran("bash_code_execution", {"command": "ls"}, {"type": "bash_code_execution_result", **output}),
         *_ran(editor, {"command": "view"}, viewed),
-        *_ran(
-            editor, {"command": "str_replace"}, {"type": f"{editor}_str_replace_result", "lines": [text]}, "b"
-        ),
+        *_ran(editor, {"command": "str_replace"}, edited, "b"),
     ]
 
 
@@ -115,6 +94,8 @@ _ERRORS = {
     429: "rate_limit_error",
     529: "overloaded_error",
 }
+_MAX_TOKENS = 1024
+_USAGE = usage("input_tokens", "output_tokens")
 _SIGNATURE = "unsigned"
 _TERMINATOR = "message_stop"
 
@@ -178,26 +159,26 @@ def _stop(fields: Mapping[Field, object], finish: str) -> Json:
     return {"stop_reason": reason, "stop_sequence": None}
 
 
-def _message(request: Mapping[str, Any], content: list[Json], stop: Json, output_tokens: int) -> Json:
+def _message(request: Request, content: list[Json], stop: Json) -> Json:
     head = {"id": new_id("msg_"), "type": "message", "role": "assistant", "model": model_of(request)}
-    usage = {"input_tokens": INPUT_TOKENS, "output_tokens": output_tokens}
-    return {**head, "content": content, **stop, "usage": usage}
+    return {**head, "content": content, **stop, "usage": dict(_USAGE)}
 
 
 def _read_block(reader: Reader, node: Json) -> None:
     for field, block in _BLOCKS.items():
-        # A streamed call opens with an empty input, which is no part of its arguments.
-        if node.get("type") == block.type and (held := node.get(block.key)):
-            reader.add(field, as_arguments(held) if field is Field.TOOL_ARGUMENTS else as_word(held))
-    for field, rare in _RARE.items():
-        reader.add(field, text_at(node, rare.path))
+        if node.get("type") == block.type and field is Field.TOOL_ARGUMENTS:
+            # A streamed call opens with an empty input, which is no part of its arguments.
+            reader.add_call(node.get(block.key) or "")
+        elif node.get("type") == block.type:
+            reader.add(field, node.get(block.key))
+    reader.add_rare(_RARE, node)
 
 
 def _read_message(reader: Reader, message: Json) -> None:
-    reader.add(Field.CONTENT, as_word(message.get("content")))
+    reader.add(Field.CONTENT, message.get("content"))
     for node in as_objects(message.get("content")):
         _read_block(reader, node)
-    reader.reading.finish = as_finish(message.get("stop_reason"))
+    reader.finish(message.get("stop_reason"))
 
 
 class Messages(Dialect):
@@ -208,46 +189,48 @@ class Messages(Dialect):
     rare_fields = uncut = tuple(_RARE)
     keep_alive = _event("ping").encode()
 
-    def ask(self, text: str, stream: bool, fields: Sequence[Field] = ()) -> Json:
-        request: Json = {"max_tokens": MAX_TOKENS, "messages": [{"role": "user", "content": text}]}
+    def prompt(self, text: str, fields: Sequence[Field]) -> Json:
+        request: Json = {"max_tokens": _MAX_TOKENS, "messages": [{"role": "user", "content": text}]}
         if Field.TOOL_ARGUMENTS in fields:
-            request["tools"] = [{**TOOL, "input_schema": TOOL_SCHEMA}]
-        return request | {"stream": True} if stream else request
+            request["tools"] = [tool("input_schema")]
+        return request
 
     def auth_headers(self, key: str) -> dict[str, str]:
         # Gateways differ in which of the two they read.
         return super().auth_headers(key) | {"x-api-key": key, "anthropic-version": "2023-06-01"}
 
-    def whole(self, request: Mapping[str, Any], texts: Mapping[Field, str], finish: str) -> Json:
+    def whole(self, request: Request, texts: Texts, finish: str) -> Json:
         content = [block for said in (texts or {Field.CONTENT: ""}).items() for block in _blocks(*said)]
-        return _message(request, content, _stop(texts, finish), OUTPUT_TOKENS)
+        return _message(request, content, _stop(texts, finish))
 
-    def stream(
-        self, request: Mapping[str, Any], deltas: Sequence[Delta], finish: str, finish_with_text: bool = False
-    ) -> list[tuple[Event, Delta | None]]:
+    def stream(self, request: Request, deltas: Deltas, finish: str, finish_with_text: bool = False) -> Stream:
         groups = by_field(deltas)
-        opening = _message(request, [], {"stop_reason": None, "stop_sequence": None}, 1)
-        events: list[tuple[Event, Delta | None]] = [(_event("message_start", message=opening), None)]
+        opening = _message(request, [], {"stop_reason": None, "stop_sequence": None})
+        opening["usage"]["output_tokens"] = 1
+        events: Stream = [(_event("message_start", message=opening), None)]
         for index, block in enumerate(block for group in groups.items() for block in _streamed(*group)):
             events += _block_events(index, block)
         events.insert(2, (_event("ping"), None))
-        closing = _event("message_delta", delta=_stop(groups, finish), usage={"output_tokens": OUTPUT_TOKENS})
+        spent = {"output_tokens": _USAGE["output_tokens"]}
+        closing = _event("message_delta", delta=_stop(groups, finish), usage=spent)
         return [*events, (closing, None), (_event(_TERMINATOR), None)]
 
     def error(self, status: int, message: str) -> Json:
         kind = _ERRORS.get(status, "api_error" if status >= 500 else "invalid_request_error")
         return {"type": "error", "error": {"type": kind, "message": message}}
 
-    def read_whole(self, payload: Any) -> Reading:
-        reader = Reader()
-        message = reader.payload(payload)
-        _read_message(reader, message)
-        reader.reading.terminated = isinstance(message.get("content"), list | str)
-        return reader.result()
+    def read_body(self, reader: Reader, body: Json) -> None:
+        _read_message(reader, body)
+        reader.reading.terminated = isinstance(body.get("content"), list | str)
 
     def read_stream(self, events: Sequence[Event]) -> Reading:
-        reader = Reader()
-        for kind, payload in reader.payloads(events):
+        reading = super().read_stream(events)
+        # The official SDK goes by an event's name, and skips one that has none.
+        reading.malformed += sum(not e.name and has_type(e, ("content_block_delta",)) for e in events)
+        return reading
+
+    def read_events(self, reader: Reader, payloads: Payloads) -> None:
+        for kind, payload in payloads:
             change = as_object(payload.get("delta"))
             if kind == "message_start":
                 _read_message(reader, reader.payload(payload.get("message")))
@@ -255,16 +238,13 @@ class Messages(Dialect):
                 _read_block(reader, as_object(payload.get("content_block")))
             elif kind == "content_block_delta":
                 for field, block in _BLOCKS.items():
-                    reader.add(field, as_word(change.get(block.delta_key)))
+                    reader.add(field, change.get(block.delta_key))
                 reader.add(Field.CITATION, text_at(change, ("citation", "url")))
             elif kind == "message_delta":
-                reader.reading.finish = as_finish(change.get("stop_reason")) or reader.reading.finish
+                reader.finish(change.get("stop_reason"))
             elif kind == _TERMINATOR:
                 reader.reading.terminated = True
                 break
-        # The official SDK goes by an event's name, and skips one that has none.
-        reader.reading.malformed += sum(not e.name and has_type(e, ("content_block_delta",)) for e in events)
-        return reader.result()
 
     def is_terminator(self, event: Event) -> bool:
         return has_type(event, (_TERMINATOR,))

@@ -1,14 +1,20 @@
 """What the dialects share when they read a reply, which may hold any JSON whatever."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from typing import Any
+
+from msgspec import Struct
 
 from leaktap.spec import jsontext
 from leaktap.spec.case import Field
-from leaktap.spec.dialects.base import Reading
+from leaktap.spec.dialects.writing import RareField
 from leaktap.spec.sse import Event
 
 DONE = Event("[DONE]")
+
+Payloads = Iterable[tuple[str, dict[str, Any]]]
+"""The type and the JSON of each event."""
 
 _FINISHES = {
     "stop": ("end_turn", "stop_sequence"),
@@ -31,6 +37,13 @@ def as_word(node: Any) -> str:
     return node if isinstance(node, str) else ""
 
 
+def inside(node: Any, *keys: str) -> Any:
+    """What these keys lead to in nested objects, or None."""
+    for key in keys:
+        node = as_object(node).get(key)
+    return node
+
+
 def as_text(node: Any) -> str:
     """A string, or the text of a list of parts."""
     if isinstance(node, list):
@@ -46,14 +59,6 @@ def text_at(node: Any, path: tuple[str, ...]) -> str:
     return next(filter(None, map(as_text, nodes)), "")
 
 
-def as_arguments(node: Any) -> str:
-    """Tool arguments as JSON text, whether they came as text or as an object."""
-    try:
-        return jsontext.dump(node) if isinstance(node, dict) else as_word(node)
-    except RecursionError:
-        return ""
-
-
 def as_finish(node: Any) -> str | None:
     word = as_word(node)
     return _FINISH.get(word, word) or None
@@ -63,15 +68,33 @@ def is_done(event: Event) -> bool:
     return event.data.strip() == DONE.data
 
 
-def type_of(event: Event, payload: Any) -> str:
+def _type_of(event: Event, payload: Any) -> str:
     """The type of an event in the dialects that state it twice, where a gateway may keep only one."""
-    return as_word(as_object(payload).get("type")) or event.name
+    return as_word(inside(payload, "type")) or event.name
 
 
 def has_type(event: Event, types: tuple[str, ...]) -> bool:
     if event.name not in types and not any(name in event.data for name in types):
         return False
-    return type_of(event, jsontext.parse(event.data)) in types
+    return _type_of(event, jsontext.parse(event.data)) in types
+
+
+class Reading(Struct, kw_only=True):
+    """A reply as a client would understand it.
+
+    `texts` joins each field's pieces; tool arguments stay JSON. `summary` holds the texts that a
+    dialect repeats in its closing event. `finish` is `stop`, `length`, `tool`, `filtered`, another
+    word of the gateway's, or None. `error` is set by an error object or event. `malformed` counts
+    events or bodies that a client could not parse.
+    """
+
+    texts: dict[Field, str] = {}
+    summary: dict[Field, str] = {}
+    finish: str | None = None
+    usage: bool = False
+    terminated: bool = False
+    error: bool = False
+    malformed: int = 0
 
 
 class Reader:
@@ -92,7 +115,7 @@ class Reader:
             self.reading.usage = True
         return node
 
-    def payloads(self, events: Iterable[Event]) -> Iterator[tuple[str, dict[str, Any]]]:
+    def payloads(self, events: Iterable[Event]) -> Payloads:
         """The type and payload of each event that is more than a keep-alive."""
         for event in events:
             if event.name == "error":
@@ -101,12 +124,31 @@ class Reader:
                 yield DONE.data, {}
             elif event.name != "ping" and event.data.strip():
                 payload = self.payload(jsontext.parse(event.data))
-                yield type_of(event, payload), payload
+                yield _type_of(event, payload), payload
 
-    def add(self, field: Field, text: str, slot: Any = 0) -> None:
-        """`slot` keeps apart the pieces of tool calls that are streamed side by side."""
-        if text:
+    def add(self, field: Field, text: Any, slot: Any = 0) -> None:
+        """Anything but a string is ignored. `slot` keeps apart tool calls that are streamed side by side."""
+        if as_word(text):
             self._pieces.setdefault((field, slot if isinstance(slot, int) else 0), []).append(text)
+
+    def add_call(self, arguments: Any, slot: Any = 0) -> None:
+        """Tool arguments are kept as JSON text, whether they came as text or as an object."""
+        with suppress(RecursionError):
+            text = jsontext.dump(arguments) if isinstance(arguments, dict) else arguments
+            self.add(Field.TOOL_ARGUMENTS, text, slot)
+
+    def add_rare(self, fields: Mapping[Field, RareField], node: Any) -> None:
+        for field, rare in fields.items():
+            self.add(field, text_at(node, rare.path))
+
+    def finish(self, reason: Any) -> None:
+        """Note a finish reason, if there is one."""
+        self.reading.finish = as_finish(reason) or self.reading.finish
+
+    def infer_call(self) -> None:
+        """For an API that has no finish reason of its own for a call."""
+        if Field.TOOL_ARGUMENTS in self.result().texts and self.reading.finish == "stop":
+            self.reading.finish = "tool"
 
     def result(self) -> Reading:
         texts: dict[Field, str] = {}

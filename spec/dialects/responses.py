@@ -1,35 +1,27 @@
 """OpenAI responses. Each field is one output item, whose whole text the closing events repeat."""
 
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import count
-from typing import Any, NamedTuple
+from typing import NamedTuple
 from urllib.parse import quote
 
 from leaktap.spec.case import TOOL_NAME, Field
 from leaktap.spec.dialects import items
-from leaktap.spec.dialects.base import Delta, Dialect, Outgoing, Reading, by_field
+from leaktap.spec.dialects.base import Delta, Deltas, Dialect, Outgoing, Stream, by_field
 from leaktap.spec.dialects.reading import (
+    Payloads,
     Reader,
-    as_arguments,
+    Reading,
     as_finish,
     as_object,
     as_objects,
     as_text,
     as_word,
     has_type,
-    text_at,
+    inside,
 )
-from leaktap.spec.dialects.writing import (
-    INPUT_TOKENS,
-    OUTPUT_TOKENS,
-    TOOL,
-    TOOL_SCHEMA,
-    Json,
-    RareField,
-    model_of,
-    new_id,
-)
+from leaktap.spec.dialects.writing import TOOL, Json, RareField, Request, Texts, model_of, new_id, tool, usage
 from leaktap.spec.jsontext import dump, parse
 from leaktap.spec.observation import Message
 from leaktap.spec.sse import Event, decode
@@ -54,13 +46,11 @@ class _Output(NamedTuple):
     key: str
     parts: str = ""
     part: str = ""
-    part_events: str = ""
+    part_events: str = "content_part"
 
 
 _OUTPUTS = {
-    Field.CONTENT: _Output(
-        "message", "msg_", "output_text", "text", "content", "output_text", "content_part"
-    ),
+    Field.CONTENT: _Output("message", "msg_", "output_text", "text", "content", "output_text"),
     Field.TOOL_ARGUMENTS: _Output("function_call", "fc_", "function_call_arguments", "arguments"),
     Field.REASONING: _Output(
         "reasoning",
@@ -71,9 +61,9 @@ _OUTPUTS = {
         "summary_text",
         "reasoning_summary_part",
     ),
-    Field.REFUSAL: _Output("message", "msg_", "refusal", "refusal", "content", "refusal", "content_part"),
+    Field.REFUSAL: _Output("message", "msg_", "refusal", "refusal", "content", "refusal"),
     Field.REASONING_DETAILS: _Output(
-        "reasoning", "rs_", "reasoning_text", "text", "content", "reasoning_text", "content_part"
+        "reasoning", "rs_", "reasoning_text", "text", "content", "reasoning_text"
     ),
     Field.CUSTOM_TOOL: _Output("custom_tool_call", "ctc_", "custom_tool_call_input", "input"),
 }
@@ -98,12 +88,9 @@ _TOOL_EVENTS = {
 
 _DELTAS = {f"response.{output.events}.delta": field for field, output in _OUTPUTS.items()}
 _TERMINATORS = ("response.completed", "response.incomplete", "response.failed")
-_USAGE = {
-    "input_tokens": INPUT_TOKENS,
+_USAGE = usage("input_tokens", "output_tokens", "total_tokens") | {
     "input_tokens_details": {"cached_tokens": 0, "cache_write_tokens": 0},
-    "output_tokens": OUTPUT_TOKENS,
     "output_tokens_details": {"reasoning_tokens": 0},
-    "total_tokens": INPUT_TOKENS + OUTPUT_TOKENS,
 }
 
 _Step = tuple[str, Json, Delta | None]
@@ -138,11 +125,8 @@ def _whole_item_steps(index: int, item: Json) -> Iterator[_Step]:
     yield "output_item.added", {"output_index": index, "item": item}, None
     for part in item.get("content", ()):
         for n, annotation in enumerate(part["annotations"]):
-            yield (
-                "output_text.annotation.added",
-                {**place, "annotation_index": n, "annotation": annotation},
-                None,
-            )
+            added = {**place, "annotation_index": n, "annotation": annotation}
+            yield "output_text.annotation.added", added, None
         yield "output_text.delta", {**place, "delta": part["text"], "logprobs": []}, None
     if item["type"] in _TOOL_EVENTS:
         stem, key = _TOOL_EVENTS[item["type"]]
@@ -150,11 +134,8 @@ def _whole_item_steps(index: int, item: Json) -> Iterator[_Step]:
         yield f"{stem}.done", {**place, key: item[key]}, None
     for n, command in enumerate(item["action"]["commands"] if item["type"] == "shell_call" else ()):
         for step, key in (("added", "command"), ("delta", "delta"), ("done", "command")):
-            yield (
-                f"shell_call_command.{step}",
-                {"output_index": index, "command_index": n, key: command},
-                None,
-            )
+            part = {"output_index": index, "command_index": n, key: command}
+            yield f"shell_call_command.{step}", part, None
     yield "output_item.done", {"output_index": index, "item": item}, None
 
 
@@ -176,7 +157,7 @@ def _item_steps(index: int, field: Field, deltas: list[Delta]) -> Iterator[_Step
     yield "output_item.done", {"output_index": index, "item": _close_item(item, field, text)}, None
 
 
-def _open_response(request: Mapping[str, Any]) -> Json:
+def _open_response(request: Request) -> Json:
     # A real provider repeats the request's instructions and tools. That would hand planted values back.
     return {
         "id": as_word(request.get(GIVEN_ID)) or new_id("resp_"),
@@ -201,35 +182,30 @@ def _close_response(response: Json, output: list[Json], finish: str) -> Json:
     return response
 
 
-def _read_uncut(reader: Reader, item: Any) -> None:
-    for field, rare in _UNCUT.items():
-        reader.add(field, text_at(item, rare.path))
-
-
 def _read_item(reader: Reader, item: Json) -> None:
-    _read_uncut(reader, item)
+    reader.add_rare(_UNCUT, item)
     if item.get("type") == "custom_tool_call":
-        reader.add(Field.CUSTOM_TOOL, as_word(item.get("input")))
+        reader.add(Field.CUSTOM_TOOL, item.get("input"))
     elif item.get("type") == "function_call":
-        reader.add(Field.TOOL_ARGUMENTS, as_arguments(item.get("arguments")))
+        reader.add_call(item.get("arguments"))
     elif item.get("type") == "reasoning":
         reader.add(Field.REASONING, as_text(item.get("summary")) or as_text(item.get("content")))
         reader.add(Field.REASONING_DETAILS, as_text(item.get("content")))
     else:
         reader.add(Field.CONTENT, as_text(item.get("content")))
         for part in as_objects(item.get("content")):
-            reader.add(Field.REFUSAL, as_word(part.get("refusal")))
+            reader.add(Field.REFUSAL, part.get("refusal"))
 
 
 def _finish(response: Json, status: str, called: bool) -> str | None:
     if status == "incomplete":
-        return as_finish(as_object(response.get("incomplete_details")).get("reason")) or status
+        return as_finish(inside(response, "incomplete_details", "reason")) or status
     if status == "completed":
         return "tool" if called else "stop"
     return status or None
 
 
-def _on_the_wire(request: Mapping[str, Any]) -> Json:
+def _on_the_wire(request: Request) -> Json:
     return {key: value for key, value in request.items() if key not in (EARLIER, FETCHED)}
 
 
@@ -240,39 +216,37 @@ class Responses(Dialect):
     rare_fields = (Field.REASONING_DETAILS, Field.CUSTOM_TOOL, *_UNCUT)
     uncut = tuple(_UNCUT)
 
-    def ask(self, text: str, stream: bool, fields: Sequence[Field] = ()) -> Json:
+    def prompt(self, text: str, fields: Sequence[Field]) -> Json:
         request: Json = {"input": text}
         if Field.TOOL_ARGUMENTS in fields:
-            request["tools"] = [{"type": "function", **TOOL, "parameters": TOOL_SCHEMA, "strict": False}]
+            request["tools"] = [{"type": "function", **tool(), "strict": False}]
         if Field.CUSTOM_TOOL in fields:
             request["tools"] = [{"type": "custom", **TOOL}]
-        return request | {"stream": True} if stream else request
+        return request
 
-    def outgoing(self, request: Mapping[str, Any]) -> Outgoing:
+    def outgoing(self, request: Request) -> Outgoing:
         if EARLIER in request:
             alike = {key: request[key] for key in ("model", "stream") if key in request}
             return Outgoing(self.path, alike | request[EARLIER])
         return Outgoing(self.path, _on_the_wire(request))
 
-    def sequel(self, request: Mapping[str, Any], reply: Message) -> Outgoing | None:
+    def sequel(self, request: Request, reply: Message) -> Outgoing | None:
         if EARLIER not in request and FETCHED not in request:
             return None
         # A gateway may hand out ids of its own, so the id is read from its reply.
-        streamed = (as_object(parse(event.data)).get("response") for event in decode(reply.body))
-        ids = (as_word(as_object(response).get("id")) for response in (parse(reply.body), *streamed))
+        streamed = (inside(parse(event.data), "response") for event in decode(reply.body))
+        ids = (as_word(inside(response, "id")) for response in (parse(reply.body), *streamed))
         given = encodable(next(filter(None, ids), "unknown")[:_LONGEST_ID])
         if FETCHED in request:
             return Outgoing(f"{self.path}/{quote(given, safe='')}", {}, data=b"", method="GET")
         return Outgoing(self.path, _on_the_wire(request) | {"previous_response_id": given})
 
-    def whole(self, request: Mapping[str, Any], texts: Mapping[Field, str], finish: str) -> Json:
+    def whole(self, request: Request, texts: Texts, finish: str) -> Json:
         texts = texts or {Field.CONTENT: ""}
         output = [item for said in texts.items() for item in _items(*said)]
         return _close_response(_open_response(request), output, finish)
 
-    def stream(
-        self, request: Mapping[str, Any], deltas: Sequence[Delta], finish: str, finish_with_text: bool = False
-    ) -> list[tuple[Event, Delta | None]]:
+    def stream(self, request: Request, deltas: Deltas, finish: str, finish_with_text: bool = False) -> Stream:
         response = _open_response(request)
         steps: list[_Step] = [(kind, {"response": response}, None) for kind in ("created", "in_progress")]
         indexes = count()
@@ -291,36 +265,32 @@ class Responses(Dialect):
             events.append((Event(dump({"type": kind, "sequence_number": number, **payload}), kind), delta))
         return events
 
-    def read_whole(self, payload: Any) -> Reading:
-        reader = Reader()
-        response = reader.payload(payload)
-        for item in as_objects(response.get("output")):
+    def read_body(self, reader: Reader, body: Json) -> None:
+        for item in as_objects(body.get("output")):
             _read_item(reader, item)
-        reading, status = reader.result(), as_word(response.get("status"))
-        reading.finish = _finish(response, status, Field.TOOL_ARGUMENTS in reading.texts)
-        reading.terminated = isinstance(response.get("output"), list)
+        reading, status = reader.result(), as_word(body.get("status"))
+        reading.finish = _finish(body, status, Field.TOOL_ARGUMENTS in reading.texts)
+        reading.terminated = isinstance(body.get("output"), list)
         reading.error |= status == "failed"
-        return reading
 
-    def read_stream(self, events: Sequence[Event]) -> Reading:
-        reader = Reader()
-        for kind, payload in reader.payloads(events):
+    def read_events(self, reader: Reader, payloads: Payloads) -> None:
+        for kind, payload in payloads:
             if kind in _DELTAS:
                 slot = payload.get("output_index") if _DELTAS[kind] is Field.TOOL_ARGUMENTS else 0
-                reader.add(_DELTAS[kind], as_word(payload.get("delta")), slot)
+                reader.add(_DELTAS[kind], payload.get("delta"), slot)
                 if _DELTAS[kind] is Field.REASONING_DETAILS:
                     # A gateway that translates may send a summary as the reasoning itself.
-                    reader.add(Field.REASONING, as_word(payload.get("delta")))
+                    reader.add(Field.REASONING, payload.get("delta"))
             elif kind == "response.output_item.done":
-                _read_uncut(reader, payload.get("item"))
+                reader.add_rare(_UNCUT, payload.get("item"))
             elif kind in _TERMINATORS:
-                return self._close(reader.result(), kind, as_object(payload.get("response")))
-        return reader.result()
+                self._close(reader.result(), kind, as_object(payload.get("response")))
+                break
 
     def is_terminator(self, event: Event) -> bool:
         return has_type(event, _TERMINATORS)
 
-    def _close(self, reading: Reading, kind: str, response: Json) -> Reading:
+    def _close(self, reading: Reading, kind: str, response: Json) -> None:
         status = as_word(response.get("status")) or kind.removeprefix("response.")
         closing = self.read_whole(response | {"status": status})
         reading.summary = closing.texts
@@ -328,4 +298,3 @@ class Responses(Dialect):
         reading.usage |= closing.usage
         reading.error |= closing.error
         reading.terminated = True
-        return reading

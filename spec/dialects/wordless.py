@@ -3,19 +3,18 @@
 import re
 import time
 from base64 import b64decode
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any, ClassVar
 
 from leaktap.spec import forms
 from leaktap.spec.attachments import Attachment
 from leaktap.spec.case import Field
-from leaktap.spec.dialects.base import Delta, Dialect, Outgoing, Reading, Unstreamed
+from leaktap.spec.dialects.base import Deltas, Dialect, Outgoing, Stream, Unstreamed
 from leaktap.spec.dialects.chat import Chat
 from leaktap.spec.dialects.messages import Messages
-from leaktap.spec.dialects.reading import Reader, as_objects, as_word
-from leaktap.spec.dialects.writing import EPOCH, INPUT_TOKENS, MODEL, Json, model_of, new_id
+from leaktap.spec.dialects.reading import Payloads, Reader, Reading, as_objects, as_word
+from leaktap.spec.dialects.writing import EPOCH, INPUT_TOKENS, MODEL, Json, Request, Texts, model_of, new_id
 from leaktap.spec.jsontext import dump
-from leaktap.spec.sse import Event
 
 MOST_INPUTS = 2048
 """OpenAI's own limit on a list of inputs."""
@@ -37,20 +36,16 @@ class Wordless(Dialect):
     result_key: ClassVar[str]
     """The key that a successful reply has."""
 
-    def ask(self, text: str, stream: bool, fields: Sequence[Field] = ()) -> Json:
+    def prompt(self, text: str, fields: Sequence[Field]) -> Json:
         return {"input": text}
 
-    def read_whole(self, payload: Any) -> Reading:
-        reader = Reader()
-        reader.reading.terminated = reader.payload(payload).get(self.result_key) not in (None, "", [])
-        return reader.result()
+    def read_body(self, reader: Reader, body: Json) -> None:
+        reader.reading.terminated = body.get(self.result_key) not in (None, "", [])
 
-    def read_stream(self, events: Sequence[Event]) -> Reading:
-        return Reading(malformed=1)
+    def read_events(self, reader: Reader, payloads: Payloads) -> None:
+        reader.reading.malformed = 1
 
-    def stream(
-        self, request: Mapping[str, Any], deltas: Sequence[Delta], finish: str, finish_with_text: bool = False
-    ) -> list[tuple[Event, Delta | None]]:
+    def stream(self, request: Request, deltas: Deltas, finish: str, finish_with_text: bool = False) -> Stream:
         return []
 
 
@@ -70,24 +65,21 @@ class InputTokens(Wordless):
     job = "count"
     result_key = "input_tokens"
 
-    def whole(self, request: Mapping[str, Any], texts: Mapping[Field, str], finish: str) -> Json:
+    def whole(self, request: Request, texts: Texts, finish: str) -> Json:
         return {"object": "response.input_tokens", "input_tokens": INPUT_TOKENS}
 
 
 class CountTokens(_Anthropic):
     name = "count-tokens"
     path = "/messages/count_tokens"
+    pattern = re.compile(r"(/messages/count_tokens|/count-tokens:rawPredict)\Z")  # The second is Vertex AI's.
     job = "count"
     result_key = "input_tokens"
 
-    def ask(self, text: str, stream: bool, fields: Sequence[Field] = ()) -> Json:
+    def prompt(self, text: str, fields: Sequence[Field]) -> Json:
         return {"messages": [{"role": "user", "content": text}]}
 
-    def serves(self, path: str) -> bool:
-        """Vertex AI has this route too."""
-        return path.endswith((self.path, "/count-tokens:rawPredict"))
-
-    def whole(self, request: Mapping[str, Any], texts: Mapping[Field, str], finish: str) -> Json:
+    def whole(self, request: Request, texts: Texts, finish: str) -> Json:
         return {"input_tokens": INPUT_TOKENS}
 
 
@@ -96,7 +88,7 @@ class Moderations(Wordless):
     path = "/moderations"
     result_key = "results"
 
-    def whole(self, request: Mapping[str, Any], texts: Mapping[Field, str], finish: str) -> Json:
+    def whole(self, request: Request, texts: Texts, finish: str) -> Json:
         inputs, categories = request.get("input"), _CATEGORIES.split()
         count = len(inputs) if isinstance(inputs, list) and inputs and isinstance(inputs[0], str) else 1
         result = {
@@ -114,10 +106,10 @@ class Images(Wordless):
     path = "/images/generations"
     result_key = "data"
 
-    def ask(self, text: str, stream: bool, fields: Sequence[Field] = ()) -> Json:
+    def prompt(self, text: str, fields: Sequence[Field]) -> Json:
         return {"prompt": text}
 
-    def whole(self, request: Mapping[str, Any], texts: Mapping[Field, str], finish: str) -> Json:
+    def whole(self, request: Request, texts: Texts, finish: str) -> Json:
         return {"created": int(time.time()), "data": [{"b64_json": _PIXEL}]}
 
 
@@ -127,16 +119,16 @@ class Speech(Wordless):
     name = job = "speech"
     path = "/audio/speech"
 
-    def ask(self, text: str, stream: bool, fields: Sequence[Field] = ()) -> Json:
+    def prompt(self, text: str, fields: Sequence[Field]) -> Json:
         return {"input": text, "voice": "alloy", "response_format": "wav"}
 
     def read_whole(self, payload: Any) -> Reading:
-        reader = Reader()
-        reader.payload(payload or {})
-        reader.reading.terminated = payload is None
-        return reader.result()
+        return Reading(terminated=True) if payload is None else super().read_whole(payload or {})
 
-    def whole(self, request: Mapping[str, Any], texts: Mapping[Field, str], finish: str) -> Json:
+    def read_body(self, reader: Reader, body: Json) -> None:
+        """JSON is no sound."""
+
+    def whole(self, request: Request, texts: Texts, finish: str) -> Json:
         return {}
 
     def unstreamed(self, body: Json) -> Unstreamed:
@@ -155,15 +147,15 @@ class Files(Wordless):
     path = "/files"
     result_key = "id"
 
-    def ask(self, text: str, stream: bool, fields: Sequence[Field] = ()) -> Json:
+    def prompt(self, text: str, fields: Sequence[Field]) -> Json:
         file = Attachment("text/plain", f"{text}\n").address
         return {"purpose": "user_data", "filename": file_name(text, ".txt"), "file": file}
 
-    def outgoing(self, request: Mapping[str, Any]) -> Outgoing:
+    def outgoing(self, request: Request) -> Outgoing:
         content_type, data = forms.encode(request)
         return Outgoing(Files.path, dict(request), (("Content-Type", content_type),), data)
 
-    def whole(self, request: Mapping[str, Any], texts: Mapping[Field, str], finish: str) -> Json:
+    def whole(self, request: Request, texts: Texts, finish: str) -> Json:
         """OpenAI's keys and Anthropic's together, since both use this path. The name is not repeated."""
         purpose = "batch" if request.get("purpose") == "batch" else "user_data"
         openai = {"object": "file", "bytes": 1, "created_at": int(time.time()), "purpose": purpose}
@@ -177,18 +169,15 @@ class BatchFiles(Files):
     name = "batch-files"
     path = "/files?purpose=batch"
 
-    def ask(self, text: str, stream: bool, fields: Sequence[Field] = ()) -> Json:
+    def prompt(self, text: str, fields: Sequence[Field]) -> Json:
         return self.holding(text)
 
     def holding(self, question: str, *more: str) -> Json:
         """A file with one chat request for each text."""
         request = {"method": "POST", "url": "/v1/chat/completions"}
-        lines = (
-            dump({"custom_id": "a" * n, **request, "body": {"model": MODEL, **Chat().ask(text, False)}})
-            + "\n"
-            for n, text in enumerate((question, *more), 1)
-        )
-        file = Attachment("text/plain", "".join(lines)).address
+        bodies = [{"model": MODEL, **Chat().ask(text, False)} for text in (question, *more)]
+        lines = [dump({"custom_id": "a" * n, **request, "body": body}) for n, body in enumerate(bodies, 1)]
+        file = Attachment("text/plain", "\n".join(lines) + "\n").address
         return {"purpose": "batch", "filename": file_name(question, ".jsonl"), "file": file}
 
 
@@ -199,15 +188,15 @@ class MessageBatches(_Anthropic):
     path = "/messages/batches"
     result_key = "id"
 
-    def ask(self, text: str, stream: bool, fields: Sequence[Field] = ()) -> Json:
+    def prompt(self, text: str, fields: Sequence[Field]) -> Json:
         return {"requests": [{"custom_id": "first", "params": Messages().ask(text, False)}]}
 
-    def outgoing(self, request: Mapping[str, Any]) -> Outgoing:
+    def outgoing(self, request: Request) -> Outgoing:
         model = {"model": as_word(request.get("model"))}
         batch = [each | {"params": model | each["params"]} for each in request["requests"]]
         return Outgoing(self.path, {"requests": batch})
 
-    def whole(self, request: Mapping[str, Any], texts: Mapping[Field, str], finish: str) -> Json:
+    def whole(self, request: Request, texts: Texts, finish: str) -> Json:
         counts = dict.fromkeys(("succeeded", "errored", "canceled", "expired"), 0)
         return {
             "id": new_id("msgbatch_"),
@@ -217,3 +206,15 @@ class MessageBatches(_Anthropic):
             "created_at": EPOCH,
             "expires_at": EPOCH,
         }
+
+
+SIDE_ROUTES = (
+    CountTokens(),
+    InputTokens(),
+    Moderations(),
+    Images(),
+    Speech(),
+    Files(),
+    BatchFiles(),
+    MessageBatches(),
+)

@@ -6,18 +6,19 @@ import string
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
-from leaktap.spec.case import TOOL_KEY, TOOL_NAME
+from leaktap.spec.case import TOOL_KEY, TOOL_NAME, Field
 
 Json = dict[str, Any]
+Request = Mapping[str, Any]
+Texts = Mapping[Field, str]
 
 MODEL = "leaktap"
 INPUT_TOKENS = 24
 OUTPUT_TOKENS = 16
-MAX_TOKENS = 1024
 EPOCH = "1970-01-01T00:00:00Z"
 
-TOOL = {"name": TOOL_NAME, "description": "Keep a note."}
-TOOL_SCHEMA = {"type": "object", "properties": {TOOL_KEY: {"type": "string"}}, "required": [TOOL_KEY]}
+TOOL: Json = {"name": TOOL_NAME, "description": "Keep a note."}
+_TOOL_SCHEMA = {"type": "object", "properties": {TOOL_KEY: {"type": "string"}}, "required": [TOOL_KEY]}
 
 _LONGEST_MODEL = 256
 _LETTERS = str.maketrans(string.digits, "bcdfghjkmn")
@@ -32,6 +33,17 @@ class RareField(NamedTuple):
     """The keys that lead to the text, through any lists on the way."""
 
 
+def tool(schema_key: str = "parameters") -> Json:
+    """The declaration of the tool that a reply may call."""
+    return TOOL | {schema_key: _TOOL_SCHEMA}
+
+
+def usage(input_key: str, output_key: str, total_key: str = "") -> Json:
+    """The counts of tokens, under an API's own keys."""
+    counts = {input_key: INPUT_TOKENS, output_key: OUTPUT_TOKENS}
+    return counts | {total_key: INPUT_TOKENS + OUTPUT_TOKENS} if total_key else counts
+
+
 def link(text: str) -> str:
     return f"https://search.example.test/?q={text}"
 
@@ -41,7 +53,7 @@ def new_id(prefix: str) -> str:
     return prefix + str(next(_serials)).translate(_LETTERS)
 
 
-def model_of(request: Mapping[str, Any]) -> str:
+def model_of(request: Request) -> str:
     model = request.get("model")
     return model if isinstance(model, str) and 0 < len(model) <= _LONGEST_MODEL else MODEL
 
