@@ -5,9 +5,10 @@ import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
-from leaktap.addon.scan.binary import compressed_streams, has_controls
+from leaktap.addon.scan.binary import compressed_streams, document_contents, has_controls
 from leaktap.addon.scan.budget import Budget
 from leaktap.cli.exits.spool import BLOCK
+from leaktap.spec.documents import DAMAGED
 
 _OVERLAP = 4096
 _COLOUR = re.compile(rb"\x1b\[[0-9;]{0,40}[A-Za-z]")
@@ -42,13 +43,15 @@ def in_lines(blocks: Iterable[bytes]) -> Iterator[bytes]:
 
 
 def readable(block: bytes) -> tuple[list[bytes], str]:
-    """The block without its colours and each compressed stream in it, and why the rest is unread."""
+    """The block without its colours, each document and compressed stream in it, and why the rest is unread."""
     text = _ESCAPED_COLOUR.sub(b"", _COLOUR.sub(b"", block))
     if not has_controls(text):
         return [text], ""
     budget = Budget()
-    inflated = b"\n".join(content for _, content in compressed_streams(block, budget))
-    problem = next(iter(budget.problems), "")
+    found = [*document_contents(block, budget), *compressed_streams(block, budget)]
+    inflated = b"\n".join(content for _, content in found)
+    # A block's end, or the pages of a database, may cut a sound document apart.
+    problem = next((problem for problem in budget.problems if problem != DAMAGED), "")
     if _COMPRESSED_INSIDE.search(block):
         problem = "it holds data that is compressed with LZ4 or Snappy"
     elif len(inflated) < len(block) // 2 and _is_noise(block[-_SAMPLE:]):

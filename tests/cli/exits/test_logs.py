@@ -360,3 +360,12 @@ def test_a_document_that_is_written_to_a_watched_place_is_opened(tmp_path, forma
     watched = Watched(tmp_path)
     (tmp_path / "upload").write_bytes(format.write(f"write to {EMAIL} today", BODY))
     assert (watched.found(), watched.problems) == ({EMAIL}, [])
+
+
+@pytest.mark.parametrize("format", FORMATS, ids=lambda format: format.extension)
+def test_documents_inside_other_bytes_are_opened(tmp_path, format):
+    watched = Watched(tmp_path)
+    for text in (EMAIL, SSN):
+        document = format.write(f"write to {text} today", BODY)
+        append(tmp_path / "cache", b"SET upload $%d\r\n%b\r\n" % (len(document), document) + b"PING\r\n" * 99)
+    assert (watched.found(), watched.problems) == ({EMAIL, SSN}, [])
