@@ -5,7 +5,7 @@ stretches that may hold a value: once as it stands, and once with its pieces joi
 is a hundred times slower, so it gets a sample that has every form of line in it.
 """
 
-import os
+import re
 from collections import Counter, defaultdict
 from collections.abc import Container, Iterable, Iterator, Sequence
 from functools import cache
@@ -37,6 +37,10 @@ _FORMS = 32
 _NOT_PUNCTUATION = bytes(set(range(256)) - set(b"{}[]()<>=:,;|\"'"))
 _DOCUMENTS = (b"%PDF-", b"PK\x03\x04")
 _CARRIED_OVER = 1 << 16
+_ROTATION = re.compile(r"[-_. ]?\d[-_.:\dTZ]*(?<!\.)|\.(?:gz|bz2|xz|zst|zip|old|bak)$")
+"""What rotating a log adds to its name."""
+_OWN_FILE = re.compile(rb"leaktap(?![/\"'\\])")
+"""leaktap's name, other than as its user agent or its model, which a gateway may store."""
 
 
 class LogSearch:
@@ -76,15 +80,15 @@ class LogSearch:
         """
         logs = [log for log in self._spool.logs if log.place in responded]
         stores = {log.place for log in logs if not log.only_grows or (log.is_snapshot and log.earlier)}
-        journals = tuple(os.path.splitext(log.where)[0] for log in logs if log.place not in stores)
+        journals = {_ROTATION.sub("", log.where) for log in logs if log.place not in stores}
         return [
             log.where
             for log in self._spool.logs
             if log.earlier
             and not self._found[log.place]
-            and (log.place in stores or not log.where.startswith(journals))
+            and (log.place in stores or _ROTATION.sub("", log.where) not in journals)
             # leaktap's own flow files and repro scripts hold the values too.
-            and b"leaktap" not in self._spool.read(log.earlier, 0, 4096)
+            and not _OWN_FILE.search(self._spool.read(log.earlier, 0, 4096))
             # A name, or an entry of the user's own list, may stand anywhere for reasons of its own.
             and any(not value.worded and value.format != LISTED for value in self._values_in(log.earlier))
         ]

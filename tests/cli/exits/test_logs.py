@@ -292,7 +292,7 @@ def test_old_rows_rule_out_clean_although_the_database_responds(tmp_path, databa
 
 
 def test_old_values_in_a_log_of_requests_hide_nothing(tmp_path):
-    for name in ("gateway.log", "gateway.log.1"):
+    for name in ("gateway.log", "gateway.log.1", "gateway-2024-05-06T07-08-09.000.log", "gateway.log.old"):
         (tmp_path / name).write_bytes(LINE)
     watched = Watched(tmp_path)
     append(tmp_path / "gateway.log", f"{EMAIL_CASE.marker} <EMAIL>\n".encode())
@@ -369,3 +369,14 @@ def test_documents_inside_other_bytes_are_opened(tmp_path, format):
         document = format.write(f"write to {text} today", BODY)
         append(tmp_path / "cache", b"SET upload $%d\r\n%b\r\n" % (len(document), document) + b"PING\r\n" * 99)
     assert (watched.found(), watched.problems) == ({EMAIL, SSN}, [])
+
+
+@pytest.mark.parametrize(
+    ("name", "beside"),
+    [("gateway-cache.json", ""), ("gateway.db", ""), ("vault", "leaktap"), ("vault", "leaktap/0.4.0")],
+)
+def test_a_logs_name_or_a_mention_of_leaktap_does_not_excuse_a_filled_store(tmp_path, name, beside):
+    (tmp_path / name).write_text(json.dumps([beside, EMAIL]))
+    watched = Watched(tmp_path)
+    append(tmp_path / "gateway.log", f"{EMAIL_CASE.marker} <EMAIL>\n".encode())
+    assert (watched.found(), watched.hiding) == (set(), [str(tmp_path / name)])
