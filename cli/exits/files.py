@@ -19,7 +19,7 @@ from queue import SimpleQueue
 from typing import BinaryIO, NamedTuple
 
 from leaktap.cli.exits.database import SQLITE_MAGIC, SQLITE_SIDE_FILES, Database
-from leaktap.cli.exits.spool import Log, Spool, is_compressed
+from leaktap.cli.exits.spool import BLOCK, Log, Spool, is_compressed
 from leaktap.spec.errors import LeaktapError
 from leaktap.spec.verdict import ExitName
 
@@ -185,7 +185,7 @@ class Files:
         if _read(handle, 0, len(SQLITE_MAGIC)) == SQLITE_MAGIC:
             self._databases[file.path] = Database(file.path, self._spool, is_old=bool(old_size))
             return
-        if old_size:
+        if old_size and not self._differs(handle, self._earlier.get(file.path)):
             file.read = file.old = _fingerprint(handle, old_size)
             earlier = self._earlier.get(file.path) or self._keep_earlier(file.path, handle, old_size)
             # An empty log stands for old content that is too large to keep.
@@ -209,6 +209,13 @@ class Files:
             return not file.old.size or is_compressed(_read(handle, known.size, 16))
         # A binary store may change in the middle as it grows, but an old one must not count whole.
         return b"\0" not in known.head or bool(file.old.size)
+
+    def _differs(self, handle: BinaryIO, copy: Log | None) -> bool:
+        """Whether a file no longer begins with the copy that was made of it."""
+        return copy is not None and any(
+            self._spool.read(copy, at, BLOCK) != _read(handle, at, min(BLOCK, copy.size - at))
+            for at in range(0, copy.size, BLOCK)
+        )
 
     def _keep_earlier(self, path: Path, handle: BinaryIO, size: int) -> Log | None:
         self._earlier[path] = self._spool.keep_earlier(ExitName.FILE, str(path), handle, size)

@@ -380,3 +380,13 @@ def test_a_logs_name_or_a_mention_of_leaktap_does_not_excuse_a_filled_store(tmp_
     watched = Watched(tmp_path)
     append(tmp_path / "gateway.log", f"{EMAIL_CASE.marker} <EMAIL>\n".encode())
     assert (watched.found(), watched.hiding) == (set(), [str(tmp_path / name)])
+
+
+def test_an_old_file_that_is_rewritten_in_place_before_it_is_first_seen_is_read(tmp_path):
+    (vault := tmp_path / "vault").write_bytes(b"old words " * 20)
+    watched = Watched(tmp_path / "elsewhere")
+    watched.files.remember(vault)
+    watched.files.add(vault, vault.stat().st_size)
+    with vault.open("r+b") as file:
+        file.write(LINE)
+    assert watched.found() == {EMAIL}
