@@ -117,11 +117,12 @@ class Files:
                 # A draft has taken the place of the file that it was written for.
                 file.log.where, file.log.earlier = str(path), self._earlier[path]
             file.path = path
-            if file.stamp != (status.st_size, status.st_mtime_ns) and path not in self._databases:
-                try:
+            try:
+                has_changed = file.stamp != (status.st_size, status.st_mtime_ns)
+                if path not in self._databases and (has_changed or (last and self._changed_silently(file))):
                     self._update(file, last)
-                except OSError as error:
-                    self._failed(path, error)
+            except OSError as error:
+                self._failed(path, error)
             self._old_sizes.pop(path, None)
 
     def read_databases(self, whole: bool) -> None:
@@ -209,6 +210,13 @@ class Files:
             return not file.old.size or is_compressed(_read(handle, known.size, 16))
         # A binary store may change in the middle as it grows, but an old one must not count whole.
         return b"\0" not in known.head or bool(file.old.size)
+
+    def _changed_silently(self, file: _File) -> bool:
+        """A write to a binary file that is mapped into memory may leave its size and time as they were."""
+        if not (file.log and file.log.is_snapshot and b"\0" in file.read.head + file.read.tail):
+            return False
+        with file.path.open("rb") as handle:
+            return self._differs(handle, file.log)
 
     def _differs(self, handle: BinaryIO, copy: Log | None) -> bool:
         """Whether a file no longer begins with the copy that was made of it."""

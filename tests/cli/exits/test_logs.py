@@ -8,6 +8,7 @@ import hashlib
 import io
 import json
 import lzma
+import mmap
 import random
 import sqlite3
 import struct
@@ -390,3 +391,13 @@ def test_an_old_file_that_is_rewritten_in_place_before_it_is_first_seen_is_read(
     with vault.open("r+b") as file:
         file.write(LINE)
     assert watched.found() == {EMAIL}
+
+
+def test_what_is_written_to_a_mapped_file_is_read_although_its_time_stands_still(tmp_path):
+    watched = Watched(tmp_path)
+    (tmp_path / "metrics").write_bytes(bytes(4096))
+    with (tmp_path / "metrics").open("r+b") as file, mmap.mmap(file.fileno(), 0) as memory:
+        memory[:4] = b"head"
+        watched.files.poll()
+        memory[1000 : 1000 + len(LINE)] = LINE
+        assert watched.found() == {EMAIL}
