@@ -53,7 +53,9 @@ def is_in_a_store(path: Path, stores: Sequence[Path]) -> bool:
     for store in stores:
         if any(path.is_relative_to(each.resolve()) for each in matches(store)):
             return True
-        if not path.exists() and any(folder.match(str(store.resolve().parent)) for folder in path.parents):
+        pattern = store.resolve()
+        lay_inside = any(folder.match(str(pattern)) for folder in path.parents)
+        if not path.exists() and (lay_inside or path.parent.match(str(pattern.parent))):
             return True
     return False
 

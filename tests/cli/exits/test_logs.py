@@ -31,7 +31,7 @@ from leaktap.cli.exits.files import Files
 from leaktap.cli.exits.logs import LogSearch
 from leaktap.cli.exits.origins import Owners
 from leaktap.cli.exits.spool import BLOCK, Spool
-from leaktap.cli.exits.stores import holdings
+from leaktap.cli.exits.stores import holdings, is_in_a_store
 from leaktap.fixtures.documents import BODY, EXCEL, FORMATS, PDF, WORD, Document
 from leaktap.fixtures.kinds import resolve
 from leaktap.fixtures.suites import Plan
@@ -401,3 +401,11 @@ def test_what_is_written_to_a_mapped_file_is_read_although_its_time_stands_still
         watched.files.poll()
         memory[1000 : 1000 + len(LINE)] = LINE
         assert watched.found() == {EMAIL}
+
+
+@pytest.mark.parametrize(
+    ("store", "gone", "trusted"),
+    [("chat.db", "chat.db.tmp", True), ("users/*", "users/ann/chat", True), ("chat.db", "logs/1", False)],
+)
+def test_a_gone_file_is_trusted_only_in_a_store_or_right_beside_one(tmp_path, store, gone, trusted):
+    assert is_in_a_store(tmp_path / gone, [tmp_path / store]) is trusted
