@@ -34,9 +34,9 @@ class Contact(NamedTuple):
 
 
 class Listening(NamedTuple):
-    """A process in the seal has begun to listen on this port."""
+    """A process in the seal has begun to listen on this port or Unix socket."""
 
-    port: int
+    service: str
 
 
 class Opened(NamedTuple):

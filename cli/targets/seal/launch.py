@@ -86,9 +86,10 @@ class Seal:
         self._keeper: psutil.Process | None = None
         self._ready, self._stopped = threading.Event(), threading.Event()
         self._hosts: dict[str, None] = {}
-        self._listening: set[int] = set()
-        self._reached: set[int] = set()
-        self._refused: dict[int, Contact] = {}
+        # Local services, each by its port or by the name of its Unix socket.
+        self._listening: set[str] = set()
+        self._reached: set[str] = set()
+        self._refused: dict[str, Contact] = {}
 
     async def start(self, command: str, launch: Callable[..., int]) -> None:
         """`launch` starts the keeper with these variables and this descriptor, and returns its process id."""
@@ -121,7 +122,7 @@ class Seal:
         """The gateway answers at this URL."""
         self._ready.set()
         for _ in range(100):
-            if self.missing or network.port_of(url) in self._listening:
+            if self.missing or str(network.port_of(url)) in self._listening:
                 return
             await asyncio.sleep(0.02)
         self.missing = _ESCAPED
@@ -174,26 +175,30 @@ class Seal:
                 _kill_all_in(os.fstat(namespace.fileno()))
         for contact in reader.finish():
             self._on_contact(contact)
-        for port in self._refused.keys() - self._reached - self._listening:
-            self._on_contact(self._refused[port])
+        for service in self._refused.keys() - self._reached - self._listening:
+            self._on_contact(self._refused[service])
 
     def _hear(self, message: contacts.Message, reader: Reader) -> None:
         if isinstance(message, Listening):
-            self._listening.add(message.port)
+            self._listening.add(message.service)
         elif isinstance(message, Opened):
             self.on_open(message)
-        elif message.way is Way.UNSEEN and not message.unread:
-            if self._ready.is_set():
-                unread = "" if message.trusted else "nothing listens there, so what it would get is unknown"
-                self._refused[int(message.where.rpartition(":")[2])] = message._replace(unread=unread)
         else:
-            host, _, port = message.where.rpartition(":")
-            if message.way is Way.RELAYED and is_local(host) and port.isdecimal():
-                self._reached.add(int(port))
-            elif message.way is not Way.RELAYED and not self._ready.is_set():
-                self._hosts[host or port] = None
-            for contact in reader.read(message):
-                self._on_contact(contact)
+            self._note(message, reader)
+
+    def _note(self, contact: Contact, reader: Reader) -> None:
+        host, _, service = contact.where.rpartition(":")
+        if contact.way is Way.UNSEEN and not contact.unread:
+            if self._ready.is_set():
+                unread = "" if contact.trusted else "nothing listens there, so what it would get is unknown"
+                self._refused[service] = contact._replace(unread=unread)
+            return
+        if contact.way is Way.RELAYED and (not host or is_local(host)):
+            self._reached.add(service)
+        elif contact.way is not Way.RELAYED and not self._ready.is_set():
+            self._hosts[host or service] = None
+        for readable in reader.read(contact):
+            self._on_contact(readable)
 
     def _list_connections(self) -> None:
         seen: set[Contact] = set()

@@ -47,6 +47,8 @@ Serve = Callable[[socket.socket], None]
 _HTTP_OR_TLS = re.compile(rb"\x16\x03|(GET|HEAD|POST|PUT|PATCH|DELETE|OPTIONS|CONNECT|PRI) ")
 _RESOLVERS = re.compile(r"/run/(nscd|avahi-daemon|systemd/resolve)/")
 """Sockets that look names up outside the seal. Without them, a program asks the seal's DNS server."""
+_SYSTEM_SOCKETS = re.compile(r"/(userdb|sss|nslcd|winbindd?|dbus)/")
+"""The system's libraries try these by themselves, mostly to look users up."""
 _NO_FILE = re.compile(r"/(proc|sys|dev(?!/shm/))/")
 _WEB_PORTS = (80, 443)
 _CATCH_PORT = 1
@@ -105,6 +107,8 @@ class Router:
         with call.socket() as caller:
             if caller.family in (socket.AF_INET, socket.AF_INET6):
                 self._ports.publish(caller)
+            elif caller.family == socket.AF_UNIX:
+                self._tell(Listening(unix_name(os.fsdecode(caller.getsockname()))))
 
     def _send(self, call: Call) -> None:
         for destination, data in call.messages():
@@ -129,7 +133,12 @@ class Router:
             self._tell(Contact(Way.UNSEEN, "vsock", unread="the seal refuses sockets of this kind"))
             raise OSError(errno.ENETUNREACH, "")
         if isinstance(destination, str) and (name := self._outside_name(call, destination)):
-            return self._redirect_unix(call, caller, name)
+            try:
+                return self._redirect_unix(call, caller, name)
+            except (FileNotFoundError, ConnectionRefusedError):
+                if not _SYSTEM_SOCKETS.search(name):
+                    self._tell(Contact(Way.UNSEEN, unix_name(name)))
+                raise
         if isinstance(destination, tuple) and caller.type != socket.SOCK_STREAM:
             self._datagrams.expect(*destination)
         elif isinstance(destination, tuple) and not self._ports.has(*destination):
@@ -263,7 +272,7 @@ class Ports:
                     with suppress(OSError):  # The port may be taken outside.
                         pipes.start(self._carry_in, pipes.listen(host, port), host, port)
                         self._published.add((host, port))
-            self._tell(Listening(port))
+            self._tell(Listening(str(port)))
 
     def _carry_in(self, listener: socket.socket, host: str, port: int) -> None:
         """Once nothing listens inside, the port closes outside too, as it would without a seal."""

@@ -171,6 +171,18 @@ async def test_a_closed_local_port_stays_closed_and_is_unread():
     assert list(seen.unread) == [f"127.0.0.1:{port}"]
 
 
+async def test_a_missing_unix_socket_is_unread_unless_the_gateway_then_opens_it(tmp_path):
+    names = [str(tmp_path / name) for name in ("database", "log", "own")]
+    seen = await run_sealed(
+        python(f"""
+        for name, kind in zip({names}, (socket.SOCK_STREAM, socket.SOCK_DGRAM, socket.SOCK_STREAM)):
+            assert socket.socket(socket.AF_UNIX, kind).connect_ex(name)
+        socket.create_server(name, family=socket.AF_UNIX)
+        """)
+    )
+    assert (seen.said, set(seen.unread)) == ("", set(names[:2]))
+
+
 async def test_what_the_sealed_processes_tell_each_other_has_not_left(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     seen = await run_sealed(
