@@ -8,6 +8,7 @@ import errno
 import glob
 import math
 import os
+import re
 import stat
 import time
 from collections.abc import Iterator, Sequence
@@ -28,6 +29,7 @@ OWN_PREFIX = ".leaktap-"
 """leaktap's drafts and copies, which may lie in a watched folder."""
 
 EDGE = 256
+_STREAM = re.compile(r"/proc/\d+/fd/|/dev/(?!shm/)")
 _MOST_OPEN = 128
 _WRITE_SECONDS, _CREATION_SECONDS = 0.02, 5.0
 _REREAD_BYTES_A_SECOND = 2_000_000
@@ -140,6 +142,8 @@ class Files:
         while waiting:
             path = waiting.pop()
             try:
+                if path in self._written and _STREAM.match(str(path)):
+                    raise OSError(errno.EPIPE, "it is a terminal, or a stream of another process")
                 status = path.stat()
                 if stat.S_ISREG(status.st_mode) and not self._belongs_to_database(path):
                     yield path, status

@@ -58,6 +58,11 @@ class Namespace:
     def socket(self, family: int, kind: int) -> socket.socket:
         return self.run(lambda: socket.socket(family, kind))
 
+    def holds(self, process: int) -> bool:
+        with suppress(OSError):
+            return (self.proc / "ns/net").samefile(f"/proc/{process}/ns/net")
+        return False
+
     def unix_names(self) -> set[str]:
         """The names of the Unix sockets that are bound inside. An abstract one starts with `@`."""
         rows = os.fsdecode((self.proc / "net/unix").read_bytes()).splitlines()[1:]

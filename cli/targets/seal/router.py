@@ -49,7 +49,8 @@ _RESOLVERS = re.compile(r"/run/(nscd|avahi-daemon|systemd/resolve)/")
 """Sockets that look names up outside the seal. Without them, a program asks the seal's DNS server."""
 _SYSTEM_SOCKETS = re.compile(r"/(userdb|sss|nslcd|winbindd?|dbus)/")
 """The system's libraries try these by themselves, mostly to look users up."""
-_NO_FILE = re.compile(r"/(proc|sys|dev(?!/shm/))/")
+_NO_FILE = re.compile(r"/(proc|sys|dev(?!/(shm/|pts/\d|console|kmsg)))/")
+_DESCRIPTOR = re.compile(r"/proc/(\d+)/fd/")
 _WEB_PORTS = (80, 443)
 _CATCH_PORT = 1
 _SILENT_SECONDS, _DRAIN_SECONDS = 3.0, 1.0
@@ -100,7 +101,13 @@ class Router:
                     call.resume()
 
     def _open(self, call: Call) -> None:
-        if (opened := call.file()) and not _NO_FILE.match(opened.path):
+        if not (opened := call.file()):
+            return
+        if owner := _DESCRIPTOR.match(opened.path):
+            # The keeper's own streams are the gateway's output.
+            if int(owner[1]) != os.getpid() and not self.inside.holds(int(owner[1])):
+                self._tell(opened)
+        elif not _NO_FILE.match(opened.path):
             self._tell(opened)
 
     def _listen(self, call: Call) -> None:

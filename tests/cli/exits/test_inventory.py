@@ -217,3 +217,21 @@ def test_a_stop_that_cannot_be_gentle_proves_no_flush(tmp_path, monkeypatch):
         monkeypatch.setattr(watch, "STOPS_GENTLY", gently)
         verdicts.append(checked(tmp_path, *started(code, "--flush-seconds", 0.2))[1]["verdict"])
     assert verdicts == ["CLEAN", "NOT MEASURED"]
+
+
+@needs_a_seal
+def test_writing_to_another_processs_stream_is_unread(tmp_path):
+    """Containers often link a log file to /proc/1/fd/1."""
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE, stdout=subprocess.DEVNULL) as collector:
+        Path("app.log").symlink_to(f"/proc/{collector.pid}/fd/0")
+        Path("own.log").symlink_to("/dev/stdout")
+        code = """
+            from contextlib import suppress
+            with suppress(OSError), open("app.log", "w") as file: file.write(raw)
+            for name in ("own.log", f"/proc/{os.getpid()}/fd/2", "/dev/null"):
+                with open(name, "w") as file: file.write(masked)
+        """
+        _, report = checked(tmp_path, *started(code))
+    unread = [where for where, state in places(report).items() if state == "unread"]
+    assert report["verdict"] == "NOT MEASURED"
+    assert [Path(where).parent for where in unread] == [Path(f"/proc/{collector.pid}/fd")]
