@@ -43,7 +43,7 @@ def in_lines(blocks: Iterable[bytes]) -> Iterator[bytes]:
 
 
 def readable(block: bytes) -> tuple[list[bytes], str]:
-    """The block without its colours, each document and compressed stream in it, and why the rest is unread."""
+    """The block without its colours, the documents and compressed streams in it, and why any is unread."""
     text = _ESCAPED_COLOUR.sub(b"", _COLOUR.sub(b"", block))
     if not has_controls(text):
         return [text], ""
