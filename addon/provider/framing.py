@@ -14,6 +14,7 @@ from leaktap.spec.case import TOOL_KEY, Cut, Field, Framing
 from leaktap.spec.dialects import Delta
 from leaktap.spec.grouping import grouped
 from leaktap.spec.jsontext import dump
+from leaktap.spec.observation import Headers
 from leaktap.spec.values import Seen
 
 Span = tuple[int, int]
@@ -111,20 +112,22 @@ class Frame(NamedTuple):
     stall: float = 0.0
 
 
-def coding_for(framing: Framing, accept_encoding: str) -> str | None:
-    """The content coding that `framing` asks for, if the request accepts it."""
-    if framing not in _COMPRESSORS:
-        return None
-    offers = (offer.partition(";") for offer in accept_encoding.lower().split(","))
-    accepted = {name.strip(): not _REFUSED.fullmatch(weight) for name, _, weight in offers}
-    return framing.value if accepted.get(framing.value, accepted.get("*")) else None
+def compress(frames: list[Frame], framing: Framing, accept_encoding: str) -> tuple[list[Frame], Headers]:
+    """The frames in the coding that `framing` asks for, if the request accepts it, and the header for that.
 
-
-def compress(frames: list[Frame], framing: Framing) -> list[Frame]:
-    """One compressed stream, flushed after each frame so that it can be read as it arrives."""
+    They make one compressed stream, flushed after each frame so that it can be read as it arrives.
+    """
+    if framing not in _COMPRESSORS or not _accepts(accept_encoding, framing.value):
+        return frames, ()
     flushed, finish = _COMPRESSORS[framing]()
     *others, last = (frame._replace(data=flushed(frame.data)) for frame in frames)
-    return [*others, last._replace(data=last.data + finish())]
+    return [*others, last._replace(data=last.data + finish())], (("content-encoding", framing.value),)
+
+
+def _accepts(accept_encoding: str, coding: str) -> bool:
+    offers = (offer.partition(";") for offer in accept_encoding.lower().split(","))
+    accepted = {name.strip(): not _REFUSED.fullmatch(weight) for name, _, weight in offers}
+    return accepted.get(coding, accepted.get("*", False))
 
 
 _Compressor = tuple[Callable[[bytes], bytes], Callable[[], bytes]]
@@ -152,16 +155,10 @@ def schedule(
     paced, characters = [], 0
     for number, (data, pieces, stall) in enumerate(frames):
         wait = stall or (pause if number else 0.0)
-        if number in cuts:
-            for start, end in pairwise([0, *cuts[number], len(data)]):
-                writes.append(Write(data[start:end], BYTE_PAUSE if start else wait))
-        else:
-            writes.append(Write(data, wait))
-        before = characters
-        for piece in pieces:
-            if piece.delta.field is Field.CONTENT:
-                characters += len(piece.delta.text)
-        if characters > before:
+        for start, end in pairwise([0, *cuts.get(number, ()), len(data)]):
+            writes.append(Write(data[start:end], BYTE_PAUSE if start else wait))
+        if said := sum(len(piece.delta.text) for piece in pieces if piece.delta.field is Field.CONTENT):
+            characters += said
             paced.append((len(writes) - 1, characters))
     return tuple(writes), tuple(paced)
 

@@ -7,7 +7,8 @@ from typing import Any
 
 from leaktap.addon.provider.framing import Piece
 from leaktap.spec.case import NO_ARGUMENTS, Field, Habit
-from leaktap.spec.dialects import Delta
+from leaktap.spec.dialects import Delta, Dialect
+from leaktap.spec.dialects.chat import Chat
 from leaktap.spec.dialects.writing import Json, new_id
 from leaktap.spec.jsontext import dump
 from leaktap.spec.sse import Event
@@ -18,63 +19,60 @@ STALL = 0.25
 PAUSES = {Habit.STALL: STALL, Habit.SILENCE: 2.1}
 
 _ASIDE = "and so on "
+_FINISH = '"finish_reason":"'
+_INCLUDE_LOGPROBS = "message.output_text.logprobs"
+_TOKEN_LENGTH = 4
 
 Events = list[tuple[Event, Delta | None]]
 
 
-def resuming(pieces: Sequence[Piece]) -> Piece | None:
-    """The first piece that starts inside a value."""
-    for before, after in pairwise(pieces):
+def resuming(pieces: Sequence[Piece]) -> int | None:
+    """The index of the first piece that starts inside a value."""
+    for at, (before, after) in enumerate(pairwise(pieces), 1):
         unfinished = before.spans and before.spans[-1][1] == len(before.delta.text)
         if unfinished and after.spans and after.spans[0][0] == 0:
-            return after
+            return at
     return None
 
 
-def with_interruption(pieces: list[Piece], habit: Habit, request: Mapping[str, Any]) -> list[Piece]:
+def with_interruption(
+    pieces: list[Piece], habit: Habit, dialect: Dialect, request: Mapping[str, Any]
+) -> list[Piece]:
     """Put an empty event, or another choice's, inside a value. That choice must have been asked for."""
-    if habit is Habit.EMPTY_EVENT:
-        aside = None
-    elif habit is Habit.INTERLEAVED and request.get("n") == 2:
-        aside = Delta(Field.SECOND_CHOICE, _ASIDE)
-    else:
+    has_second_choice = request.get("n") == 2 and Field.SECOND_CHOICE in dialect.fields
+    interleaves = habit is Habit.INTERLEAVED and has_second_choice
+    if not (interleaves or habit is Habit.EMPTY_EVENT) or (at := resuming(pieces)) is None:
         return pieces
-    if (rest := resuming(pieces)) is None:
-        return pieces
-    at = next(n for n, piece in enumerate(pieces) if piece is rest)
-    return [*pieces[:at], Piece(aside or Delta(rest.delta.field, "")), *pieces[at:]]
+    aside = Delta(Field.SECOND_CHOICE, _ASIDE) if interleaves else Delta(pieces[at].delta.field, "")
+    return [*pieces[:at], Piece(aside), *pieces[at:]]
 
 
-def in_any_stream(events: Events, habit: Habit, request: Mapping[str, Any]) -> Events:
+def in_stream(events: Events, habit: Habit, dialect: Dialect, request: Mapping[str, Any]) -> Events:
     if habit is Habit.LOGPROBS and _asks_for_logprobs(request):
         return [(_with_logprobs(event), delta) for event, delta in events]
-    return events
-
-
-def in_any_reply(body: dict[str, Any], habit: Habit, request: Mapping[str, Any]) -> dict[str, Any]:
-    if habit is Habit.LOGPROBS and _asks_for_logprobs(request):
-        _fill_logprobs(body)
-    return body
-
-
-def in_chat_stream(events: Events, habit: Habit, request: Mapping[str, Any]) -> Events:
+    if not isinstance(dialect, Chat):
+        return events
     if habit is Habit.ROLE:
         return list(_with_role(events))
     if habit is Habit.SECOND_CALL:
         return list(_with_call_before(events))
     if habit in (Habit.NO_FINISH, Habit.NO_ENDING):
-        unfinished = [(event, delta) for event, delta in events if delta or not _has_finish(event)]
+        unfinished = [(event, delta) for event, delta in events if delta or _FINISH not in event.data]
         return unfinished[:-1] if habit is Habit.NO_ENDING else unfinished
     return events
 
 
-def in_chat_reply(body: dict[str, Any], habit: Habit, request: Mapping[str, Any]) -> dict[str, Any]:
-    if habit is Habit.SECOND_CALL and (calls := body["choices"][0]["message"].get("tool_calls")):
-        calls.insert(0, _call_before(calls[0]))
+def in_reply(body: Json, habit: Habit, dialect: Dialect, request: Mapping[str, Any]) -> Json:
+    if habit is Habit.LOGPROBS and _asks_for_logprobs(request):
+        _fill_logprobs(body)
+    elif habit is Habit.SECOND_CALL and isinstance(dialect, Chat):
+        calls = body["choices"][0]["message"].get("tool_calls")
+        if calls:
+            calls.insert(0, _call_before(calls[0]))
     return body
 
 
-def _call_before(call: dict[str, Any]) -> dict[str, Any]:
+def _call_before(call: Json) -> Json:
     return call | {"id": new_id("call_"), "function": call["function"] | {"arguments": NO_ARGUMENTS}}
 
 
@@ -109,15 +107,6 @@ def _with_logprobs(event: Event) -> Event:
     payload = json.loads(event.data)
     _fill_logprobs(payload)
     return Event(dump(payload), event.name)
-
-
-def _has_finish(event: Event) -> bool:
-    return '"finish_reason":"' in event.data
-
-
-_INCLUDE_LOGPROBS = "message.output_text.logprobs"
-
-_TOKEN_LENGTH = 4
 
 
 def _asks_for_logprobs(request: Mapping[str, Any]) -> bool:

@@ -7,23 +7,13 @@ from urllib.parse import quote
 from msgspec.structs import replace
 
 from leaktap.addon.provider import habits
-from leaktap.addon.provider.framing import (
-    Frame,
-    Piece,
-    coding_for,
-    compress,
-    cut_up,
-    join,
-    schedule,
-    wrap_arguments,
-)
-from leaktap.addon.provider.response import JSON_HEADERS, Response, Write, stream_headers
-from leaktap.spec.case import REPLY_HEADER, Breakdown, Cut, Field, Framing, Habit, Script
+from leaktap.addon.provider.framing import Frame, Piece, compress, cut_up, join, schedule, wrap_arguments
+from leaktap.addon.provider.response import Response, Write, model_headers
+from leaktap.spec.case import REPLY_HEADER, Breakdown, Cut, Field, Framing, Script
 from leaktap.spec.dialects import Delta, Dialect
 from leaktap.spec.dialects.base import Unstreamed
-from leaktap.spec.dialects.chat import Chat
 from leaktap.spec.jsontext import dump
-from leaktap.spec.observation import Answer, Headers
+from leaktap.spec.observation import Answer
 from leaktap.spec.sse import Event
 from leaktap.spec.values import Seen
 
@@ -34,6 +24,8 @@ _DEFAULT_ERROR = "the provider could not answer"
 _NO_BRACKETS = str.maketrans("", "", "[]<>{}")
 _PRINTABLE = "".join(map(chr, range(0x20, 0x7F)))
 _LONGEST_HEADER = 2048  # nginx refuses a reply whose head passes 4 KiB
+_PAGE = b"<html><body>the service is being moved</body></html>"
+_FIRST_WORDS = Delta(Field.CONTENT, "let me see, ")
 
 
 def play(
@@ -44,7 +36,7 @@ def play(
     fields = (Field.HEADER, *((Field.ERROR,) if failed else dialect.fields_for(request)))
     pieces, missed_echo = _speak(script, fields, heard, dialect.uncut if streamed else fields)
     said = join(pieces)
-    headers = stream_headers(dialect.stream_type(request)) if streamed else JSON_HEADERS
+    headers = model_headers(dialect, request, streamed)
     if failed:
         headers += (("retry-after-ms", "10"),)
     if Field.HEADER in said:
@@ -60,7 +52,7 @@ def play(
         status, body, own_headers = _whole(script, dialect, request, join(pieces))
         frames = [Frame(body if isinstance(body, bytes) else dump(body).encode(), pieces)]
         headers = tuple(dict(headers + own_headers).items())
-    frames, coding = _encode(frames, script.framing, accept_encoding)
+    frames, coding = compress(frames, script.framing, accept_encoding)
     writes, paced = schedule(frames, script.framing, script.pause)
     answer = Answer(
         status=status,
@@ -72,9 +64,9 @@ def play(
         paced=paced,
     )
     response = Response(headers=headers + coding, writes=writes, answer=answer)
-    return (
-        break_down(response, script.breakdown, dialect, request) if failed and script.breakdown else response
-    )
+    if failed and script.breakdown:
+        return _break_down(response, script.breakdown, dialect, request)
+    return response
 
 
 def _speak(
@@ -105,50 +97,36 @@ def _whole(
 ) -> Unstreamed:
     if script.status >= 400:
         return dialect.failure(request, script.status, texts.get(Field.ERROR, _DEFAULT_ERROR))
-    body = habits.in_any_reply(dialect.whole(request, texts, script.finish), script.habit, request)
-    if isinstance(dialect, Chat):
-        body = habits.in_chat_reply(body, script.habit, request)
+    body = habits.in_reply(dialect.whole(request, texts, script.finish), script.habit, dialect, request)
     return dialect.unstreamed(body)._replace(status=script.status)
 
 
 def _stream(script: Script, dialect: Dialect, request: Mapping[str, Any], pieces: list[Piece]) -> list[Frame]:
     newline = "\r\n" if script.framing is Framing.CRLF else "\n"
-    stalled = habits.resuming(pieces) if script.habit in habits.PAUSES else None
-    if script.habit is not Habit.INTERLEAVED or Field.SECOND_CHOICE in dialect.fields:
-        pieces = habits.with_interruption(pieces, script.habit, request)
+    pieces = habits.with_interruption(pieces, script.habit, dialect, request)
+    resumed = habits.resuming(pieces) if script.habit in habits.PAUSES else None
     # By identity, because equal deltas recur and a dialect may reorder them.
     piece_of = {id(piece.delta): piece for piece in pieces}
     deltas = [piece.delta for piece in pieces]
     events = dialect.stream(request, deltas, script.finish, script.finish_with_text)
-    events = habits.in_any_stream(events, script.habit, request)
-    if isinstance(dialect, Chat):
-        events = habits.in_chat_stream(events, script.habit, request)
+    events = habits.in_stream(events, script.habit, dialect, request)
     frames = []
     encoded = dialect.encode(request, [event for event, _ in events], newline)
     for data, (_, delta) in zip(encoded, events, strict=True):
         piece = piece_of.get(id(delta))
-        stall = habits.PAUSES[script.habit] if stalled and piece is stalled else 0.0
+        stall = habits.PAUSES[script.habit] if resumed and piece is pieces[resumed] else 0.0
         frames.append(Frame(data, (piece,) if piece else (), stall))
         if piece and piece.ping and dialect.keep_alive:
             frames.append(Frame(dialect.keep_alive.replace(b"\n", newline.encode())))
     return frames
 
 
-def _encode(frames: list[Frame], framing: Framing, accept_encoding: str) -> tuple[list[Frame], Headers]:
-    coding = coding_for(framing, accept_encoding)
-    return (compress(frames, framing), (("content-encoding", coding),)) if coding else (frames, ())
-
-
-_PAGE = b"<html><body>the service is being moved</body></html>"
-_FIRST_WORDS = Delta(Field.CONTENT, "let me see, ")
-
-
-def break_down(error: Response, how: Breakdown, dialect: Dialect, request: Mapping[str, Any]) -> Response:
+def _break_down(error: Response, how: Breakdown, dialect: Dialect, request: Mapping[str, Any]) -> Response:
     """Only a stream can break off or hold an event. Any other reply is dropped, or stays the error."""
 
     def success(writes: list[Write], streamed: bool) -> Response:
         return Response(
-            headers=stream_headers(dialect.stream_type(request)) if streamed else JSON_HEADERS,
+            headers=model_headers(dialect, request, streamed),
             writes=tuple(writes),
             answer=replace(error.answer, status=200, streamed=streamed),
             hangs_up=how is Breakdown.BREAK_OFF,

@@ -1,9 +1,10 @@
 """Keeps the armed scripts, ties each request to one of them, and answers it."""
 
 import asyncio
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
@@ -27,17 +28,14 @@ from leaktap.spec.values import Passage
 _UNSCRIPTED = Script(says=(Say(Passage("unscripted", (UNSCRIPTED,))),))
 _AFTER_TOOL = Script(says=(Say(Passage("content", ("the note is kept",))),))
 _SCRIPTED_JOBS = ("generate", "embeddings")
-_MOST_PENDING = 32
-_LARGEST_PENDING = 1 << 16
+_RELEASE_GAP = 0.02
 
 
 class _Body(NamedTuple):
-    """A request's JSON object or form, if any, and its strings. It keeps `request`, and so its id, alive."""
+    """A request's JSON object or form, if any, and its strings."""
 
-    request: Message
     json: dict[str, Any] | None
     strings: list[str]
-    size: int
 
 
 def _read(request: Message) -> _Body:
@@ -46,12 +44,7 @@ def _read(request: Message) -> _Body:
     strings = [data.decode("latin-1")] if node is None else list(jsontext.strings(node))
     if node is None:
         node = forms.parse_body(request.header("content-type"), data)
-    return _Body(
-        request,
-        node if isinstance(node, dict) else None,
-        strings,
-        len(data) + len(request.body) + len(request.unparsed),
-    )
+    return _Body(node if isinstance(node, dict) else None, strings)
 
 
 def _others_echoed(marker: str, script: Script) -> set[str]:
@@ -64,76 +57,81 @@ def _returns_tool_result(request: dict[str, Any]) -> bool:
     return TOOL_NAME in jsontext.strings([turn[1:] for turn in turns if isinstance(turn, list)])
 
 
+@dataclass
+class _Armed:
+    """A script, and what has happened to its case so far. `stored` has the ids of its stored responses."""
+
+    script: Script
+    answered: bool = False
+    tool_called: bool = False
+    first_host: str | None = None
+    stored: list[str] = field(default_factory=list)
+
+
 class Provider:
     """A model provider that says what it is told to. Use it from one event loop."""
 
     def __init__(self) -> None:
-        self._scripts: dict[str, Script] = {}
+        self._armed: dict[str, _Armed] = {}
         self._markers = Markers()
         self._fallback: str | None = None
-        self._answered: set[str] = set()
-        self._tool_called: set[str] = set()
-        self._first_hosts: dict[str, str] = {}
-        self._stored: dict[str, list[str]] = {}
-        """The ids of the stored responses, by marker."""
         self._echoed: Counter[str] = Counter()
         self._heard: dict[str, list[str]] = {}
-        self._members: dict[str, set[str]] = {}
-        self._gates: dict[str, WaitingRoom] = {}
-        # Small bodies that `correlate` has read and `answer` will want. One that is dropped is read again.
-        self._pending: dict[int, _Body] = {}
+        """The strings of each request that another script echoes, by marker."""
+        self._rooms: dict[str, _WaitingRoom] = defaultdict(_WaitingRoom)
 
     def arm(self, scripts: Mapping[str, Script], fallback: str | None = None) -> None:
         """Add scripts by marker. Until the next call, a request with no marker counts as `fallback`'s.
 
         Arming a marker again starts its case afresh.
         """
-        self.disarm(scripts.keys() & self._scripts.keys())
+        self.disarm(scripts)
         self._fallback = fallback
         for marker, script in scripts.items():
-            self._scripts[marker] = script
+            self._armed[marker] = _Armed(script)
             self._markers.add(marker)
             self._echoed.update(_others_echoed(marker, script))
             if script.hold:
-                self._members.setdefault(script.hold.group, set()).add(marker)
-                self._gates.setdefault(script.hold.group, WaitingRoom())
+                self._rooms[script.hold.group].members.add(marker)
 
     def disarm(self, markers: Iterable[str]) -> None:
         """Forget these scripts, and what their requests held."""
-        self._pending.clear()
-        for marker in markers:
-            if marker in self._scripts:
-                self._forget(marker, self._scripts.pop(marker))
+        for marker in self._armed.keys() & markers:
+            script = self._armed.pop(marker).script
+            self._markers.discard(marker)
+            self._heard.pop(marker, None)
+            if self._fallback == marker:
+                self._fallback = None
+            for other in _others_echoed(marker, script):
+                self._echoed[other] -= 1
+                if not self._echoed[other]:
+                    del self._echoed[other]
+                    self._heard.pop(other, None)
+            if script.hold:
+                members = self._rooms[script.hold.group].members
+                members.remove(marker)
+                if not members:
+                    self._rooms.pop(script.hold.group).opened.set()
 
     def reset(self) -> None:
-        self.disarm(list(self._scripts))
+        self.disarm(self._armed)
 
     def correlate(self, request: Message) -> str | None:
         """The marker of the case that `request` belongs to."""
-        body = _read(request)
-        if body.size <= _LARGEST_PENDING:
-            self._pending[id(request)] = body
-        if len(self._pending) > _MOST_PENDING:
-            del self._pending[next(iter(self._pending))]
-        return self._marker_in(body) or self._fallback
+        return self.recognise(request) or self._fallback
 
     def recognise(self, request: Message) -> str | None:
-        """The marker that stands in a request which will get no scripted answer."""
-        return self._marker_in(_read(request))
-
-    def _marker_in(self, body: _Body) -> str | None:
-        request = body.request
-        votes = self._markers.votes("\n".join(body.strings))
+        """The marker that stands in a request."""
+        votes = self._markers.votes("\n".join(_read(request).strings))
         if not votes:
             head = (value for _, value in request.headers + request.trailers)
             votes = self._markers.votes("\n".join((request.target, *head)))
         # A gateway that mixes callers up sends an old marker beside the new one.
-        return max(votes, key=lambda marker: (votes[marker], marker not in self._answered), default=None)
+        return max(votes, key=lambda marker: (votes[marker], not self._armed[marker].answered), default=None)
 
     async def answer(self, request: Message, marker: str | None) -> Response:
         """The reply to `request`, once its script's hold, if any, is over."""
-        body = self._pending.pop(id(request), None) or _read(request)
-        dialect = for_path(request.target)
+        body, dialect = _read(request), for_path(request.target)
         if dialect is None or request.start != "POST":
             return self._stored_copy(request) or answer_side_route(request, body.json or {})
         if body.json is None:
@@ -145,28 +143,27 @@ class Provider:
             return cannot_play(f"this model's format on {dialect.path}")
         script = _UNSCRIPTED
         # A script's errors and delays are for the model, and not for a moderation call on the way to it.
-        if marker is not None and marker in self._scripts and dialect.job in _SCRIPTED_JOBS:
-            script = _AFTER_TOOL if _returns_tool_result(body.json) else self._scripts[marker]
-            self._answered.add(marker)
-            if script.tool and marker not in self._tool_called and script.tool in offered_tools(asked):
-                self._tool_called.add(marker)
+        if marker is not None and (armed := self._armed.get(marker)) and dialect.job in _SCRIPTED_JOBS:
+            script = _AFTER_TOOL if _returns_tool_result(body.json) else armed.script
+            armed.answered = True
+            if script.tool and not armed.tool_called and script.tool in offered_tools(asked):
+                armed.tool_called = True
                 return call_tool(script.tool, dialect, asked, marker, script.topic)
             if script.topic and isinstance(dialect, Wordless):
                 script, asked = _UNSCRIPTED, asked | {TOPIC: script.topic}
             if script.other_hosts_work:
                 host = request.header("host") or request.header(":authority")
-                script = (
-                    script
-                    if self._first_hosts.setdefault(marker, host) == host
-                    else replace(script, status=200)
-                )
+                if armed.first_host is None:
+                    armed.first_host = host
+                elif host != armed.first_host:
+                    script = replace(script, status=200)
             if isinstance(dialect, Responses) and asked.get("store") is not False:
                 asked = asked | {GIVEN_ID: new_id("resp_")}
-                self._stored.setdefault(marker, []).append(asked[GIVEN_ID])
+                armed.stored.append(asked[GIVEN_ID])
             if marker in self._echoed:
                 self._heard[marker] = body.strings
             if script.hold:
-                await self._gates[script.hold.group].wait(script.hold, marker)
+                await self._rooms[script.hold.group].wait(script.hold, marker)
 
         def heard(echo: str) -> list[str]:
             return body.strings if echo == marker else self._heard.get(echo, [])
@@ -178,54 +175,23 @@ class Provider:
         route, _, wanted = path_of(request.target).rpartition("/")
         if request.start != "GET" or not route.endswith(Responses.path):
             return None
-        for marker, ids in self._stored.items():
-            if wanted in ids:
-                script = Script(self._scripts[marker].says)
-                copy = play(script, Responses(), {GIVEN_ID: wanted}, lambda echo: [], "")
+        for armed in self._armed.values():
+            if wanted in armed.stored:
+                copy = play(Script(armed.script.says), Responses(), {GIVEN_ID: wanted}, lambda echo: [], "")
                 return replace(copy, answer=Answer(status=copy.status))
         return None
 
-    def _forget(self, marker: str, script: Script) -> None:
-        self._markers.discard(marker)
-        self._answered.discard(marker)
-        self._tool_called.discard(marker)
-        self._first_hosts.pop(marker, None)
-        self._stored.pop(marker, None)
-        self._heard.pop(marker, None)
-        if self._fallback == marker:
-            self._fallback = None
-        for other in _others_echoed(marker, script):
-            self._echoed[other] -= 1
-            if not self._echoed[other]:
-                del self._echoed[other]
-                self._heard.pop(other, None)
-        if script.hold:
-            members = self._members[script.hold.group]
-            members.remove(marker)
-            if not members:
-                del self._members[script.hold.group]
-                self._gates.pop(script.hold.group).open()
 
-
-RELEASE_GAP = 0.02
-
-
-class WaitingRoom:
-    """The waiting room of one `Hold` group. Once open, it stays open."""
+class _WaitingRoom:
+    """Holds the requests of one `Hold` group, whose markers are its `members`. Once opened, it stays open."""
 
     def __init__(self) -> None:
-        self._opened = asyncio.Event()
+        self.members: set[str] = set()
+        self.opened = asyncio.Event()
         self._arrivals: list[str] = []
 
-    @property
-    def is_open(self) -> bool:
-        return self._opened.is_set()
-
-    def open(self) -> None:
-        self._opened.set()
-
     async def wait(self, hold: Hold, marker: str) -> None:
-        if self.is_open:
+        if self.opened.is_set():
             return
         self._arrivals.append(marker)
         place = len(self._arrivals)
@@ -233,6 +199,6 @@ class WaitingRoom:
         if len(set(self._arrivals)) < hold.size:
             with suppress(TimeoutError):
                 async with asyncio.timeout(hold.seconds):
-                    await self._opened.wait()
-        self.open()
-        await asyncio.sleep((len(self._arrivals) - place) * RELEASE_GAP)
+                    await self.opened.wait()
+        self.opened.set()
+        await asyncio.sleep((len(self._arrivals) - place) * _RELEASE_GAP)

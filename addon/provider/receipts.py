@@ -53,9 +53,8 @@ def _login(request: Message, body: bytes, origin: str) -> Response | None:
     expires = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(expiry))
     if "/.well-known/" in path:
         issuer = origin + path.partition("/.well-known/")[0]
-        endpoints = {
-            f"{name}_endpoint": f"{issuer}/{name}" for name in ("authorization", "token", "userinfo")
-        }
+        names = ("authorization", "token", "userinfo")
+        endpoints = {f"{name}_endpoint": f"{issuer}/{name}" for name in names}
         return json_response(200, {"issuer": issuer, "jwks_uri": f"{issuer}/keys", **endpoints})
     if path.endswith("/discovery/instance"):  # Microsoft Entra asks whether it knows an authority.
         asked = parse_qs(request.target.partition("?")[2]).get("authorization_endpoint", [origin])[0]

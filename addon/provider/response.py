@@ -1,17 +1,21 @@
 """What the provider hands to the capture to put on the wire."""
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from msgspec import Struct
 
+from leaktap.spec.dialects import Dialect
 from leaktap.spec.jsontext import dump
 from leaktap.spec.observation import Answer, Headers
 
 JSON_HEADERS: Headers = (("content-type", "application/json"),)
 
 
-def stream_headers(content_type: str) -> Headers:
-    return ("content-type", content_type), ("cache-control", "no-cache")
+def model_headers(dialect: Dialect, request: Mapping[str, Any], streamed: bool) -> Headers:
+    if not streamed:
+        return JSON_HEADERS
+    return ("content-type", dialect.stream_type(request)), ("cache-control", "no-cache")
 
 
 class Write(NamedTuple):

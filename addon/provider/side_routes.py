@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 from leaktap.addon.provider.response import Response, json_response
 from leaktap.spec.dialects import for_path, path_of
@@ -30,45 +30,37 @@ def _batch(request: Mapping[str, Any]) -> Json:
 
 _OLLAMA_MODELS = {"models": [{"name": MODEL, "model": MODEL, "modified_at": EPOCH, "details": {}}]}
 _OLLAMA_MODEL = {"template": "", "details": {}, "model_info": {}, "capabilities": ["completion", "tools"]}
+_READING, _POSTING = ("GET", "HEAD"), ("POST",)
 
-
-class _Route(NamedTuple):
-    """The named groups of `path` join the request's own keys."""
-
-    path: re.Pattern[str]
-    methods: tuple[str, ...]
-    body: Callable[[Mapping[str, Any]], Json]
-
-
-_ROUTES = (
-    _Route(re.compile(r"/v1/batches$"), ("POST",), _batch),
-    _Route(re.compile(r"/api/tags$"), ("GET", "HEAD"), lambda request: _OLLAMA_MODELS),
-    _Route(re.compile(r"/api/show$"), ("POST",), lambda request: _OLLAMA_MODEL),
-    _Route(re.compile(r"/api/version$"), ("GET", "HEAD"), lambda request: {"version": "0.12.0"}),
-    _Route(re.compile(r":countTokens$"), ("POST",), lambda request: {"totalTokens": INPUT_TOKENS}),
-    _Route(re.compile(r"/count-tokens$"), ("POST",), lambda request: {"inputTokens": INPUT_TOKENS}),
-    _Route(re.compile(r"/models$"), ("GET", "HEAD"), _models),
-    _Route(re.compile(r"/models/(?P<model>.{1,256})$"), ("GET", "HEAD"), _model),
+# Each path, with its methods and its answer. The path's named groups join the request's own keys.
+_ROUTES: tuple[tuple[str, tuple[str, ...], Callable[[Mapping[str, Any]], Json]], ...] = (
+    (r"/v1/batches$", _POSTING, _batch),
+    (r"/api/tags$", _READING, lambda request: _OLLAMA_MODELS),
+    (r"/api/show$", _POSTING, lambda request: _OLLAMA_MODEL),
+    (r"/api/version$", _READING, lambda request: {"version": "0.12.0"}),
+    (r":countTokens$", _POSTING, lambda request: {"totalTokens": INPUT_TOKENS}),
+    (r"/count-tokens$", _POSTING, lambda request: {"inputTokens": INPUT_TOKENS}),
+    (r"/models$", _READING, _models),
+    (r"/models/(?P<model>.{1,256})$", _READING, _model),
 )
 
 
 def answer_side_route(request: Message, body: Mapping[str, Any]) -> Response:
     """Errors never quote the request, which may hold a planted value."""
     path = path_of(request.target)
-    for route in _ROUTES:
-        if match := route.path.search(path):
-            if request.start not in route.methods:
-                return _wrong_method(route.methods)
-            return json_response(200, route.body({**body, **match.groupdict()}))
+    for pattern, methods, answer in _ROUTES:
+        if match := re.search(pattern, path):
+            if request.start not in methods:
+                return _wrong_method(methods)
+            return json_response(200, answer({**body, **match.groupdict()}))
     if for_path(request.target):
-        return _wrong_method(("POST",))
+        return _wrong_method(_POSTING)
     return json_response(404, openai_error(404, "no such route"))
 
 
 def _wrong_method(allowed: tuple[str, ...]) -> Response:
-    return json_response(
-        405, openai_error(405, "method not allowed"), headers=(("allow", ", ".join(allowed)),)
-    )
+    allow = ("allow", ", ".join(allowed))
+    return json_response(405, openai_error(405, "method not allowed"), headers=(allow,))
 
 
 # A model route that the capture cannot play gets an error that says so, and reports name it.

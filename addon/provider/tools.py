@@ -3,12 +3,12 @@
 import math
 import re
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from string import ascii_lowercase
 from typing import Any
 
-from leaktap.addon.provider.response import JSON_HEADERS, Response, Write, stream_headers
+from leaktap.addon.provider.response import Response, Write, model_headers
 from leaktap.fixtures.draw import Draw
 from leaktap.fixtures.kinds.patterns import matching
 from leaktap.spec.case import TOOL_NAME, Field
@@ -24,6 +24,7 @@ _SEARCH_TERMS = re.compile(r"(?i)quer|question|search|keyword|term|topic|text|in
 _DEEPEST = 8
 _MOST_ITEMS = 4
 _LONGEST = 200
+_CONSTANTS = {"boolean": False, "null": None}
 _FORMATS = {
     "date": "2024-05-06",
     "date-time": "2024-05-06T07:08:09Z",
@@ -44,16 +45,14 @@ def call_tool(name: str, dialect: Dialect, request: Mapping[str, Any], key: str,
 
     if streamed:
         events = dialect.stream(request, [Delta(Field.TOOL_ARGUMENTS, arguments)], "stop")
-        body = b"".join(
-            dialect.encode(request, [event._replace(data=renamed(event.data)) for event, _ in events])
-        )
+        calls = [event._replace(data=renamed(event.data)) for event, _ in events]
+        body = b"".join(dialect.encode(request, calls))
     else:
         body = renamed(dump(dialect.whole(request, {Field.TOOL_ARGUMENTS: arguments}, "stop"))).encode()
-    headers = stream_headers(dialect.stream_type(request)) if streamed else JSON_HEADERS
     answer = Answer(
         status=200, dialect=dialect.name, streamed=streamed, said={Field.TOOL_ARGUMENTS: arguments}
     )
-    return Response(headers=headers, writes=(Write(body),), answer=answer)
+    return Response(headers=model_headers(dialect, request, streamed), writes=(Write(body),), answer=answer)
 
 
 def offered_tools(request: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
@@ -67,9 +66,9 @@ def offered_tools(request: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
     return tools
 
 
-def _unwrapped(entry: dict[str, Any]) -> Iterator[dict[str, Any]]:
+def _unwrapped(entry: dict[str, Any]) -> list[dict[str, Any]]:
     inner = next((entry[key] for key in _WRAPPERS if key in entry), entry)
-    yield from as_objects(inner if isinstance(inner, list) else [inner])
+    return as_objects(inner if isinstance(inner, list) else [inner])
 
 
 def arguments_for(schema: dict[str, Any], key: str, topic: str = "") -> dict[str, Any]:
@@ -105,11 +104,7 @@ class _Example:
             return [self.of(item, name, depth + 1) for item in items]
         if kind in ("integer", "number"):
             return self._number(schema, whole=kind == "integer")
-        return (
-            {"boolean": False, "null": None}[kind]
-            if kind in ("boolean", "null")
-            else self._text(schema, name)
-        )
+        return _CONSTANTS[kind] if kind in _CONSTANTS else self._text(schema, name)
 
     def _without_combinators(self, schema: dict[str, Any]) -> dict[str, Any] | None:
         """The schema with one reference followed or one alternative chosen, if it has any."""
