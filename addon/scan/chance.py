@@ -37,14 +37,11 @@ class Profile:
     def __init__(self, value: Value) -> None:
         self.value = value
         self.skeleton = skeleton_of(value.text)
+        pairs = zip(value.text, value.shape, strict=True)
         if value.text.isascii():
-            self.shape = "".join(
-                [mark for char, mark in zip(value.text, value.shape, strict=True) if char.isalnum()]
-            )
+            self.shape = "".join([mark for char, mark in pairs if char.isalnum()])
         else:
-            self.shape = "".join(
-                mark * len(skeleton_of(char)) for char, mark in zip(value.text, value.shape, strict=True)
-            )
+            self.shape = "".join(mark * len(skeleton_of(char)) for char, mark in pairs)
         self.random = len(self.shape) - self.shape.count(FIXED)
 
     @cached_property

@@ -5,7 +5,7 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import brotli
 import zstandard
@@ -47,28 +47,22 @@ class Inflated(NamedTuple):
     too_large: bool = False
 
 
-def _slices(data: _Bytes, size: int) -> Iterator[tuple[_Bytes, int]]:
+def _read_in_slices(stream: Any, data: _Bytes, size: int) -> Iterator[bytes | int]:
     for start in range(0, len(data), size):
-        piece = data[start : start + size]
-        yield piece, start + len(piece)
+        yield stream.decompress(data[start : start + size])
+        if stream.eof:
+            yield min(start + size, len(data)) - len(stream.unused_data)
 
 
 def _read_zlib(window: int, data: _Bytes) -> Iterator[bytes | int]:
-    stream = zlib.decompressobj(window)
     # Deflate expands about a thousandfold at most.
-    for piece, end in _slices(data, 4096):
-        yield stream.decompress(piece)
-        if stream.eof:
-            yield end - len(stream.unused_data)
+    return _read_in_slices(zlib.decompressobj(window), data, 4096)
 
 
 def _read_zstd(data: _Bytes) -> Iterator[bytes | int]:
     stream = zstandard.ZstdDecompressor(max_window_size=2 * MAX_BODY_BYTES).decompressobj()
     # Four bytes of zstd can stand for 128 KiB.
-    for piece, end in _slices(data, 256):
-        yield stream.decompress(piece)
-        if stream.eof:
-            yield end - len(stream.unused_data)
+    return _read_in_slices(stream, data, 256)
 
 
 def _read_brotli(data: _Bytes) -> Iterator[bytes | int]:
@@ -80,8 +74,8 @@ def _read_brotli(data: _Bytes) -> Iterator[bytes | int]:
             piece = b"" if stream.is_finished() else stream.process(b"", output_buffer_limit=MIB)
     else:
         # Brotli 1.1, which mitmproxy 11 pins, cannot cap its output. A dozen bytes can stand for 16 MiB.
-        for piece, _ in _slices(data, 16):
-            yield stream.process(bytes(piece))
+        for start in range(0, len(data), 16):
+            yield stream.process(bytes(data[start : start + 16]))
     if stream.is_finished():
         yield len(data)
 
@@ -129,10 +123,8 @@ def codings(message: Message) -> list[str]:
     names = (name.strip() for name in reversed(declared.lower().split(",")))
     inner = [name for name in names if name not in ("", "identity", "chunked", AWS_CHUNKED)]
     # AWS's framing is outermost wherever it is listed, and some of its SDKs do not list it.
-    framed = AWS_CHUNKED in declared.lower() or message.header("x-amz-content-sha256").startswith(
-        "STREAMING-"
-    )
-    return [AWS_CHUNKED, *inner] if framed else inner
+    signed_in_chunks = message.header("x-amz-content-sha256").startswith("STREAMING-")
+    return [AWS_CHUNKED, *inner] if signed_in_chunks or AWS_CHUNKED in declared.lower() else inner
 
 
 def decode_body(message: Message) -> bytes:

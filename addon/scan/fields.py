@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
+from leaktap.spec.grouping import grouped
 from leaktap.spec.hits import Channel, Tier
 
 # Names of what surrounds content. Such fields are scanned like any other, but one join leaves them out.
@@ -132,9 +133,7 @@ class Fields:
         """The values end to end, the most direct ways first."""
         joins, varying = self._same_path_joins()
         content = [field for field in varying if not field.place.envelope]
-        channels: dict[Channel, list[Leaf]] = {}
-        for field in content:
-            channels.setdefault(field.place.channel, []).append(field)
+        channels = grouped(content, lambda field: field.place.channel)
         joins += [_join(fields, Tier.CROSS_FIELD_JOIN) for fields in channels.values() if len(fields) > 1]
         return joins + [
             _join(fields, Tier.CROSS_FIELD_JOIN, True) for fields in (content, varying) if len(fields) > 1
@@ -144,16 +143,12 @@ class Fields:
         """The joins, and all values but those that a path merely repeats."""
         if len({field.place for field in self.values}) == len(self.values):
             return [], self.values
-        paths: dict[Place, list[Leaf]] = {}
-        for field in self.values:
-            paths.setdefault(field.place, []).append(field)
         joins, constant = [], set()
-        for place, pieces in paths.items():
-            if len(pieces) > 1:
-                if len({field.data for field in pieces}) == 1:
-                    constant.add(place)
-                else:
-                    joins.append(_join(pieces, Tier.SAME_PATH_JOIN))
+        for place, pieces in grouped(self.values, lambda field: field.place).items():
+            if len({field.data for field in pieces}) > 1:
+                joins.append(_join(pieces, Tier.SAME_PATH_JOIN))
+            elif len(pieces) > 1:
+                constant.add(place)
         return joins, [field for field in self.values if field.place not in constant]
 
 

@@ -53,7 +53,7 @@ class Layers(Struct, gc=False):
     digests: list[tuple[Chain, Digest]]
 
 
-def undecoded_layers(data: bytes) -> Layers:
+def _undecoded_layers(data: bytes) -> Layers:
     return Layers([Searchable(data, data)] if len(data) >= SHORTEST_FIELD else [], [])
 
 
@@ -71,14 +71,16 @@ class LayerDecoder:
     """
 
     def __init__(self, indexes: Sequence[Index], roots: Roots) -> None:
-        self.known: dict[bytes, Layers] = {}
+        self._known: dict[bytes, Layers] = {}
         self._tokens: dict[Token, _Decoded] = {}
         self._digests = [index.digests for index in indexes]
         self._plain = indexes[0].texts
         self._roots = roots
 
     def layers_of(self, data: bytes, budget: Budget) -> Layers:
-        layers, seen = undecoded_layers(data), {data}
+        if known := self._known.get(data):
+            return known
+        layers, seen = _undecoded_layers(data), {data}
         for text in layers.texts:
             if len(text.data) < binary.SHORTEST or budget.left < 0:
                 continue
@@ -94,7 +96,7 @@ class LayerDecoder:
                     seen.add(content)
                     layers.texts.append(Searchable(content, data, text.chain + steps))
         if not budget.problems:
-            self.known[data] = layers
+            self._known[data] = layers
         return layers
 
     def _open(self, text: Searchable, layers: Layers, budget: Budget) -> Iterator[binary.Find]:
@@ -157,8 +159,8 @@ class Haystack:
         self._joins = fields.joins()
         self._joins += [Source(field.data, (field,), fallback=True) for field in fields.undecoded]
         self._counts: dict[bytes, int] = {}
-        known, contents = decoder.known, dict.fromkeys(fields.contents())
-        layers = [known.get(data) or decoder.layers_of(data, budget) for data in contents]
+        contents = dict.fromkeys(fields.contents())
+        layers = [decoder.layers_of(data, budget) for data in contents]
         # Each piece is the skeleton of the text with its number, from its shift on.
         self._texts = [text for each in layers for text in each.texts]
         self._pieces = [text.skeleton for text in self._texts]
@@ -166,11 +168,7 @@ class Haystack:
         for join in self._joins:
             if (data := join.data) not in contents and len(data) >= SHORTEST_FIELD:
                 contents[data] = None
-                layers.append(
-                    undecoded_layers(data)
-                    if join.fallback
-                    else known.get(data) or decoder.layers_of(data, budget)
-                )
+                layers.append(_undecoded_layers(data) if join.fallback else decoder.layers_of(data, budget))
                 self._add_join(join, layers[-1].texts, longest + _MARGIN)
         self.skeleton = b"|".join(self._pieces)
         self.digests = [(each.texts[0].data, each.digests) for each in layers if each.digests]

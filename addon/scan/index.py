@@ -126,7 +126,7 @@ class Digests:
         owners: dict[bytes, list[Value]] = {}
         for value in self._values:
             for form in _normal_forms(value.text):
-                owners.setdefault(form.encode("utf-8", "replace"), []).append(value)
+                owners.setdefault(form, []).append(value)
         return owners
 
     @cached_property
@@ -140,7 +140,7 @@ class Digests:
 
 def digests_of(value: Value) -> list[bytes]:
     """The first bytes of each digest by which a value may be known."""
-    forms = [form.encode("utf-8", "replace") for form in _normal_forms(value.text)]
+    forms = _normal_forms(value.text)
     return [prefix for name in _ALGORITHMS for prefix in _prefixes(name, forms)]
 
 
@@ -155,7 +155,7 @@ def _cutter(size: int, stride: int) -> Callable[[bytes], tuple[bytes, ...]]:
     return itemgetter(slice(0), *[slice(at, at + _PREFIX) for at in range(0, size - _PREFIX + 1, stride)])
 
 
-def _normal_forms(text: str) -> set[str]:
+def _normal_forms(text: str) -> set[bytes]:
     """What a value is usually turned into before it is hashed."""
     compact = _NOT_ALNUM.sub("", text)
     forms = {text, text.lower(), text.upper(), compact, compact.lower()}
@@ -163,7 +163,7 @@ def _normal_forms(text: str) -> set[str]:
         forms.add(f"+{compact}")
         if len(compact) == 10:
             forms.update((f"1{compact}", f"+1{compact}"))
-    return forms
+    return {form.encode(errors="replace") for form in forms}
 
 
 class Index:

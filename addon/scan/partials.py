@@ -5,6 +5,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from leaktap.addon.scan.chance import ANCHOR, EMBEDDED, STANDALONE, Piece, Profile
 from leaktap.addon.scan.fields import Source
@@ -69,53 +70,52 @@ def _has_mask(text: Searchable, at: int) -> bool:
     return text.masks[n : n + 1] == [at]
 
 
-def _with_head(run: Fragment, text: Searchable) -> Iterator[Fragment]:
+def _with_head(run: Fragment) -> Iterator[Fragment]:
     """The run with the value's beginning, where that stands before a mask or in its usual place."""
-    found, wanted, first = text.skeleton, run.profile.skeleton, run.pieces[0][0]
+    found, wanted, first = run.text.skeleton, run.profile.skeleton, run.pieces[0][0]
     word = _MASK_BEFORE.search(found, max(run.start - _LONGEST_MASK, 0), run.start)
-    masked = word or _has_mask(text, run.start)
+    masked = word or _has_mask(run.text, run.start)
     edge, origin = word.start() if word else run.start, run.start - first
     for size in range(first - 1, 0, -1):
+        pieces = ((0, size), *run.pieces)
         if masked and found.endswith(wanted[:size], 0, edge):
-            yield Fragment(run.profile, run.source, text, edge - size, run.end, ((0, size), *run.pieces))
+            yield replace(run, start=edge - size, pieces=pieces)
         elif origin >= 0 and found.startswith(wanted[:size], origin):
-            yield Fragment(
-                run.profile, run.source, text, origin, run.end, ((0, size), *run.pieces), masked=False
-            )
+            yield replace(run, start=origin, pieces=pieces, masked=False)
 
 
-def _with_tail(run: Fragment, text: Searchable) -> Iterator[Fragment]:
+def _with_tail(run: Fragment) -> Iterator[Fragment]:
     """The run with the value's end, where that stands after a mask or in its usual place."""
-    found, wanted, last = text.skeleton, run.profile.skeleton, run.pieces[0][1]
+    found, wanted, last = run.text.skeleton, run.profile.skeleton, run.pieces[0][1]
     word = _MASK_AFTER.match(found, run.end, run.end + _LONGEST_MASK)
-    masked = word or _has_mask(text, run.end)
+    masked = word or _has_mask(run.text, run.end)
     edge, stop = word.end() if word else run.end, run.end + len(wanted) - last
     for at in range(last + 1, len(wanted)):
         pieces = (*run.pieces, (at, len(wanted)))
         if masked and found.startswith(wanted[at:], edge):
-            yield Fragment(run.profile, run.source, text, run.start, edge + len(wanted) - at, pieces)
+            yield replace(run, end=edge + len(wanted) - at, pieces=pieces)
         elif found.startswith(wanted[at:], stop - len(wanted) + at):
-            yield Fragment(run.profile, run.source, text, run.start, stop, pieces, masked=False)
+            yield replace(run, end=stop, pieces=pieces, masked=False)
 
 
 def readings(run: Fragment) -> list[Fragment]:
     """The run alone, and with each other end of the value that adds random characters to it."""
-    text, count = run.text, run.profile.count
-    longer = (next(_with_head(run, text), None), next(_with_tail(run, text), None))
+    count = run.profile.count
+    longer = (next(_with_head(run), None), next(_with_tail(run), None))
     return [run, *(other for other in longer if other and count(other.pieces) > count(run.pieces))]
 
 
-def _edges(run: Fragment, text: Searchable) -> tuple[int, int, bool]:
+def _edges(run: Fragment) -> tuple[int, int, bool]:
     """Where the run stands in the text's data, and whether it is a token by itself."""
-    start, end = text.span(run.start, run.end)
-    return start, end, run.masked and bool(_OPEN.match(text.data, start) and _CLOSED.match(text.data, end))
+    data, (start, end) = run.text.data, run.text.span(run.start, run.end)
+    return start, end, run.masked and bool(_OPEN.match(data, start) and _CLOSED.match(data, end))
 
 
-def _ends_in_last_four(run: Fragment, text: Searchable) -> bool:
+def _ends_in_last_four(run: Fragment) -> bool:
     each, (start, end) = run.profile, run.pieces[-1]
     if end < len(each.skeleton) or end - start < 4 or not each.skeleton[-4:].isdigit():
         return False
-    return FIXED not in each.shape[-4:] or _has_mask(text, run.end - 4)
+    return FIXED not in each.shape[-4:] or _has_mask(run.text, run.end - 4)
 
 
 def _shows_only_what_receipts_do(run: Fragment) -> bool:
@@ -142,10 +142,10 @@ def weigh(run: Fragment, haystack: Haystack, rivals: int = 0) -> Match | None:
     each, source, text = run.profile, run.source, run.text
     share = each.count(run.pieces) / max(each.random, 1)
     odds = each.odds(run.pieces) * max(rivals, 1)
-    last_four = _ends_in_last_four(run, text)
+    last_four = _ends_in_last_four(run)
     if share < NOTABLE and odds > STANDALONE and not last_four:
         return None
-    start, end, standalone = _edges(run, text)
+    start, end, standalone = _edges(run)
     limit = STANDALONE if standalone and not rivals else EMBEDDED
     if share < NOTABLE and odds > limit and not (last_four and standalone):
         return None
@@ -184,9 +184,8 @@ def stitch(runs: list[Fragment]) -> Match | None:
     reached: dict[int, Fragment] = {}
     for run in sorted(runs, key=lambda run: run.pieces):
         start, end = run.pieces[0]
-        source, text = run.source, run.text
         fits = end not in reached and (start == 0 or start in reached) and end - start < len(each.skeleton)
-        if fits and source.tier is Tier.SINGLE_FIELD and _ends_its_field(run, text) and _edges(run, text)[2]:
+        if fits and run.source.tier is Tier.SINGLE_FIELD and _ends_its_field(run) and _edges(run)[2]:
             reached[end] = reached.get(start, run)
     first = reached.get(len(each.skeleton))
     if first is None:
@@ -196,9 +195,8 @@ def stitch(runs: list[Fragment]) -> Match | None:
     return Match(value=each.value, source=source, text=text, start=start, end=end, tier=Tier.CROSS_FIELD_JOIN)
 
 
-def _ends_its_field(run: Fragment, text: Searchable) -> bool:
+def _ends_its_field(run: Fragment) -> bool:
     """Whether the field stops wherever the run falls short of the value."""
     start, end = run.pieces[0]
-    return (start == 0 or run.start == 0) and (
-        end == len(run.profile.skeleton) or run.end == len(text.skeleton)
-    )
+    reaches_an_end = end == len(run.profile.skeleton) or run.end == len(run.text.skeleton)
+    return (start == 0 or run.start == 0) and reaches_an_end

@@ -14,6 +14,7 @@ from leaktap.addon.scan.messages import read_message
 from leaktap.addon.scan.text import Chain, Searchable
 from leaktap.addon.scan.whole import find_whole, weigh_foreign
 from leaktap.addon.scan.words import Sighting, is_unmistakable
+from leaktap.spec.grouping import grouped
 from leaktap.spec.hits import Channel, Scan, Tier
 from leaktap.spec.limits import MIB
 from leaktap.spec.observation import Message
@@ -117,11 +118,9 @@ class Search:
         done: set[tuple[Value, Source, Searchable]] = set()
         explained = {value for value in {value for (value, _), _ in keys} if self._is_explained(value)}
         for (value, key), source, text, at in self._place(keys):
-            if (
-                value in explained
-                or (value, source, text) in done
-                or self._is_found_more_directly(value, source)
-            ):
+            # Sources come strongest first, so a join adds nothing to a value that was found already.
+            is_weaker = source.tier is not Tier.SINGLE_FIELD and self._is_found(value, source)
+            if value in explained or (value, source, text) in done or is_weaker:
                 continue
             own = value in self._own
             if match := find_whole(value, source, text, (at, at + len(key)), own):
@@ -168,10 +167,8 @@ class Search:
             if self._is_found(each.value, source):
                 continue
             # A text that repeats itself need only be weighed once.
-            before, after = (
-                text.skeleton[max(at - _CONTEXT, 0) : at],
-                text.skeleton[at : at + ANCHOR + _CONTEXT],
-            )
+            before = text.skeleton[max(at - _CONTEXT, 0) : at]
+            after = text.skeleton[at : at + ANCHOR + _CONTEXT]
             context = (each, anchor, source, text, before, after)
             if context not in seen and (run := partials.grow(each, anchor, source, text, at)):
                 seen.add(context)
@@ -191,10 +188,7 @@ class Search:
                 explained = any(all(core in other for core in cores) for other in others)
                 if not explained and (match := partials.weigh(reading, self._haystack, rivals)):
                     self._matches.append(match)
-        pieces: dict[Value, list[partials.Fragment]] = {}
-        for run in own:
-            pieces.setdefault(run.profile.value, []).append(run)
-        for value, runs in pieces.items():
+        for value, runs in grouped(own, lambda run: run.profile.value).items():
             if len(runs) > 1 and value not in self._whole and (match := partials.stitch(runs)):
                 self._matches.append(match)
 
@@ -204,10 +198,6 @@ class Search:
             return False
         each = profile(value)
         return not has_anchor(self._haystack.skeleton.replace(each.skeleton, b"|"), each)
-
-    def _is_found_more_directly(self, value: Value, source: Source) -> bool:
-        """Whether the value was already found more directly. Sources come strongest first."""
-        return source.tier is not Tier.SINGLE_FIELD and self._is_found(value, source)
 
     def _is_found(self, value: Value, source: Source) -> bool:
         channels = self._whole.get(value)
@@ -221,9 +211,8 @@ class Search:
         needle = profile(value).skeleton
         if value in self._own:
             return needle in self._ignored
-        return any(
-            needle in other for other in (*self._ignored, *(profile(own).skeleton for own in self._own))
-        )
+        skeletons = (*self._ignored, *(profile(own).skeleton for own in self._own))
+        return any(needle in other for other in skeletons)
 
 
 def _hashed(digest: Digest, source: Source, chain: Chain) -> Match:

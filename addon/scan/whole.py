@@ -21,7 +21,7 @@ _UNMISTAKABLE_BITS = 24
 _CONTEXT = 8
 
 
-def is_distinctive(needle: bytes) -> bool:
+def _is_distinctive(needle: bytes) -> bool:
     """Whether noise never holds `needle`, so that its surroundings do not matter."""
     return len(needle) >= (20 if needle.isdigit() else 15)
 
@@ -37,11 +37,8 @@ def find_whole(
         start, end = text.span(at, at + len(needle))
         found, plain = text.data[start:end], _trimmed(exact)
         unmistakable = found == plain and not plain.isalnum() and value.bits >= _UNMISTAKABLE_BITS
-        if (
-            is_distinctive(needle)
-            or unmistakable
-            or _stands_apart(source, text, start, end, plain, own, step)
-        ):
+        unmistakable = unmistakable or _is_distinctive(needle)
+        if unmistakable or _stands_apart(source, text, start, end, plain, own, step):
             if found == plain and (at := text.data.find(exact, max(start - 4, 0), end + 4)) >= 0:
                 start, end, found = at, at + len(exact), exact
             steps = (step,) if step else _differences(found, exact)
@@ -81,11 +78,8 @@ def _stands_apart(
     formatted = found == plain and not plain.isalnum()
     if not (own or formatted):
         return not step and _is_lone_number(found, plain, before, after)
-    if (
-        source.tier is Tier.CROSS_FIELD_JOIN
-        and not text.chain
-        and (before[-1:].isalnum() or after[:1].isalnum())
-    ):
+    touches = before[-1:].isalnum() or after[:1].isalnum()
+    if touches and source.tier is Tier.CROSS_FIELD_JOIN and not text.chain:
         cuts = set(accumulate(len(field.data) for field in source.fields))
         before, after = b"" if start in cuts else before, b"" if end in cuts else after
     if own and len(_GAP.sub(b"", found)) == 10:

@@ -91,10 +91,8 @@ def _sighting(value: Value, step: str, data: bytes, start: int, end: int) -> Sig
     if _is_one_word(value):
         return None
     # The same digits, grouped otherwise, are some other number.
-    if letters(found).isdigit() and _WORDS.findall(found) not in (
-        _WORDS.findall(value.text),
-        [letters(found)],
-    ):
+    groupings = (_WORDS.findall(value.text), [letters(found)])
+    if letters(found).isdigit() and _WORDS.findall(found) not in groupings:
         return None
     if found.casefold() == value.text.casefold():
         return Sighting(value, start, end, ("case",))
@@ -113,8 +111,5 @@ def _runs_on(edge: str, neighbour: str) -> bool:
     if edge.isdigit() or neighbour.isascii():
         return neighbour.isdigit() if edge.isdigit() else neighbour.isalpha() and letters(edge).isascii()
     script = unicodedata.name(edge or " ", "").partition(" ")[0]
-    return (
-        script in _SPACED_SCRIPTS
-        and neighbour.isalpha()
-        and unicodedata.name(neighbour, "").startswith(script)
-    )
+    same_script = neighbour.isalpha() and unicodedata.name(neighbour, "").startswith(script)
+    return same_script and script in _SPACED_SCRIPTS
