@@ -101,20 +101,14 @@ class Saved:
     def __init__(self, path: Path) -> None:
         self._path = path
         self._batches: list[int] = []
-        try:
-            with self._open() as file:
-                self.ending = self._survey(file)
-        except _Unreadable:
-            raise self._error("is cut short or damaged") from None
+        with self._reading("is cut short or damaged") as file:
+            self.ending = self._survey(file)
 
     def batches(self) -> Iterator[Batch]:
-        with self._open() as file:
+        with self._reading("changed while it was read") as file:
             for offset in self._batches:
                 file.seek(offset)
-                try:
-                    yield self._decode(_next_flow(file)[1], Batch)
-                except _Unreadable:
-                    raise self._error("changed while it was read") from None
+                yield self._decode(_next_flow(file)[1], Batch)
 
     def _survey(self, file: BinaryIO) -> Ending:
         """Each record has the digest of all the records so far, so none can be lost, changed or moved."""
@@ -149,12 +143,15 @@ class Saved:
             raise self._error("has a record that cannot be read") from None
 
     @contextmanager
-    def _open(self) -> Iterator[BinaryIO]:
+    def _reading(self, damage: str) -> Iterator[BinaryIO]:
+        """`damage` says what it means if a flow cannot be read."""
         if not self._path.is_file():
             raise LeaktapError(f"{self._path} is not a file.", "Name one that --save-flows wrote.")
         try:
             with self._path.open("rb") as file:
                 yield file
+        except _Unreadable:
+            raise self._error(damage) from None
         except OSError as error:
             raise LeaktapError(f"Cannot read {self._path}: {error.strerror}.") from None
 

@@ -8,6 +8,7 @@ import asyncio
 import os
 import sys
 from pathlib import Path
+from tempfile import NamedTemporaryFile
 from typing import Any, TypeVar
 
 from msgspec import Struct
@@ -54,13 +55,12 @@ def key_file(capture_port: int) -> Path:
 
 
 def write_keys(path: Path, keys: Keys) -> None:
-    draft = path.with_suffix(f".{os.getpid()}.tmp")
     try:
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        draft.unlink(missing_ok=True)
-        with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
-            file.write(codec.encode(keys))
-        draft.replace(path)
+        # Only its owner can read a temporary file.
+        with NamedTemporaryFile(dir=path.parent, suffix=".tmp", delete=False) as draft:
+            draft.write(codec.encode(keys))
+        os.replace(draft.name, path)
     except OSError as error:
         raise LeaktapError(
             f"Cannot write {path}: {error.strerror}.", "Set XDG_STATE_HOME to a folder that you can write to."
