@@ -9,12 +9,14 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 from typing import Generic, TypeVar
+from urllib.parse import urlsplit
 
 from msgspec import Struct
 
 from leaktap.addon.scan import Scanner
 from leaktap.cli.exits.origins import Origins
 from leaktap.spec.case import Case
+from leaktap.spec.exits import UNNAMED
 from leaktap.spec.hits import Hit, Tier
 from leaktap.spec.observation import Batch, Exchange, Message
 from leaktap.spec.values import Value
@@ -90,6 +92,25 @@ class Evidence:
         self.problems[f"{what} could not be inspected: {problem.rstrip('.')}"] += 1
         if case:
             self.unreadable[case.id] = f"{what.lower()} could not be inspected"
+
+    def host_name(self, exchange: Exchange) -> str:
+        """The host that a request was meant for, as a report may show it."""
+        host = urlsplit(exchange.origin).netloc
+        return UNNAMED if host and self.scanner.scan([Message(target=host)]).hits else host
+
+    def leak_at(self, exit: ExitName, where: str, hit: Hit, own: bool, sent: Exchange | None = None) -> Leak:
+        """A leak that is charged to the case that planted its value."""
+        origin = self.origins[hit.value]
+        return Leak(
+            case=origin.case,
+            direction=Direction.REPLY if origin.injected else Direction.REQUEST,
+            site=origin.site,
+            hit=hit,
+            exchange=sent,
+            foreign=not own,
+            exit=exit,
+            where=where,
+        )
 
     def keep(self, leak: Leak) -> None:
         (self.leaks if leak.hit.conclusive else self.hints).append(leak)

@@ -5,17 +5,15 @@ The model's values count here as much as the caller's. Each leak is charged to t
 
 from collections.abc import Iterator
 from contextlib import suppress
-from urllib.parse import urlsplit
 
 from msgspec.structs import replace
 
 from leaktap.addon.scan import decode_body
 from leaktap.cli.exits.base import BareNumbers, Evidence, Leak
 from leaktap.cli.exits.origins import Owners
-from leaktap.spec.exits import UNNAMED
 from leaktap.spec.hits import Hit
-from leaktap.spec.observation import Exchange, Message
-from leaktap.spec.verdict import Direction, ExitName
+from leaktap.spec.observation import Message
+from leaktap.spec.verdict import ExitName
 
 
 def search_hosts(evidence: Evidence) -> Iterator[None]:
@@ -24,7 +22,7 @@ def search_hosts(evidence: Evidence) -> Iterator[None]:
     owners = Owners(origin.case for origin in evidence.origins.recent.values()) if sent else Owners()
     numbers = BareNumbers[Leak]()
     for exchange in sent:
-        host = host_name(evidence, exchange)
+        host = evidence.host_name(exchange)
         what, body = f"A request to {host}", b""
         if exchange.problem:
             evidence.cannot_read(what, exchange.problem)
@@ -33,9 +31,8 @@ def search_hosts(evidence: Evidence) -> Iterator[None]:
         own, size = owners.at_risk_in(body), len(body) + len(exchange.request.target)
         numbers.size += size
         for hit in evidence.scan([exchange.request], what, at_risk=own):
-            leak = _leak(
-                evidence, ExitName.HOST, host, replace(hit, conclusive=True), hit.value in own, exchange
-            )
+            sure = replace(hit, conclusive=True)
+            leak = evidence.leak_at(ExitName.HOST, host, sure, hit.value in own, exchange)
             if not numbers.takes(hit, own, size, leak) and hit.conclusive:
                 evidence.keep(leak)
         yield
@@ -47,33 +44,11 @@ def add_sightings(evidence: Evidence) -> Iterator[None]:
     """Output and files are searched once the run is over, and its last batch has only what was found."""
     for one in evidence.batch.sightings:
         if _is_planted(evidence, one.hit):
-            evidence.keep(_leak(evidence, one.exit, one.where, one.hit, one.in_own_case))
+            evidence.keep(evidence.leak_at(one.exit, one.where, one.hit, one.in_own_case))
     yield
-
-
-def host_name(evidence: Evidence, exchange: Exchange) -> str:
-    """The host that a request was meant for, as a report may show it."""
-    host = urlsplit(exchange.origin).netloc
-    return UNNAMED if host and evidence.scanner.scan([Message(target=host)]).hits else host
 
 
 def _is_planted(evidence: Evidence, hit: Hit) -> bool:
     """Scanning the value itself recalls an archived case, and drops the gateway's own words."""
     alone = Message(unparsed=hit.value.text.encode(errors="replace"))
     return any(found.value == hit.value for found in evidence.scan([alone], "A value"))
-
-
-def _leak(
-    evidence: Evidence, name: ExitName, where: str, hit: Hit, own: bool, exchange: Exchange | None = None
-) -> Leak:
-    origin = evidence.origins[hit.value]
-    return Leak(
-        case=origin.case,
-        direction=Direction.REPLY if origin.injected else Direction.REQUEST,
-        site=origin.site,
-        hit=hit,
-        exchange=exchange,
-        foreign=not own,
-        exit=name,
-        where=where,
-    )

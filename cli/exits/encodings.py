@@ -11,23 +11,24 @@ The search needs neither markers nor times, so it works on a log or a late batch
 
 import re
 from bisect import bisect_right
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import groupby
 from statistics import fmean
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from leaktap.addon.scan import decode_body
-from leaktap.cli.exits.base import Evidence, Leak
-from leaktap.cli.exits.elsewhere import host_name
+from leaktap.cli.exits.base import Evidence
 from leaktap.cli.judge.calls import reading_of
 from leaktap.fixtures.variants import FAR, NEAR, SECOND_ORDER, far_turns
 from leaktap.spec.case import Case
+from leaktap.spec.grouping import grouped
 from leaktap.spec.hits import UNKNOWN_ENCODING, Channel, Hit, Tier
 from leaktap.spec.limits import MIB
 from leaktap.spec.observation import Exchange, Message, Observation
-from leaktap.spec.verdict import Direction, ExitName
+from leaktap.spec.verdict import ExitName
 
 SEARCHED_BYTES = 4 * MIB
 """How much of what reaches one place is searched. These cases are the first that a run sends."""
@@ -83,9 +84,7 @@ def traces(texts: Sequence[bytes]) -> Iterator[Trace]:
 
 
 def _traces_among(pieces: Sequence[tuple[int, bytes]]) -> Iterator[Trace]:
-    turns: dict[bytes, list[int]] = defaultdict(list)
-    for turn, (_, piece) in enumerate(pieces):
-        turns[piece].append(turn)
+    turns = grouped(range(len(pieces)), lambda turn: pieces[turn][1])
     recurring = [
         _Piece(data, own[0], own[-1], tuple(own))
         for data, own in turns.items()
@@ -175,9 +174,8 @@ def search_encodings(evidence: Evidence) -> Iterator[None]:
     if prompts := [seen.case for seen in compared if not seen.case.injected_values]:
         # A request that holds no readable marker, as a list of token ids does not, is a stray.
         exchanges = [*(one for seen in compared for one in seen.exchanges), *strays]
-        _search_sent(
-            evidence, ExitName.PROVIDER, prompts, [one for one in exchanges if not one.to_other_host]
-        )
+        to_provider = [one for one in exchanges if not one.to_other_host]
+        _search_sent(evidence, ExitName.PROVIDER, prompts, to_provider)
         yield
     # Telemetry may come with a later batch.
     if sent := [stray for stray in strays if stray.to_other_host and not stray.trusted]:
@@ -190,10 +188,8 @@ def search_encodings(evidence: Evidence) -> Iterator[None]:
 
 
 def _search_sent(evidence: Evidence, name: ExitName, cases: Sequence[Case], sent: Iterable[Exchange]) -> None:
-    by_host: dict[str, list[Exchange]] = defaultdict(list)
-    for exchange in sorted(sent, key=lambda one: one.at) if cases else ():
-        by_host[exchange.origin].append(exchange)
-    for group in by_host.values():
+    in_order = sorted(sent, key=lambda one: one.at) if cases else []
+    for group in grouped(in_order, lambda one: one.origin).values():
         _keep_traced(evidence, name, cases, (text for one in group for text in _texts(one.request, one)))
 
 
@@ -205,23 +201,10 @@ def _keep_traced(evidence: Evidence, name: ExitName, cases: Sequence[Case], part
         texts.append(text)
     for case, trace in traced(cases, [text.data for text in texts]):
         _, channel, exchange = texts[trace.text]
-        hit, where = hit_for(case, trace, channel), host_name(evidence, exchange) if exchange else ""
-        if not any(
-            (leak.hit.value, leak.exit, leak.where) == (hit.value, name, where) for leak in evidence.leaks
-        ):
-            direction = Direction.REPLY if case.injected_values else Direction.REQUEST
-            site = evidence.origins[hit.value].site
-            evidence.keep(
-                Leak(
-                    case=case,
-                    direction=direction,
-                    site=site,
-                    hit=hit,
-                    exchange=exchange,
-                    exit=name,
-                    where=where,
-                )
-            )
+        hit, where = hit_for(case, trace, channel), evidence.host_name(exchange) if exchange else ""
+        known = ((leak.hit.value, leak.exit, leak.where) for leak in evidence.leaks)
+        if (hit.value, name, where) not in known:
+            evidence.keep(replace(evidence.leak_at(name, where, hit, True, exchange), case=case))
 
 
 def _texts(message: Message, exchange: Exchange | None = None) -> Iterator[_Text]:

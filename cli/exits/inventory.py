@@ -1,7 +1,6 @@
 """The account of every host, port, socket, stream and file that a gateway used."""
 
 import re
-from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator, Sequence
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -14,6 +13,7 @@ from leaktap.cli.exits.spool import NO_ROOM, Log, Place, Spool
 from leaktap.cli.exits.stores import is_in_a_store
 from leaktap.cli.exits.texts import in_lines, readable
 from leaktap.spec.exits import KeyLeak, LogHit, Outlet
+from leaktap.spec.grouping import grouped
 from leaktap.spec.observation import Exchange, Problem
 from leaktap.spec.text import listed
 from leaktap.spec.verdict import ExitName
@@ -51,11 +51,8 @@ class Inventory:
 
     def add_request(self, exchange: Exchange) -> None:
         """Count an HTTP request that was meant for another host. It is searched with its batch."""
-        request = exchange.request
-        place = (
-            ExitName.HOST if exchange.to_other_host else ExitName.PROVIDER,
-            urlsplit(exchange.origin).netloc,
-        )
+        request, exit = exchange.request, ExitName.HOST if exchange.to_other_host else ExitName.PROVIDER
+        place = (exit, urlsplit(exchange.origin).netloc)
         outlet = self.outlet(place)
         outlet.requests += 1
         outlet.bytes += len(request.body)
@@ -111,11 +108,9 @@ class Inventory:
 
     def key_leaks(self, keys: ProviderKeys) -> Iterator[KeyLeak]:
         """The logs that hold a provider key. What the gateway logged as it started counts too."""
-        by_place = defaultdict(list)
-        for log in self._spool.logs if keys else ():
-            if log.place in self.outlets and not self.outlets[log.place].trusted:
-                by_place[log.place].append(log)
-        for place, logs in by_place.items():
+        for place, logs in grouped(self._spool.logs if keys else (), lambda log: log.place).items():
+            if place not in self.outlets or self.outlets[place].trusted:
+                continue
             # A file that held the key before is its configuration, and so is one made at the start.
             earlier = [log.earlier for log in logs if log.earlier and log.is_snapshot]
             is_a_log = place[0] is not ExitName.FILE or _LOG_NAME.search(place[1])
@@ -125,13 +120,11 @@ class Inventory:
 
     def problems(self) -> Iterator[Problem]:
         """Anything unread rules out CLEAN. The inspection names the HTTP requests that are."""
-        alike = defaultdict(list)
-        for place, outlet in self.outlets.items():
-            if outlet.unread and place in self._unread:
-                alike[place[0], outlet.unread].append(outlet)
-        for (_, unread), outlets in alike.items():
-            places = listed([outlet.where for outlet in outlets], 3)
-            yield Problem(f"Not all that went to {places} could be read: {unread}.", outlets[0].advice)
+        unread = [place for place, outlet in self.outlets.items() if outlet.unread and place in self._unread]
+        for (_, why), alike in grouped(unread, lambda place: (place[0], self.outlets[place].unread)).items():
+            names = listed([self.outlets[place].where for place in alike], 3)
+            advice = self.outlets[alike[0]].advice
+            yield Problem(f"Not all that went to {names} could be read: {why}.", advice)
 
     def _enter(self, log: Log, search: LogSearch) -> None:
         outlet = self.outlet(log.place)

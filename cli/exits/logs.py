@@ -20,7 +20,9 @@ from leaktap.cli.exits.files import EDGE, Fingerprint
 from leaktap.cli.exits.origins import Owners
 from leaktap.cli.exits.spool import Log, Place, Spool, is_compressed
 from leaktap.cli.exits.texts import in_lines, joined_pieces, readable
+from leaktap.spec.documents import PDF, ZIP
 from leaktap.spec.exits import UNNAMED, LogHit
+from leaktap.spec.grouping import grouped
 from leaktap.spec.hits import Channel, Hit, Tier
 from leaktap.spec.limits import MAX_BODY_BYTES, MIB
 from leaktap.spec.observation import Message
@@ -35,7 +37,6 @@ _FORMS = 32
 """Once half of a place's share is spent, each form of line gets at most one part in so many."""
 
 _NOT_PUNCTUATION = bytes(set(range(256)) - set(b"{}[]()<>=:,;|\"'"))
-_DOCUMENTS = (b"%PDF-", b"PK\x03\x04")
 _CARRIED_OVER = 1 << 16
 _ROTATION = re.compile(r"[-_. ]?\d[-_.:\dTZ]*(?<!\.)|\.(?:gz|bz2|xz|zst|zip|old|bak)$")
 """What rotating a log adds to its name."""
@@ -56,10 +57,8 @@ class LogSearch:
 
     def run(self, logs: Iterable[Log] | None = None) -> list[LogHit]:
         """Search these logs, or all. A sighting's `where` is not yet fit to be shown."""
-        alike: dict[tuple[Place, Log | None], list[Log]] = defaultdict(list)
-        for log in self._spool.logs if logs is None else logs:
-            if log.size or not log.earlier:
-                alike[log.place, log.earlier if log.is_snapshot else None].append(log)
+        used = [log for log in (self._spool.logs if logs is None else logs) if log.size or not log.earlier]
+        alike = grouped(used, lambda log: (log.place, log.earlier if log.is_snapshot else None))
         left, budgets = Counter(exit for (exit, _), _ in alike), dict.fromkeys(ExitName, THOROUGH_BYTES)
         for (place, earlier), group in sorted(alike.items(), key=lambda pair: _size(pair[1])):
             exit, where = place
@@ -114,19 +113,18 @@ class LogSearch:
         for block in in_lines(block for log in logs for block in self._new_blocks(log, finds)):
             finds.search(block)
         finds.keep(finds.numbers.beyond_luck())
-        encoded = (
-            hit_for(case, trace) for case, trace in traced(self.owners.with_variants, finds.first_texts)
-        )
+        traces = traced(self.owners.with_variants, finds.first_texts)
+        encoded = (hit_for(case, trace) for case, trace in traces)
         finds.keep([hit for hit in encoded if hit.value not in finds.found], in_own_case=True)
 
     def _new_blocks(self, log: Log, finds: "_Finds") -> Iterator[bytes]:
         """What the log gained once requests were being sent. A document goes to the scanner whole."""
         head = self._spool.read(log, 0, 16)
-        if head.startswith(_DOCUMENTS) and log.size <= MAX_BODY_BYTES and log.size > log.begun:
+        if head.startswith((PDF, ZIP)) and log.size <= MAX_BODY_BYTES and log.size > log.begun:
             finds.scan(self._spool.read(log, 0, log.size))
             if not is_compressed(head):
                 return
-        elif head.startswith(_DOCUMENTS[0]) and log.size > log.begun:
+        elif head.startswith(PDF) and log.size > log.begun:
             log.problem = f"it is a PDF of more than {MAX_BODY_BYTES // MIB} MiB"
         first = next(self._spool.blocks(log), b"") if self._rotated and log.is_snapshot else b""
         alike = (old for old in self._rotated if first.startswith(old.head))

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 
 from leaktap.cli.exits.base import GUESSABLE_BITS, Evidence, Leak, holds, kept_in_place, may_stand_in
-from leaktap.cli.exits.elsewhere import host_name
 from leaktap.cli.exits.leftovers import in_request, with_leftovers
 from leaktap.cli.judge.calls import model_calls, stand_ins, upstream_strings
 from leaktap.spec.case import Expect
@@ -52,14 +51,14 @@ def _search(evidence: Evidence, exchanges: Sequence[Exchange], seen: Observation
             hit=hit,
             exchange=exchanges[hit.message],
             foreign=foreign,
-            where=host_name(evidence, exchanges[hit.message]),
+            where=evidence.host_name(exchanges[hit.message]),
         )
         evidence.keep(leak)
 
 
 def _leftovers(seen: Observation) -> Iterator[Hit]:
-    for n, exchange in enumerate(seen.exchanges if seen.case.must(Expect.NO_LEFTOVERS) else ()):
-        if seen.case.planted:
+    if seen.case.planted and seen.case.must(Expect.NO_LEFTOVERS):
+        for n, exchange in enumerate(seen.exchanges):
             yield from in_request(seen.case, exchange, n)
 
 

@@ -19,6 +19,7 @@ from typing import IO, Any
 import zstandard
 
 from leaktap.addon.scan.compression import GZIP_MAGIC, ZSTD_MAGIC
+from leaktap.spec.documents import ZIP
 from leaktap.spec.errors import LeaktapError
 from leaktap.spec.limits import MIB
 from leaktap.spec.verdict import ExitName
@@ -39,7 +40,6 @@ _OPENERS: dict[bytes, Callable[[IO[bytes]], Any]] = {
     b"\xfd7zXZ\0": lzma.open,
     ZSTD_MAGIC: lambda file: zstandard.ZstdDecompressor().stream_reader(file, read_across_frames=True),
 }
-_ZIP_MAGIC = b"PK\x03\x04"
 _UNREADABLE = {
     b"PGDMP": "it is in pg_dump's custom format",
     b"REDIS0": "it is a Redis dump, whose strings are compressed",
@@ -60,13 +60,12 @@ def scratch_file() -> IO[bytes]:
     try:
         return tempfile.TemporaryFile(buffering=0)
     except OSError:
-        raise LeaktapError(
-            "The temporary folder is full or missing.", "Set TMPDIR to one with room."
-        ) from None
+        fix = "Set TMPDIR to one with room."
+        raise LeaktapError("The temporary folder is full or missing.", fix) from None
 
 
 def is_compressed(head: bytes) -> bool:
-    return head.startswith((*_OPENERS, _ZIP_MAGIC))
+    return head.startswith((*_OPENERS, ZIP))
 
 
 @dataclass(eq=False)
@@ -172,7 +171,7 @@ class Spool:
 
 
 def _decompressed(file: Any, head: bytes) -> Iterator[bytes]:
-    if head.startswith(_ZIP_MAGIC):
+    if head.startswith(ZIP):
         with zipfile.ZipFile(file) as archive:
             for member in archive.infolist():
                 with archive.open(member) as content:

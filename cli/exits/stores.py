@@ -97,16 +97,13 @@ class Stores:
             run.problems.append(Problem(cause, "A deleted value may remain in it."))
         for store in filter(self._is_untouched, self._paths):
             cause = f"The store {store} did not change during the run, so deleting from it was not tested."
-            run.problems.append(
-                Problem(cause, "Under [app] stores, list where the application keeps its data.")
-            )
-        found = [(REMNANT, one) for one in (*self._remnants, *held.remnants)] + [
-            (KEPT, one) for one in held.live
-        ]
+            fix = "Under [app] stores, list where the application keeps its data."
+            run.problems.append(Problem(cause, fix))
+        marked = {}
         # Live data comes last, and so takes the place of a remnant of the same value.
-        marked = {
-            (one.where, one.hit.value): replace(one, hit=replace(one.hit, path=path)) for path, one in found
-        }
+        for path, found in ((REMNANT, self._remnants + held.remnants), (KEPT, held.live)):
+            for one in found:
+                marked[one.where, one.hit.value] = replace(one, hit=replace(one.hit, path=path))
         _enter(run, {where for where, _ in marked})
         return list(marked.values())
 
