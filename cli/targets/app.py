@@ -76,9 +76,7 @@ class Visit:
         if (found := _named(fields, keys)) is not None and not is_confirmed:
             self.values[slot] = found
         if step == "login":
-            self.app.handed_out.update(
-                str(value) for value in (*self.values.values(), *self.cookies.values())
-            )
+            self.app.handed_out.update(map(str, (*self.values.values(), *self.cookies.values())))
 
     def _handed_out_by(self, step: str) -> tuple[str, list[str]]:
         """The slot that a step's reply may fill, and the keys to look for, the likeliest first."""
@@ -127,9 +125,7 @@ def _at_path(fields: Fields, path: str) -> Any:
 
 def _keys_of_session(chat: RequestTemplate) -> Iterator[str]:
     """The names under which the chat request sends its session. A server hands one back under the same."""
-    named = [(name, value) for name, value in chat.headers] + [
-        (part.name, part.content) for part in chat.parts
-    ]
+    named = [*chat.headers, *((part.name, part.content) for part in chat.parts)]
     named += re.findall(r"""([\w-]+)"?\s*[:=]\s*"?(\{\{ *session *\}\})""", f"{chat.url} {chat.body}")
     for name, value in named:
         if SLOT.findall(value) == ["session"] and bare_key(name) != "id":

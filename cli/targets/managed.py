@@ -4,7 +4,6 @@ import asyncio
 import os
 import subprocess
 import sys
-import threading
 import time
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
@@ -17,6 +16,7 @@ import aiohttp
 
 from leaktap.cli.options.settings import SELF, Target
 from leaktap.cli.targets.network import port_of, proxy_for
+from leaktap.cli.targets.seal import pipes
 from leaktap.cli.targets.seal.launch import Seal
 from leaktap.spec.errors import LeaktapError
 from leaktap.spec.files import write_text
@@ -87,12 +87,12 @@ class Managed:
                 raise
             await process.stop()
             fix = f"{error.fix} {await self.seal.advice()}".strip() if self.seal else error.fix
-            said = self.target.scrub(process.output.decode("utf-8", "replace")) if self.quotes_failure else ""
+            said = process.last_output() if self.quotes_failure else ""
             raise LeaktapError(error.cause, fix, " ".join(said.split())[-_QUOTED:]) from None
         finally:
             await process.stop()
             if self.log and not started:
-                write_text(self.log, self.target.scrub(process.output.decode("utf-8", "replace")))
+                write_text(self.log, process.last_output())
 
     async def _await_ready(self, process: "_Process | None") -> None:
         deadline = time.monotonic() + self.readiness_timeout
@@ -115,10 +115,8 @@ class Managed:
         cause = f"The gateway was not ready at {self.target.shown} within {self.readiness_timeout:g} s."
         if not self.command:
             return LeaktapError(cause, "Start it first, or pass --start-command.")
-        fix = (
-            f"Check the URL's port against the gateway's, or raise --readiness-timeout. {self._where_to_look}"
-        )
-        return LeaktapError(cause, fix)
+        fix = "Check the URL's port against the gateway's, or raise --readiness-timeout."
+        return LeaktapError(cause, f"{fix} {self._where_to_look}")
 
     @property
     def _where_to_look(self) -> str:
@@ -131,8 +129,8 @@ class _Process:
     """The command, under a keeper. Only the end of its output is held, and none is shown."""
 
     def __init__(self, managed: Managed, variables: dict[str, str]) -> None:
-        self.output = b""
-        self._managed, self._variables, self._on_output = managed, variables, managed.on_output
+        self._managed, self._variables = managed, variables
+        self._output = b""
 
     def launch(self, environment: Mapping[str, str], channel: int | None) -> int:
         """Start the keeper, and return its process id. With a `channel` to leaktap, it makes a seal."""
@@ -149,17 +147,16 @@ class _Process:
             start_new_session=True,
         )
         # Threads, so that a talkative gateway never waits for the event loop.
-        pipes = zip(STREAMS, (self._keeper.stdout, self._keeper.stderr), strict=True)
-        self._readers = [
-            threading.Thread(target=self._read, args=pair, daemon=True) for pair in pipes if pair[1]
-        ]
-        for reader in self._readers:
-            reader.start()
+        outputs = zip(STREAMS, (self._keeper.stdout, self._keeper.stderr), strict=True)
+        self._readers = [pipes.start(self._read, stream, pipe) for stream, pipe in outputs if pipe]
         return self._keeper.pid
 
     @property
     def status(self) -> int | None:
         return self._keeper.poll()
+
+    def last_output(self) -> str:
+        return self._managed.target.scrub(self._output.decode("utf-8", "replace"))
 
     async def stop(self) -> None:
         assert self._keeper.stdin
@@ -178,9 +175,9 @@ class _Process:
     def _read(self, stream: str, pipe: IO[bytes]) -> None:
         with pipe:
             while chunk := pipe.read(_LOG_BYTES):
-                self.output = (self.output + chunk)[-_LOG_BYTES:]
-                if self._on_output:
-                    self._on_output(stream, chunk)
+                self._output = (self._output + chunk)[-_LOG_BYTES:]
+                if self._managed.on_output:
+                    self._managed.on_output(stream, chunk)
 
 
 async def is_listening(url: str) -> bool:

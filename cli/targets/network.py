@@ -4,15 +4,15 @@ import asyncio
 import re
 import socket
 import ssl
-from base64 import b64encode
 from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
-from urllib.parse import unquote, urlsplit
+from urllib.parse import urlsplit
 from urllib.request import getproxies, proxy_bypass
 
 from leaktap.addon.proxy.authority import read_pem
 from leaktap.cli.options.addresses import check_url
+from leaktap.cli.targets.seal.pipes import tunnel_request
 from leaktap.spec.capture import DEFAULT_HOST, is_loopback
 from leaktap.spec.errors import LeaktapError
 
@@ -28,7 +28,6 @@ class Prepared(NamedTuple):
 
 def trusting(files: Iterable[Path | None]) -> ssl.SSLContext:
     """A context that trusts the system's authorities, and those in `files`."""
-
     context = ssl.create_default_context()
     for file in filter(None, files):
         try:
@@ -60,12 +59,8 @@ async def connect(url: str, tls: ssl.SSLContext | None) -> tuple[asyncio.StreamR
     via = urlsplit(proxy)
     reader, writer = await asyncio.open_connection(via.hostname, port_of(proxy), ssl=via.scheme == "https")
     server = parts.netloc if parts.port else f"{parts.netloc}:{port_of(url)}"
-    head = f"CONNECT {server} HTTP/1.1\r\nHost: {server}\r\n"
-    if via.username is not None:
-        login = unquote(f"{via.username}:{via.password or ''}")
-        head += f"Proxy-Authorization: Basic {b64encode(login.encode()).decode()}\r\n"
     try:
-        writer.write(f"{head}\r\n".encode())
+        writer.write(tunnel_request(proxy, server))
         if not re.match(rb"HTTP/\S+ 2", await reader.readuntil(b"\r\n\r\n")):
             raise ConnectionRefusedError
         if tls:

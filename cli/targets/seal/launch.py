@@ -19,17 +19,8 @@ import psutil
 from leaktap.addon.proxy.hosts import is_host
 from leaktap.cli.options.settings import Settings
 from leaktap.cli.targets import network, proxying
-from leaktap.cli.targets.seal import contacts
-from leaktap.cli.targets.seal.contacts import (
-    Contact,
-    Listening,
-    Opened,
-    Plan,
-    Way,
-    host_and_port,
-    is_local,
-    split_entry,
-)
+from leaktap.cli.targets.seal import contacts, pipes
+from leaktap.cli.targets.seal.contacts import Contact, Listening, Opened, Plan, Way, host_and_port, is_local
 from leaktap.cli.targets.seal.reading import Reader
 from leaktap.spec.capture import Capture
 from leaktap.spec.files import write_text
@@ -106,7 +97,7 @@ class Seal:
         variables = await self._variables()
         if self.missing:
             self._keeper = psutil.Process(launch(variables, None))
-            self._thread = threading.Thread(target=self._list_connections, daemon=True)
+            self._thread = pipes.start(self._list_connections)
         else:
             write_text(resolver := self._folder / "resolv.conf", "nameserver 127.0.0.53\n")
             covers = dict.fromkeys(proxying.usual_bundles(command), variables["SSL_CERT_FILE"])
@@ -115,8 +106,7 @@ class Seal:
             with theirs:
                 self._keeper = psutil.Process(launch(variables, theirs.fileno()))
             self._channel.send(self._plan)
-            self._thread = threading.Thread(target=self._listen, daemon=True)
-        self._thread.start()
+            self._thread = pipes.start(self._listen)
 
     async def ready(self, url: str) -> None:
         """The gateway answers at this URL."""
@@ -245,7 +235,7 @@ def open_connections(processes: Iterable[psutil.Process], plan: Plan) -> Iterato
         address, port = each.raddr[0].removeprefix("::ffff:"), each.raddr[1]
         if plan.is_own(address, port) or (port in listening and is_local(address)):
             continue
-        names = [split_entry(entry)[0] for entry in plan.trusted if not is_local(address)]
+        names = [contacts.split_entry(entry)[0] for entry in plan.trusted if not is_local(address)]
         host = next((name for name in names if address in _addresses_of(name)), address)
         trusted = plan.trusts(host, port)
         unread = "" if trusted else "it cannot be read without a seal"

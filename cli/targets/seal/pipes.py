@@ -34,15 +34,20 @@ def connect(host: str, port: int) -> socket.socket:
     return link
 
 
-def connect_through(proxy: str, destination: str) -> socket.socket:
-    """A tunnel to `HOST:PORT` through an HTTP proxy, whose URL may hold a login."""
+def tunnel_request(proxy: str, destination: str) -> bytes:
+    """What asks an HTTP proxy, whose URL may hold a login, for a tunnel to `HOST:PORT`."""
     via = urlsplit(proxy)
     head = f"CONNECT {destination} HTTP/1.1\r\nHost: {destination}\r\n"
     if via.username is not None:
         login = unquote(f"{via.username}:{via.password or ''}")
         head += f"Proxy-Authorization: Basic {b64encode(login.encode()).decode()}\r\n"
+    return f"{head}\r\n".encode()
+
+
+def connect_through(proxy: str, destination: str) -> socket.socket:
+    via = urlsplit(proxy)
     link = connect(via.hostname or "", via.port or 80)
-    link.sendall(f"{head}\r\n".encode())
+    link.sendall(tunnel_request(proxy, destination))
     # What follows the proxy's answer belongs to the tunnel, so it is left unread.
     answer = b""
     while b"\r\n\r\n" not in answer and (seen := link.recv(4096, socket.MSG_PEEK)):
