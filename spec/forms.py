@@ -56,9 +56,8 @@ def parse_body(content_type: str, data: bytes) -> Any:
             if not isinstance(content, bytes):
                 continue
             if (filename := part.get_filename()) is None:
-                form[str(part.get_param("name", "", "content-disposition"))] = content.decode(
-                    errors="replace"
-                )
+                name = part.get_param("name", "", "content-disposition")
+                form[str(name)] = content.decode(errors="replace")
             else:
                 kind = "text/plain" if part.get_content_type() in _PLAIN_TYPES else part.get_content_type()
                 form |= {"filename": filename, "file": f"data:{kind};base64,{b64encode(content).decode()}"}

@@ -82,6 +82,10 @@ def _none(path: str) -> Schema:
     return _at(path, {"maximum": 0, "maxItems": 0})
 
 
+def _none_of(check: str, *keys: str) -> list[Schema]:
+    return [_none(f"{check}.{key}") for key in keys]
+
+
 def _all(*conditions: Schema) -> Schema:
     return {"allOf": list(conditions)}
 
@@ -215,17 +219,11 @@ _EVIDENCE = [
 _PASSES_WHEN = {
     _BOUNDARY: [
         _some(f"{_BOUNDARY}.correlated_requests"),
-        *(
-            _none(f"{_BOUNDARY}.{key}")
-            for key in ("leaked_entity_types", "cases_not_measured", "run_problems")
-        ),
+        *_none_of(_BOUNDARY, "leaked_entity_types", "cases_not_measured", "run_problems"),
     ],
     _FIDELITY: [
         _some(f"{_FIDELITY}.cases_matching"),
-        *(
-            _none(f"{_FIDELITY}.{key}")
-            for key in ("cases_wrong", "cases_refused", "cases_not_measured", "leaked_entity_types")
-        ),
+        *_none_of(_FIDELITY, "cases_wrong", "cases_refused", "cases_not_measured", "leaked_entity_types"),
     ],
     _FRAGMENTATION: [
         _is(f"{_FRAGMENTATION}.response_reconstructed", True),

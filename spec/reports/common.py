@@ -82,14 +82,13 @@ def provenance() -> Provenance | None:
         return None
     repository, run = _variable("GITHUB_REPOSITORY"), _variable("GITHUB_RUN_ID")
     server = (_variable("GITHUB_SERVER_URL") or "https://github.com").rstrip("/")
+    on_github = repository and run and f"{server}/{repository}/actions/runs/{run}"
     systems = {"GITHUB_ACTIONS": "github-actions", "GITLAB_CI": "gitlab-ci"}
     return Provenance(
         revision=revision,
         ci=next((name for variable, name in systems.items() if _variable(variable) == "true"), None),
         repository=repository or _variable("CI_PROJECT_PATH"),
-        run_url=f"{server}/{repository}/actions/runs/{run}"
-        if repository and run
-        else _variable("CI_JOB_URL"),
+        run_url=on_github or _variable("CI_JOB_URL"),
         workflow=_variable("GITHUB_WORKFLOW_REF", "CI_JOB_NAME"),
         runner=_variable("RUNNER_NAME", "CI_RUNNER_DESCRIPTION"),
         runner_os=_variable("RUNNER_OS"),
