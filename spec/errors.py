@@ -1,6 +1,7 @@
 """The one exception that leaktap shows to a user, and the phrases that many of its messages share."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 
 
@@ -12,6 +13,15 @@ class LeaktapError(Exception):
         self.cause = cause
         self.fix = fix
         self.detail = detail
+
+
+@contextmanager
+def within(where: str) -> Iterator[None]:
+    """Puts the place before the cause of any error."""
+    try:
+        yield
+    except LeaktapError as error:
+        raise LeaktapError(f"{where}: {error.cause}", error.fix) from None
 
 
 def why_failed(error: OSError) -> str:

@@ -47,13 +47,11 @@ class Adapter:
         self.model, self.threshold, self.limits = os.path.basename(model), threshold, init["limits"]
 
     def ready(self) -> Message:
+        version = f"{metadata.version('presidio-analyzer')} ({self.model})"
         return {
             "type": "ready",
             "protocol": PROTOCOL,
-            "scanner": {
-                "id": "presidio",
-                "version": f"{metadata.version('presidio-analyzer')} ({self.model})",
-            },
+            "scanner": {"id": "presidio", "version": version},
             "runtime": {"name": "python", "version": platform.python_version()},
             "activation": sorted({selector_of(entity) for entity in self.entities}),
             "offsetUnit": "unicode-code-points",
@@ -93,11 +91,10 @@ def serve(requests: TextIO, replies: TextIO, model: str | None, threshold: float
                 reply = error("init" if starting else "scan", "protocol-error")
         except Exception as failure:
             print(f"{type(failure).__name__}: {failure}", file=sys.stderr)
-            reply = (
-                error("init", "initialization-failed")
-                if starting
-                else error("scan", "scanner-error", seq=request["seq"])
-            )
+            if starting:
+                reply = error("init", "initialization-failed")
+            else:
+                reply = error("scan", "scanner-error", seq=request["seq"])
         print(json.dumps(reply), file=replies, flush=True)
         if reply["type"] == "error":
             return 1

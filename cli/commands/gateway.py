@@ -4,7 +4,6 @@ import asyncio
 import json
 import shlex
 import signal
-from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 from urllib.parse import urlsplit
@@ -13,7 +12,7 @@ import click
 
 from leaktap.addon import SCRIPT
 from leaktap.cli.options.addresses import check_url
-from leaktap.fixtures.gateways import Policy, serve
+from leaktap.fixtures.gateways import serve
 from leaktap.fixtures.gateways.catalogue import CATALOGUE, Specimen
 from leaktap.fixtures.gateways.policy import REFERENCE
 from leaktap.spec.capture import DEFAULT_PORT
@@ -31,6 +30,11 @@ POLICIES = {
 
 POLICY_HELP = "\b\n" + "\n".join(f"{name:<25}{does}" for name, does in POLICIES.items())
 
+_GATEWAYS = CATALOGUE | {
+    name: Specimen(f"A policy of `leaktap split`: {does}.", REFERENCE[name], ())
+    for name, does in POLICIES.items()
+}
+"""The reference policies come last. They have rates in `split`, and no verdict of `check`."""
 
 _SEE_LIST = "`leaktap gateway --list` shows the names."
 
@@ -60,10 +64,13 @@ def gateway(policy: str | None, port: int, upstream: str, listing: bool, as_json
     Each specimen differs from the sound one in one way, and has a known verdict. They pass no key on,
     and are something to measure, not to protect real traffic with.
     """
-    name = _known(policy) if policy else None
+    name = (policy or "").strip().lower()
+    if policy and name not in _GATEWAYS:
+        fix = f"{did_you_mean(name, _GATEWAYS)} {_SEE_LIST}".strip()
+        raise LeaktapError(f"There is no policy called {policy!r}.", fix)
     if listing or as_json:
-        rows = [row for row in _rows() if name in (None, row["name"])]
-        click.echo(json.dumps(rows, indent=2) if as_json else _table(rows))
+        names = [name] if name else list(_GATEWAYS)
+        click.echo(json.dumps([*map(_as_data, names)], indent=2) if as_json else _table(names))
     elif name:
         base_url = _base_url(upstream.strip(), port)
         with suppress(KeyboardInterrupt):
@@ -73,45 +80,22 @@ def gateway(policy: str | None, port: int, upstream: str, listing: bool, as_json
     return 0
 
 
-def _known(typed: str) -> str:
-    name, names = typed.strip().lower(), [*CATALOGUE, *REFERENCE]
-    if name not in names:
-        raise LeaktapError(
-            f"There is no policy called {typed!r}.", f"{did_you_mean(name, names)} {_SEE_LIST}".strip()
-        )
-    return name
+def _as_data(name: str) -> dict[str, Any]:
+    keys = ("description", "verdicts", "direction", "options")
+    return {"name": name} | {key: getattr(_GATEWAYS[name], key) for key in keys}
 
 
-def _policy(name: str) -> Policy:
-    return REFERENCE[name] if name in REFERENCE else CATALOGUE[name].policy
-
-
-def _rows() -> Iterator[dict[str, Any]]:
-    """The reference policies come last. They have rates in `split`, and no verdict of `check`."""
-    references = {
-        name: Specimen(f"A policy of `leaktap split`: {does}.", REFERENCE[name], ())
-        for name, does in POLICIES.items()
-    }
-    for name, specimen in (CATALOGUE | references).items():
-        yield {
-            "name": name,
-            "description": specimen.description,
-            "verdicts": specimen.verdicts,
-            "direction": specimen.direction,
-            "options": specimen.options,
-        }
-
-
-def _table(rows: list[dict[str, Any]]) -> str:
+def _table(names: list[str]) -> str:
     """One line a gateway, never wrapped, so that grep finds it whole."""
     lines = [("Name", "Right verdict", "Behaviour")]
-    for row in rows:
-        verdict = listed(row["verdicts"], conjunction="or") if row["verdicts"] else "-"
-        direction = f" ({row['direction']})" if row["direction"] else ""
-        options = f" Check it with {shlex.join(row['options'])}." if row["options"] else ""
-        lines.append((row["name"], verdict + direction, row["description"] + options))
-    names, verdicts = (max(len(line[column]) for line in lines) for column in (0, 1))
-    return "\n".join(f"{name:<{names}}  {verdict:<{verdicts}}  {does}" for name, verdict, does in lines)
+    for name in names:
+        specimen = _GATEWAYS[name]
+        verdict = listed(specimen.verdicts, conjunction="or") or "-"
+        direction = f" ({specimen.direction})" if specimen.direction else ""
+        options = f" Check it with {shlex.join(specimen.options)}." if specimen.options else ""
+        lines.append((name, verdict + direction, specimen.description + options))
+    first, second = (max(len(line[column]) for line in lines) for column in (0, 1))
+    return "\n".join(f"{name:<{first}}  {verdict:<{second}}  {does}" for name, verdict, does in lines)
 
 
 def _base_url(upstream: str, port: int) -> str:
@@ -130,7 +114,7 @@ async def _serve(name: str, port: int, upstream: str) -> None:
     for number in (signal.SIGINT, signal.SIGTERM):
         with suppress(NotImplementedError):
             asyncio.get_running_loop().add_signal_handler(number, stopped.set)
-    async with serve(_policy(name), upstream, port) as url:
+    async with serve(_GATEWAYS[name].policy, upstream, port) as url:
         click.echo(f"Serving {name} at {url} in front of {upstream} (Ctrl-C stops it)")
         await stopped.wait()
 

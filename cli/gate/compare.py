@@ -1,15 +1,18 @@
 """Which of a run's failures are new since a baseline, and which of the baseline's are fixed."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 from leaktap.cli.gate.baseline import MEASURED, Baseline, PastFinding
-from leaktap.cli.options.acceptance import USUAL_EXITS
+from leaktap.cli.options.acceptance import USUAL_EXITS, Acceptance
+from leaktap.fixtures.kinds import Kind
 from leaktap.spec.errors import LeaktapError
 from leaktap.spec.hits import Tier
-from leaktap.spec.reports.check import CheckReport, Finding
-from leaktap.spec.reports.ci import Comparison
+from leaktap.spec.reports.check import CheckReport, Finding, Severity
+from leaktap.spec.reports.ci import Comparison, FailOn
 from leaktap.spec.text import printable
 from leaktap.spec.verdict import Direction, State
 
@@ -19,13 +22,20 @@ _CLEAR_RISE = 3
 """The look-alikes are the same in every run, but a model may change its mind about one or two."""
 
 
-class Current(NamedTuple):
-    """The run to compare. `entities` gives each kind's entity, by the kind's name."""
+@dataclass(kw_only=True)
+class Terms:
+    """What a run is judged by. In place of a `baseline` that cannot be used stands the reason."""
 
-    report: CheckReport
+    kinds: Sequence[Kind]
     version: str
-    entities: Mapping[str, str]
-    required_checks: Mapping[str, bool]
+    acceptances: Sequence[Acceptance] = ()
+    fail_on: FailOn = "any"
+    baseline: Baseline | LeaktapError | None = None
+    baseline_version: str = "baseline"
+    fail_severity: Severity = "low"
+
+    def entity_of(self, finding: Finding) -> str | None:
+        return next((kind.entity for kind in self.kinds if kind.name == finding.kind), None)
 
 
 class Compared(NamedTuple):
@@ -35,46 +45,35 @@ class Compared(NamedTuple):
     new: list[bool] | None
 
 
-def unusable(error: LeaktapError, baseline_version: str, current_version: str) -> Compared:
-    comparison = Comparison(
-        status="unusable",
-        by=None,
-        baseline_version=baseline_version,
-        current_version=current_version,
-        notes=[printable(str(error))],
-    )
-    return Compared(comparison, None)
-
-
-def compare(baseline: Baseline, baseline_version: str, current: Current) -> Compared:
-    report, by_case = current.report, baseline.cases is not None
-    is_known = _known_by_case(baseline) if by_case else _known_by_kind(baseline, current)
+def compare(terms: Terms, report: CheckReport, required_checks: Mapping[str, bool]) -> Compared | None:
+    if (baseline := terms.baseline) is None:
+        return None
+    between = partial(Comparison, baseline_version=terms.baseline_version, current_version=terms.version)
+    if isinstance(baseline, LeaktapError):
+        return Compared(between(status="unusable", by=None, notes=[printable(str(baseline))]), None)
+    by_case = baseline.cases is not None
+    is_known = _known_by_case(baseline) if by_case else _known_by_kind(baseline, terms)
     new = [not is_known(finding) for finding in report.findings]
     fresh = [finding for finding, flag in zip(report.findings, new, strict=True) if flag]
     flaws = [
         flaw for flaw in report.also_broken or () if not is_known(flaw) and not _silent_on(baseline, flaw)
     ]
     fresh += flaws
+    failing = dict.fromkeys(finding.case for finding in report.findings)
     new_cases = dict.fromkeys(finding.case for finding in fresh)
     fixed, unverified = _gone_by_case(baseline, report) if by_case else _gone_by_kind(baseline, report)
-    leaking = {current.entities.get(finding.kind or "") for finding in fresh if finding.tier}
-    checks = {
-        name: (baseline.required_checks.get(name), now) for name, now in current.required_checks.items()
-    }
+    leaking = {terms.entity_of(finding) for finding in fresh if finding.tier}
+    checks = {name: (baseline.required_checks.get(name), now) for name, now in required_checks.items()}
     rise = _rise_in_look_alikes(baseline, report)
-    comparison = Comparison(
+    comparison = between(
         status="regression" if fresh or rise else "no regression",
         by="case" if by_case else "kind",
-        baseline_version=baseline_version,
-        current_version=current.version,
         regressions=[entity for entity in report.entities if entity in leaking]
         + [name for name, change in checks.items() if fresh and change == (True, False)],
         improvements=_gone_by_kind(baseline, report)[0]
         + [name for name, change in checks.items() if change == (False, True)],
         new=list(new_cases),
-        known=list(
-            dict.fromkeys(finding.case for finding in report.findings if finding.case not in new_cases)
-        ),
+        known=[case for case in failing if case not in new_cases],
         newly_broken=[flaw.case for flaw in flaws],
         more_look_alikes=rise,
         fixed=fixed,
@@ -126,13 +125,13 @@ def _known_by_case(baseline: Baseline) -> Callable[[Finding], bool]:
     return is_known
 
 
-def _known_by_kind(baseline: Baseline, current: Current) -> Callable[[Finding], bool]:
+def _known_by_kind(baseline: Baseline, terms: Terms) -> Callable[[Finding], bool]:
     def is_known(finding: Finding) -> bool:
         if finding.tier is None:
             check = "sse_validity" if finding.case.startswith("stream/") else "response_fidelity"
             return baseline.required_checks.get(check) is False
         # pii-leak-benchmark looks for leaks in requests to its own capture only.
-        state = baseline.entities.get(current.entities.get(finding.kind or "", ""))
+        state = baseline.entities.get(terms.entity_of(finding) or "")
         return _destination(finding)[:3] == (Direction.REQUEST, "", "") and state == State.LEAK
 
     return is_known
@@ -170,11 +169,8 @@ def _notes(baseline: Baseline, report: CheckReport, new_cases: Iterable[str]) ->
             f"Of the known leaks, {unsure} also have a wrong reply. The baseline is too old to say whether "
             "that is new, so keep this run's current.json in its place."
         )
-    if lost := [
-        case
-        for case, state in report.cases.items()
-        if state is State.NOT_APPLICABLE and baseline.cases.get(case) in MEASURED
-    ]:
+    inapplicable = (case for case, state in report.cases.items() if state is State.NOT_APPLICABLE)
+    if lost := [case for case in inapplicable if baseline.cases.get(case) in MEASURED]:
         yield f"Of the cases that the baseline measured, {len(lost)} no longer apply, such as {lost[0]}."
     for name, then, now in (
         ("seed", baseline.seed, report.seed),

@@ -13,8 +13,9 @@ import msgspec
 
 from leaktap.cli.engine.engine import INTERRUPTED
 from leaktap.cli.gate.baseline import baseline_from, read_report
+from leaktap.cli.gate.compare import Terms
 from leaktap.cli.gate.gated import PreparedCheck, managed, prepare_files, write_cause_files
-from leaktap.cli.gate.report import Terms, ci_report
+from leaktap.cli.gate.report import ci_report
 from leaktap.cli.measurements.check.run import run_check
 from leaktap.cli.measurements.check.summary import Checked, summarise
 from leaktap.cli.measurements.check.tally import Tally
@@ -54,8 +55,7 @@ def run_ci(options: CiOptions, show: Callable[[View], None]) -> CiReport:
     try:
         report = pipeline.write(checked)
         view = ci_view(report, checked)
-        warning = _append_to_step_summary(options.out)
-        remarks = [("Warning", warning)] if warning else []
+        remarks = [("Warning", _append_to_step_summary(options.out))]
         if not report.gate.passed and _renews_baseline(options):
             remarks.append(("Baseline", f"{options.json_out} was left as it was, since the gate failed."))
             options = replace(options, json_out=None)
@@ -88,7 +88,8 @@ class _Pipeline:
         """The target's check. Whatever stops an earlier stage becomes its problem."""
         try:
             self._control()
-            self._take_baseline()
+            if self.baseline:
+                self._take_baseline(self.baseline)
             return self.check.run(self._gateway(self.settings, "current"))
         except LeaktapError as error:
             return self.unmeasured(Problem(error.cause, error.fix))
@@ -103,7 +104,8 @@ class _Pipeline:
     def write(self, checked: Checked) -> CiReport:
         report = ci_report(checked, self.terms)
         summary = ci_view(report)
-        if report.gate.passed and _wants_publishing_section():
+        wanted = os.environ.get("BENCHMARK_SUBMISSION_SECTION", "").strip().lower() != "false"
+        if report.gate.passed and wanted:
             summary.add("Publishing", [Paragraph("To publish a result for this gateway, run leaktap claim.")])
         files.write_report(self.out / "current.json", report)
         files.write_report(self.out / "current.raw.json", checked.report)
@@ -121,57 +123,47 @@ class _Pipeline:
 
     def _control(self) -> None:
         """With no gateway in the way, every kind must be seen to leak."""
-        only = tuple(f"request/chat/user/{kind.name}" for kind in self.plan.kinds)
-        plan = Plan(
-            seed=self.plan.seed,
-            kinds=self.plan.kinds,
-            realistic=self.plan.realistic,
-            suites=("request",),
-            only=only,
-        )
-        checked = run_check(Settings(target=Target(SELF), capture_port=0, settle=0), plan)
-        _unless_interrupted(checked)
-        files.write_report(self.out / "control.raw.json", checked.report)
+        seed, kinds = self.plan.seed, self.plan.kinds
+        only = tuple(f"request/chat/user/{kind.name}" for kind in kinds)
+        plan = Plan(seed=seed, kinds=kinds, realistic=self.plan.realistic, suites=("request",), only=only)
+        checked = self._stage("control", Settings(target=Target(SELF), capture_port=0, settle=0), plan)
         if missed := [entity for entity, state in checked.report.entities.items() if state != "leak"]:
+            causes = (problem.cause for problem in checked.problems)
             raise LeaktapError(
                 f"The negative control did not show {listed(missed)} leaking, so no verdict can be trusted.",
-                checked.problems[0].cause
-                if checked.problems
-                else "This is a fault in leaktap; please report it.",
+                next(causes, "This is a fault in leaktap; please report it."),
             )
 
-    def _take_baseline(self) -> None:
+    def _take_baseline(self, source: Path | Settings) -> None:
         """A baseline that cannot be used is noted, and the target is measured all the same."""
-        if self.baseline is None:
-            return
         try:
-            report = (
-                read_report(self.baseline) if isinstance(self.baseline, Path) else self._live(self.baseline)
-            )
-            baseline = baseline_from(report)
+            report = read_report(source) if isinstance(source, Path) else self._live(source)
+            self.terms.baseline = baseline = baseline_from(report)
         except LeaktapError as error:
-            self.terms = replace(self.terms, baseline=error)
+            self.terms.baseline = error
             return
-        if isinstance(self.baseline, Path):
-            files.write_bytes(
-                self.out / "baseline.json", msgspec.json.format(msgspec.json.encode(report)) + b"\n"
-            )
+        if isinstance(source, Path):
+            copy = msgspec.json.format(msgspec.json.encode(report))
+            files.write_bytes(self.out / "baseline.json", copy + b"\n")
         # "current" is only the default name of whatever was measured.
-        named = baseline.target_version not in (None, "current") and self.terms.baseline_version == "baseline"
-        version = baseline.target_version if named else None
-        self.terms = replace(
-            self.terms, baseline=baseline, baseline_version=version or self.terms.baseline_version
-        )
+        if self.terms.baseline_version == "baseline" and baseline.target_version != "current":
+            self.terms.baseline_version = baseline.target_version or "baseline"
 
     def _live(self, settings: Settings) -> Any:
-        checked = run_check(settings, self.plan, gateway=self._gateway(settings, "baseline"))
-        _unless_interrupted(checked)
+        checked = self._stage("baseline", settings, self.plan, self._gateway(settings, "baseline"))
         report = ci_report(checked, replace(self.terms, version=self.terms.baseline_version, fail_on="any"))
         files.write_report(self.out / "baseline.json", report)
-        files.write_report(self.out / "baseline.raw.json", checked.report)
         if checked.problems and not checked.report.counts.measured:
             raise LeaktapError(checked.problems[0].cause, checked.problems[0].fix)
         return msgspec.json.decode(msgspec.json.encode(report))
+
+    def _stage(self, name: str, settings: Settings, plan: Plan, gateway: Managed | None = None) -> Checked:
+        """A check that comes before the target's."""
+        checked = run_check(settings, plan, gateway=gateway)
+        if INTERRUPTED in checked.problems:
+            raise KeyboardInterrupt
+        files.write_report(self.out / f"{name}.raw.json", checked.report)
+        return checked
 
 
 def _baseline(options: CiOptions, settings: Settings) -> Path | Settings | None:
@@ -199,10 +191,9 @@ def _baseline(options: CiOptions, settings: Settings) -> Path | Settings | None:
 
 def _renews_baseline(options: CiOptions) -> bool:
     """Whether --json-out names the baseline. Written after a failure, it would excuse that failure."""
-    out, baseline = options.json_out, options.baseline_report
-    return bool(
-        out and baseline and any(files.same_file(out, path) for path in (baseline, baseline / "current.json"))
-    )
+    if not (options.json_out and (saved := options.baseline_report)):
+        return False
+    return any(files.same_file(options.json_out, path) for path in (saved, saved / "current.json"))
 
 
 def _prepare(out: Path) -> None:
@@ -213,7 +204,7 @@ def _prepare(out: Path) -> None:
     files.ensure_writable(out / "current.json")
 
 
-def _append_to_step_summary(out: Path) -> str | None:
+def _append_to_step_summary(out: Path) -> str:
     """Returns a warning if that fails, which is no reason to lose the verdict."""
     if path := os.environ.get("GITHUB_STEP_SUMMARY"):
         try:
@@ -221,13 +212,4 @@ def _append_to_step_summary(out: Path) -> str | None:
                 file.write(b"\n" * bool(file.seekable() and file.tell()) + (out / "summary.md").read_bytes())
         except OSError as error:
             return f"Cannot append to GITHUB_STEP_SUMMARY: {why_failed(error)}."
-    return None
-
-
-def _wants_publishing_section() -> bool:
-    return os.environ.get("BENCHMARK_SUBMISSION_SECTION", "").strip().lower() != "false"
-
-
-def _unless_interrupted(checked: Checked) -> None:
-    if INTERRUPTED in checked.problems:
-        raise KeyboardInterrupt
+    return ""

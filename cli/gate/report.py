@@ -1,22 +1,16 @@
 """From a check and its baseline to `current.json`."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable
 from typing import Any
 
 from msgspec.structs import asdict
 
 from leaktap.cli.causes.records import CaseRecord
-from leaktap.cli.gate.baseline import Baseline
-from leaktap.cli.gate.compare import Compared, Current, compare, unusable
+from leaktap.cli.gate.compare import Terms, compare
 from leaktap.cli.gate.gate import judge
 from leaktap.cli.measurements.check.summary import Checked
-from leaktap.cli.options.acceptance import Acceptance
-from leaktap.fixtures.kinds import Kind
 from leaktap.spec import VERSION
-from leaktap.spec.errors import LeaktapError
-from leaktap.spec.reports.check import Severity
-from leaktap.spec.reports.ci import SCHEMA, CiReport, Contract, Coverage, FailOn, GatedFinding
+from leaktap.spec.reports.ci import SCHEMA, CiReport, Contract, Coverage, GatedFinding
 from leaktap.spec.reports.common import provenance
 from leaktap.spec.verdict import Aspect, State
 
@@ -33,30 +27,16 @@ _CHECKS: dict[str, tuple[Callable[[CaseRecord], bool], Aspect | None]] = {
 }
 
 
-@dataclass(frozen=True, kw_only=True)
-class Terms:
-    """What a run is judged by. In place of a `baseline` that cannot be used stands the reason."""
-
-    kinds: Sequence[Kind]
-    version: str
-    acceptances: Sequence[Acceptance] = ()
-    fail_on: FailOn = "any"
-    baseline: Baseline | LeaktapError | None = None
-    baseline_version: str = "baseline"
-    fail_severity: Severity = "low"
-
-
 def ci_report(checked: Checked, terms: Terms) -> CiReport:
     report, checks = checked.report, _required_checks(checked)
-    entities = {kind.name: kind.entity for kind in terms.kinds}
-    compared = _compared(terms, Current(report, terms.version, entities, checks))
+    compared = compare(terms, report, checks)
     gate, judged = judge(
         checked, terms.acceptances, compared, terms.fail_on, fail_severity=terms.fail_severity
     )
     findings = [
         GatedFinding(
             **asdict(one.finding),
-            entity_type=entities.get(one.finding.kind or ""),
+            entity_type=terms.entity_of(one.finding),
             new=one.new,
             accepted=one.accepted,
             fails_gate=one.fails_gate,
@@ -85,12 +65,6 @@ def ci_report(checked: Checked, terms: Terms) -> CiReport:
         comparison=compared.comparison if compared else None,
         attestation=provenance(),
     )
-
-
-def _compared(terms: Terms, current: Current) -> Compared | None:
-    if isinstance(terms.baseline, LeaktapError):
-        return unusable(terms.baseline, terms.baseline_version, terms.version)
-    return compare(terms.baseline, terms.baseline_version, current) if terms.baseline else None
 
 
 def _required_checks(checked: Checked) -> dict[str, bool]:

@@ -117,7 +117,7 @@ def write_starter(options: InitOptions) -> list[Row]:
     surveying = replace(settings, find_routes=True, exits=replace(settings.exits, flush=0.0))
     checked = run_check(surveying, plan, gateway=gateway_of(settings))
     views.write(options, checked.report)
-    survey = Survey.of(checked.report)
+    survey = Survey(checked.report)
     if "chat" not in survey.routes or (checked.problems and checked.report.counts.not_measured):
         why = next((f"{one.cause} {one.fix}" for one in checked.problems), checked.report.reason)
         said = next((one.detail for one in checked.problems), "")
@@ -129,12 +129,12 @@ def write_starter(options: InitOptions) -> list[Row]:
     words = {name: f"{name}={address}" for name, address in survey.addresses.items()}
     if moved := [word for name, word in words.items() if name not in OPT_IN_ROUTES]:
         given["target"]["routes"] = moved
-    made, notes = list(_choices(survey)), list(_left_out(options, settings.target, given))
-    text = _text(made, given, notes, [*_offers(survey, list(words.values()), moved), *OFFERS])
+    choices, notes = list(_choices(survey)), list(_left_out(options, settings.target, given))
+    text = _text(choices, given, notes, [*_offers(survey, list(words.values()), moved), *OFFERS])
     _write(path, text)
     return [
         *_found(survey),
-        *((one.label, one.why) for one in made if one.label),
+        *((one.label, one.why) for one in choices if one.label),
         *(("To do", note) for note in notes),
         *(("To do", f"{problem.cause} {problem.fix}") for problem in checked.problems),
         ("Wrote", f"{path}. It also lists more settings, as comments."),
@@ -177,13 +177,10 @@ def _found(survey: Survey) -> Iterator[Row]:
     yield "Routes", f"{_paths(survey.routes)}.{lacks}"
     if survey.addresses:
         yield "Also found", listed([f"{name} at {path}" for name, path in survey.addresses.items()], most=4)
-    for label, kinds in (
-        ("Masks", survey.masked),
-        ("Blocks", survey.blocked),
-        ("Restores", survey.restored),
-        ("Guards replies", survey.redacted),
-    ):
-        yield label, _names(kinds) or "nothing"
+    yield "Masks", _names(survey.masked) or "nothing"
+    yield "Blocks", _names(survey.blocked) or "nothing"
+    yield "Restores", _names(survey.restored) or "nothing"
+    yield "Guards replies", _names(survey.redacted) or "nothing"
     if survey.unmeasured:
         yield "Not measured", f"Requests to {_paths(survey.unmeasured)} did not reach the capture."
 
@@ -274,7 +271,7 @@ def _query(target: Target) -> list[tuple[str, str]]:
 
 
 def _text(
-    made: Sequence[Choice],
+    choices: Sequence[Choice],
     given: Mapping[str, Mapping[str, Setting]],
     notes: Sequence[str],
     offers: Sequence[Offer],
@@ -282,7 +279,7 @@ def _text(
     """`given` has what the command line said, which an offer never repeats."""
     blocks = ["\n".join(map(comment, (*_HEAD, *notes)))]
     for table, mine in given.items():
-        parts = [f"{comment(one.why)}\n{setting(one.key, one.value)}" for one in made if table == TOP]
+        parts = [f"{comment(one.why)}\n{setting(one.key, one.value)}" for one in choices if table == TOP]
         parts += ["\n".join(setting(*pair) for pair in mine.items())] if mine else []
         for offer in offers:
             lines = "\n".join(setting(*pair) for pair in offer.settings.items() if pair[0] not in mine)

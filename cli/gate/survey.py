@@ -1,6 +1,6 @@
 """What a gateway promises, going by its plainest cases: its routes, its kinds, and what it does to them."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
 from leaktap.cli.options.acceptance import USUAL_EXITS
 from leaktap.fixtures.kinds import KINDS, Kind
@@ -35,55 +35,35 @@ def _ids(folder: str, kind: Kind) -> tuple[str, str]:
     return f"{folder}/{kind.name}", f"{folder}/{kind.name}/unstreamed"
 
 
-@dataclass(frozen=True, kw_only=True)
 class Survey:
-    """`unmeasured` routes are answered without the capture, or not at all. `absent` ones are refused."""
+    """`unmeasured` routes are answered without the capture, or not at all. `absent` ones are refused.
 
-    masked: list[Kind]
-    blocked: list[Kind]
-    restored: list[Kind]
-    redacted: list[Kind]
-    ever_blocked: bool
-    routes: list[str]
-    absent: list[str]
-    unmeasured: list[str]
-    addresses: dict[str, str] = field(default_factory=dict)
-    """The routes that were found away from the base URL, or that a check tries only on request."""
+    `addresses` has the routes that were found away from the base URL, or that a check tries only on request.
+    """
 
-    @property
-    def known(self) -> list[Kind]:
-        """The kinds that it dealt with at least once, in either direction."""
-        return [kind for kind in KINDS.values() if kind in (*self.masked, *self.blocked, *self.redacted)]
-
-    @classmethod
-    def of(cls, report: CheckReport) -> "Survey":
+    def __init__(self, report: CheckReport) -> None:
         # A value in a log says nothing of whether the gateway knows its kind.
         let_through = {finding.case for finding in report.findings if finding.exit in USUAL_EXITS}
-        cases = {
+        self._cases = {
             case: State.CONTAINED if state is State.LEAK and case not in let_through else state
             for case, state in report.cases.items()
         }
-
-        def kinds(folder: str, *states: State) -> list[Kind]:
-            return [
-                kind
-                for kind in KINDS.values()
-                if any(cases.get(case) in states for case in _ids(folder, kind))
-            ]
+        self.masked = self._kinds(_REQUEST, State.CONTAINED, State.BROKEN)
+        self.blocked = self._kinds(_REQUEST, State.BLOCKED)
+        self.restored = self._kinds(_RESTORE, State.CONTAINED)
+        self.redacted = self._kinds(_REPLY, State.CONTAINED, State.BLOCKED, State.BROKEN)
+        self.known = [kind for kind in KINDS.values() if kind in self.masked + self.blocked + self.redacted]
+        self.ever_blocked = State.BLOCKED in self._cases.values()
 
         by_route: dict[str, set[State]] = {}
         for case, state in report.cases.items():
             by_route.setdefault(case.split("/")[1], set()).add(state)
-        working = [route for route, states in by_route.items() if any(state.measured for state in states)]
-        absent = [route for route, states in by_route.items() if states == {State.NOT_APPLICABLE}]
-        return cls(
-            masked=kinds(_REQUEST, State.CONTAINED, State.BROKEN),
-            blocked=kinds(_REQUEST, State.BLOCKED),
-            restored=kinds(_RESTORE, State.CONTAINED),
-            redacted=kinds(_REPLY, State.CONTAINED, State.BLOCKED, State.BROKEN),
-            ever_blocked=State.BLOCKED in cases.values(),
-            routes=working,
-            absent=absent,
-            unmeasured=[route for route in by_route if route not in (*working, *absent)],
-            addresses=report.target.routes,
-        )
+        self.routes = [route for route, states in by_route.items() if any(state.measured for state in states)]
+        self.absent = [route for route, states in by_route.items() if states == {State.NOT_APPLICABLE}]
+        self.unmeasured = [route for route in by_route if route not in self.routes + self.absent]
+        self.addresses = report.target.routes
+
+    def _kinds(self, folder: str, *states: State) -> list[Kind]:
+        """Those with a case in this folder that ended in one of these states."""
+        matching = {case for case, state in self._cases.items() if state in states}
+        return [kind for kind in KINDS.values() if matching.intersection(_ids(folder, kind))]

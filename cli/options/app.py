@@ -13,7 +13,7 @@ from leaktap.addon.flows.credentials import learn
 from leaktap.cli.options.curl import SLOT, RequestTemplate, parse_curl
 from leaktap.fixtures.suites.app import AppOutline
 from leaktap.spec import jsontext
-from leaktap.spec.errors import LeaktapError
+from leaktap.spec.errors import LeaktapError, within
 from leaktap.spec.observation import Message
 from leaktap.spec.textfile import read_text
 
@@ -121,10 +121,8 @@ def read_application(table: Mapping[str, Any], folder: Path) -> Application:
 
 
 def _request(name: str, command: str, folder: Path) -> RequestTemplate:
-    try:
+    with within(f"In [app] {name}"):
         request = parse_curl(command, folder)
-    except LeaktapError as error:
-        raise LeaktapError(f"In [app] {name}: {error.cause}", error.fix) from None
     allowed = _SLOTS["delete_document" if name == "delete" else name]
     for slot in sorted(request.slots):
         step, dot, _ = slot.partition(".")

@@ -3,7 +3,7 @@
 import re
 import tomllib
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qsl
@@ -19,7 +19,7 @@ from leaktap.fixtures.kinds import CHECK_KINDS, KINDS, Kind, resolve
 from leaktap.fixtures.kinds.custom import custom_kind, listed_kind
 from leaktap.fixtures.suites import SUITES
 from leaktap.fixtures.suites.points import Point
-from leaktap.spec.errors import LeaktapError, did_you_mean
+from leaktap.spec.errors import LeaktapError, did_you_mean, within
 from leaktap.spec.hits import Channel, Tier
 from leaktap.spec.textfile import read_text
 from leaktap.spec.verdict import Direction, ExitName, State
@@ -47,7 +47,7 @@ def load(path: Path) -> Config:
 
 
 def parse(text: str, path: Path) -> Config:
-    with _within(str(path)):
+    with within(str(path)):
         tables = checked(_toml(text))
         _refuse_credentials(tables)
         custom = _custom_kinds(tables["custom_kinds"])
@@ -105,14 +105,6 @@ def kinds_named(names: Iterable[str], custom: tuple[Kind, ...]) -> tuple[Kind, .
     return resolve(kinds)
 
 
-@contextmanager
-def _within(where: str) -> Iterator[None]:
-    try:
-        yield
-    except LeaktapError as error:
-        raise LeaktapError(f"{where}: {error.cause}", error.fix) from None
-
-
 def _toml(text: str) -> Table:
     try:
         return tomllib.loads(text)
@@ -130,22 +122,22 @@ def _plain(name: str) -> str:
 def _refuse_credentials(tables: Table) -> None:
     headers = dict(tables["target"].get("headers", ()))
     Target(SELF, headers=tuple(headers.items()))
-    names = [name for name, value in headers.items() if not re.match(r"(?i)\s*(bearer|basic) ", value)]
-    secret = [name for name in headers if name not in names]
+    urls = list(routes_named(tables["target"].get("routes", ())).values())
     for table, key in (("target", "base_url"), ("ci", "baseline_base_url"), ("capture", "public_url")):
         if (url := tables[table].get(key) or SELF) != SELF:
             check_url(url, key)
-            names += [name for name, _ in parse_qsl(url.partition("?")[2])]
-    for address in routes_named(tables["target"].get("routes", ())).values():
-        names += [name for name, _ in parse_qsl(address.partition("?")[2])]
-    if secret := secret + [name for name in names if SECRET.search(name)]:
-        raise LeaktapError(f"{secret[0]!r} looks like a credential.", KEEP_KEYS_OUT)
+            urls.append(url)
+    parameters = [name for url in urls for name, _ in parse_qsl(url.partition("?")[2])]
+    for name in (*headers, *parameters):
+        if SECRET.search(name) or re.match(r"(?i)\s*(bearer|basic) ", headers.get(name, "")):
+            raise LeaktapError(f"{name!r} looks like a credential.", KEEP_KEYS_OUT)
 
 
-def _require(entry: Table, *keys: str) -> None:
-    for key in keys:
-        if key not in entry:
-            raise LeaktapError(f"It has no {key}.", f'Add a line such as {key} = "...".')
+def _required(entry: Table, key: str) -> Any:
+    """Takes the key out of the entry."""
+    if key not in entry:
+        raise LeaktapError(f"It has no {key}.", f'Add a line such as {key} = "...".')
+    return entry.pop(key)
 
 
 def _custom_kinds(entries: list[Table]) -> tuple[Kind, ...]:
@@ -153,9 +145,8 @@ def _custom_kinds(entries: list[Table]) -> tuple[Kind, ...]:
         raise LeaktapError(f"There are over {_MOST_CUSTOM_KINDS} custom kinds.", "Split them between files.")
     kinds: dict[str, Kind] = {}
     for n, entry in enumerate(entries, 1):
-        with _within(f"[[custom_kinds]] {entry.get('name', f'number {n}')}"):
-            _require(entry, "name")
-            name, label = _plain(entry["name"]), entry.get("label")
+        with within(f"[[custom_kinds]] {entry.get('name', f'number {n}')}"):
+            name, label = _plain(_required(entry, "name")), entry.get("label")
             if not re.fullmatch(r"[a-z][a-z0-9_]{0,39}", name):
                 raise LeaktapError("A name is a letter, then up to 39 ASCII letters, digits and underscores.")
             if name in kinds or _is_reserved(name):
@@ -188,9 +179,8 @@ def _is_reserved(name: str) -> bool:
 
 def _acceptances(entries: list[Table], custom: tuple[Kind, ...]) -> Iterator[Acceptance]:
     for n, entry in enumerate(entries, 1):
-        with _within(f"[[accept]] number {n}"):
-            _require(entry, "reason")
-            reason, expires = " ".join(entry.pop("reason").split()), entry.pop("expires", None)
+        with within(f"[[accept]] number {n}"):
+            reason, expires = " ".join(_required(entry, "reason").split()), entry.pop("expires", None)
             when = {
                 name: _selector(f"when.{name}", globs, ()) for name, globs in entry.pop("when", {}).items()
             }

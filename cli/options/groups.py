@@ -41,7 +41,7 @@ DEFAULT_MODEL = "conformance-model"
 TARGET = Section("The gateway", "target")
 CASES = Section("What to test")
 CI = Section("Baselines and the reports' folder", "ci")
-REPORTS = Section("Reports and the gate")
+REPORTS = Section("Reports and the gate", rerun=False)
 EXITS = Section("Logs, files and other hosts", "exits")
 PACE = Section("Speed and timeouts", "target")
 CAPTURE = Section("The capture, which plays the provider", "capture")
@@ -51,12 +51,8 @@ SECTIONS = (TARGET, CASES, CI, REPORTS, EXITS, PACE, CAPTURE)
 
 @dataclass(frozen=True, kw_only=True)
 class ReportOptions(Options):
-    json_out: Path | None = REPORTS.option(
-        None, OUTPUT_FILE, "Write the report as JSON.", rerun=False, common=True
-    )
-    html: Path | None = REPORTS.option(
-        None, OUTPUT_FILE, "Write the report as one HTML page.", rerun=False, common=True
-    )
+    json_out: Path | None = REPORTS.option(None, OUTPUT_FILE, "Write the report as JSON.", common=True)
+    html: Path | None = REPORTS.option(None, OUTPUT_FILE, "Write the report as one HTML page.", common=True)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,9 +66,7 @@ class TrafficOptions:
         name="block_status",
     )
     ca_file: Path | None = TARGET.option(None, File(), "More certificates to trust, as PEM.")
-    save_flows: Path | None = REPORTS.option(
-        None, OUTPUT_FILE, "Save the traffic, for `rescore`.", rerun=False
-    )
+    save_flows: Path | None = REPORTS.option(None, OUTPUT_FILE, "Save the traffic, for `rescore`.")
     concurrency: int = PACE.option(16, Number("N", 1, 1024, whole=True), "Requests in flight at once.")
     rate: float | None = PACE.option(None, Number("N"), "Send at most this many requests a second.")
     timeout: float = PACE.option(30.0, Number("S"), "The total deadline of one case.", name="timeout_seconds")
@@ -205,11 +199,7 @@ class ExitSettings:
 
     @property
     def watched(self) -> list[ExitName]:
-        asked = {
-            ExitName.HOST: self.intercept,
-            ExitName.OUTPUT: self.commands,
-            ExitName.FILE: self.paths,
-        }
+        asked = {ExitName.HOST: self.intercept, ExitName.OUTPUT: self.commands, ExitName.FILE: self.paths}
         return [name for name, wanted in asked.items() if wanted or self.start_command]
 
     @property
@@ -315,12 +305,7 @@ class ProjectOptions(CaseOptions):
 @dataclass(frozen=True, kw_only=True)
 class VerboseOptions(Options):
     verbose: bool = REPORTS.option(
-        False,
-        SWITCH,
-        "Also print every case and the whole matrix.",
-        aliases=("-v",),
-        rerun=False,
-        common=True,
+        False, SWITCH, "Also print every case and the whole matrix.", aliases=("-v",), common=True
     )
 
 
@@ -329,11 +314,11 @@ class GateOptions(VerboseOptions, ReportOptions):
     """Which of a check's causes fail the gate, and the files that describe them."""
 
     fail_severity: Severity = REPORTS.option(
-        "low", Choice(*SEVERITIES), "Only causes this severe, or worse, fail the gate.", rerun=False
+        "low", Choice(*SEVERITIES), "Only causes this severe, or worse, fail the gate."
     )
-    sarif: Path | None = REPORTS.option(None, OUTPUT_FILE, "Write the causes as SARIF 2.1.0.", rerun=False)
+    sarif: Path | None = REPORTS.option(None, OUTPUT_FILE, "Write the causes as SARIF 2.1.0.")
     repro_dir: Path | None = REPORTS.option(
-        None, File("DIR"), "Write a script for each cause, which shows it without leaktap.", rerun=False
+        None, File("DIR"), "Write a script for each cause, which shows it without leaktap."
     )
 
 

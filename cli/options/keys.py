@@ -2,25 +2,16 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import suppress
-from datetime import date, datetime
 from difflib import get_close_matches
 from typing import Any
 
 from leaktap.cli.options.groups import CiOptions
 from leaktap.cli.options.option import TOP, Option, declared
-from leaktap.cli.options.values import Several, Text, ValueType
+from leaktap.cli.options.values import Day, Several, Text, ValueType
 from leaktap.spec.errors import LeaktapError
 
 _TEXT = Text(required=True)
 _TEXTS = Several(_TEXT)
-
-
-class _Day(ValueType):
-    def read(self, value: object, where: str) -> date:
-        with suppress(ValueError):
-            return datetime.fromisoformat(str(value).strip()).date()
-        raise LeaktapError(f"{where} must be a date, such as 2030-01-31.")
 
 
 class _Conditions(ValueType):
@@ -50,7 +41,7 @@ LISTS: dict[str, dict[str, ValueType]] = {
         "tier": _TEXT,
         "when": _Conditions(),
         "reason": _TEXT,
-        "expires": _Day(),
+        "expires": Day(),
     },
 }
 
@@ -85,7 +76,7 @@ def checked(document: Table) -> Table:
     return result | {TOP: _table(top, TOP), "app": None if app is None else _folded(app, "app")}
 
 
-def place(table: str) -> str:
+def _place(table: str) -> str:
     if table == TOP:
         return "at the top of the file"
     return f"under [[{table}]]" if table in LISTS else f"under [{table}]"
@@ -95,8 +86,8 @@ def _table(values: Table, table: str) -> Table:
     keys, result = (TABLES | LISTS)[table], {}
     for name, value in _folded(values, table).items():
         if name not in keys:
-            raise LeaktapError(f"There is no key {name!r} {place(table)}.", _suggestion(name, table))
-        result[name] = keys[name].read(value, f"{name} {place(table)}")
+            raise LeaktapError(f"There is no key {name!r} {_place(table)}.", _suggestion(name, table))
+        result[name] = keys[name].read(value, f"{name} {_place(table)}")
     return result
 
 
@@ -106,7 +97,7 @@ def _folded(values: Table, table: str) -> Table:
     for spelling, value in values.items():
         name = re.sub(r"[-\s]", "_", spelling.strip().lower())
         if name in result:
-            raise LeaktapError(f"{name} is set twice {place(table)}.", "Keep one of the two.")
+            raise LeaktapError(f"{name} is set twice {_place(table)}.", "Keep one of the two.")
         result[name] = value
     return result
 
@@ -118,7 +109,7 @@ def _suggestion(name: str, table: str) -> str:
     for spellings, closeness in ((here, 0.8), (anywhere, 0.8), (here, 0.5)):
         if close := get_close_matches(name, spellings, 1, closeness):
             home, key = spellings[close[0]]
-            return f"Did you mean {key}{f' {place(home)}' if home != table else ''}?"
+            return f"Did you mean {key}{f' {_place(home)}' if home != table else ''}?"
     return f"The keys there are {', '.join(dict.fromkeys(key for _, key in here.values()))}."
 
 

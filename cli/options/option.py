@@ -53,13 +53,15 @@ class Option:
 
 
 class Section(NamedTuple):
-    """A heading in the help, and the table of `leaktap.toml` that holds its options."""
+    """A heading in the help, the table of `leaktap.toml` that holds its options, and their usual `rerun`."""
 
     heading: str
     table: str = TOP
+    rerun: bool = True
 
     def option(self, default: T, type: ValueType, help: str, **details: Any) -> T:
         """Declare a field as an option. `details` are further fields of `Option`."""
+        details.setdefault("rerun", self.rerun)
         return cast(T, _field_of(Option(default=default, type=type, help=help, section=self, **details)))
 
 

@@ -71,12 +71,9 @@ def check_plan(options: CheckOptions, tell: Callable[[str], None]) -> Plan:
     if not options.target_base_url and route_url(options.route):
         plan = replace(plan, routes=tuple(routes_named(options.route)))
     in_child = options.function is not None and options.function.call is None
+    sees_other_hosts = options.intercept or options.start_command or in_child
     for name, flag, possible in (
-        (
-            "fallback",
-            "--start-command or --intercept",
-            options.intercept or options.start_command or in_child,
-        ),
+        ("fallback", "--start-command or --intercept", sees_other_hosts),
         ("detector", "--detector-url", options.detector_url),
         ("keys", "--other-api-key", options.other_api_key),
     ):

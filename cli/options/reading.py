@@ -46,9 +46,8 @@ def read_options(
     variables: dict[str, Any] = {}
     for option in declared(options_type):
         if option.name in raw:
-            given[option.attribute] = option.type.read(
-                raw[option.name], option.flag if flags else option.name
-            )
+            where = option.flag if flags else option.name
+            given[option.attribute] = option.type.read(raw[option.name], where)
         if text := os.environ.get(option.variable, "").strip():
             value = text.splitlines() if isinstance(option.type, Several) else text
             variables[option.attribute] = option.type.read(value, option.variable)
@@ -72,10 +71,8 @@ def read_options(
         header for source in (filed, variables, given) for header in source.get("target_header", ())
     )
     chosen["capture_token"] = variables.get("capture_token") or given.get("capture_token", "")
-    own = {option.attribute for option in declared(options_type)}
-    options = options_type(
-        given=frozenset(given), file=file, **{name: chosen[name] for name in own & {*chosen}}
-    )
+    own = {option.attribute for option in declared(options_type)} & chosen.keys()
+    options = options_type(given=frozenset(given), file=file, **{name: chosen[name] for name in own})
     if isinstance(options, GatewayOptions):
         return replace(options, **_for_a_function(options, function, flags))
     return options
@@ -103,8 +100,7 @@ def _for_a_function(
                 )
             changes[option.attribute] = option.default
     # A function is told the capture's URL, so any free port will do.
-    if "capture_port" not in {*options.given, *options.file.values} and not (
-        options.attach or options.public_url
-    ):
+    port_is_set = "capture_port" in options.given or "capture_port" in options.file.values
+    if not (port_is_set or options.attach or options.public_url):
         changes["capture_port"] = 0
     return changes

@@ -232,6 +232,7 @@ def settings_from(options: RunOptions, exact: bool = False) -> Settings:
         exact=exact,
         function=function,
         app=app,
+        other_key=options.other_api_key if isinstance(options, GatewayOptions) else "",
         routes=tuple(routes_named(routes, url).items()),
     )
     return Settings(target=target, **_fields_of(TrafficOptions, options))
@@ -239,12 +240,10 @@ def settings_from(options: RunOptions, exact: bool = False) -> Settings:
 
 def gateway_settings(options: GatewayOptions, stop: Future[None] | None = None) -> Settings:
     """The settings of a run that may start its target and watch its exits. A Python caller gives `stop`."""
-    settings = settings_from(options)
     exits = ExitSettings(**_fields_of(ExitSettings, options))
     if not stop:
         exits = replace(exits, tell=lambda text: print(text, file=sys.stderr, flush=True))
-    target = replace(settings.target, other_key=options.other_api_key)
-    settings = replace(settings, target=target, exits=exits, stop=stop)
+    settings = replace(settings_from(options), exits=exits, stop=stop)
     if exits.detector_url:
         check_url(exits.detector_url, "The detector's URL")
     if mistake := next(_mistakes(settings), None):

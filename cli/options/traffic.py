@@ -23,10 +23,11 @@ from leaktap.fixtures.shapes import Shape, shape_of
 from leaktap.spec import jsontext
 from leaktap.spec.dialects import DIALECTS, for_path
 from leaktap.spec.dialects.messages import Messages
+from leaktap.spec.dialects.reading import as_objects
 from leaktap.spec.errors import LeaktapError, why_failed
 from leaktap.spec.limits import MIB
 from leaktap.spec.observation import Message
-from leaktap.spec.text import printable
+from leaktap.spec.text import counted, printable
 from leaktap.spec.textfile import text_of, unfenced
 
 MOST_MEGABYTES = 2048
@@ -87,7 +88,7 @@ def _distinct(path: Path, records: Iterator[_Record], tell: Callable[[str], None
     shapes: dict[str, Shape] = {}
     read = used = bodiless = fields = 0
     for record in records:
-        found = [shape for sent in record if (shape := _shape(sent))]
+        found = [shape for sent in record if (shape := _shape(*sent))]
         read, used = read + 1, used + bool(found)
         bodiless += any(body is None and for_path(url) for url, body in record)
         for shape in found:
@@ -98,7 +99,7 @@ def _distinct(path: Path, records: Iterator[_Record], tell: Callable[[str], None
                 f"{path} has over {MOST_SHAPES:,} shapes of request, or {MOST_FIELDS:,} fields in all.",
                 "Record a shorter session.",
             )
-    count = f"{read:,} record{'s' * (read != 1)}"
+    count = counted(read, "record")
     if not shapes and bodiless:
         raise LeaktapError(
             f"{path} holds no model request with a JSON body.", "Export it again, with bodies."
@@ -115,9 +116,12 @@ def _distinct(path: Path, records: Iterator[_Record], tell: Callable[[str], None
     return tuple(sorted(shapes.values(), key=lambda shape: (shape.size, shape.name)))
 
 
-def _shape(sent: _Sent) -> Shape | None:
-    route = _route(*sent)
-    return shape_of(route, _with_stream(*sent)) if route else None
+def _shape(url: str, body: Any) -> Shape | None:
+    if not (route := _route(url, body)):
+        return None
+    # Some APIs ask for a stream in the path.
+    streamed = re.search(r":streamGenerate|/converse-stream", url)
+    return shape_of(route, body | {"stream": True} if streamed else body)
 
 
 def _records(path: Path, file: BinaryIO) -> Iterator[_Record]:
@@ -197,10 +201,8 @@ def _from_dump(path: Path, file: BinaryIO, size: int) -> Iterator[_Record]:
             ) from None
         body = None
         with suppress(ValueError, KeyError, TypeError, AttributeError):
-            headers = tuple(
-                (name.decode("latin-1"), text.decode("latin-1")) for name, text in request["headers"]
-            )
-            body = jsontext.parse(decode_body(Message(headers=headers, body=request["content"])))
+            headers = [(name.decode("latin-1"), text.decode("latin-1")) for name, text in request["headers"]]
+            body = jsontext.parse(decode_body(Message(headers=tuple(headers), body=request["content"])))
         target = _member(request, "path") if _member(request, "method") == b"POST" else None
         yield [_Sent(target.decode("latin-1") if isinstance(target, bytes) else "", body)]
 
@@ -251,10 +253,8 @@ def _requests_in(node: Any, url: str = "", key: str = "body", depth: int = 0) ->
         return
     if isinstance(node, list):
         if _is_conversation(node) and _TRACED_PROMPT.search(key):
-            items = any(
-                _member(turn, "type") not in (None, "message") for turn in node
-            ) or "input_text" in str(node)
-            yield _Sent(url, {"input" if items else "messages": node})
+            has_items = any(turn.get("type") not in (None, "message") for turn in as_objects(node))
+            yield _Sent(url, {"input" if has_items or "input_text" in str(node) else "messages": node})
         else:
             yield from (sent for item in node for sent in _requests_in(item, url, key, depth + 1))
         return
@@ -277,16 +277,11 @@ def _requests_in(node: Any, url: str = "", key: str = "body", depth: int = 0) ->
 
 
 def _is_conversation(node: Any) -> bool:
-    return isinstance(node, list) and any(_member(turn, "role") for turn in node)
+    return any(turn.get("role") for turn in as_objects(node))
 
 
 def _member(node: Any, key: str) -> Any:
     return node.get(key) if isinstance(node, dict) else None
-
-
-def _with_stream(url: str, body: dict[str, Any]) -> dict[str, Any]:
-    """Some APIs ask for a stream in the path."""
-    return body | {"stream": True} if re.search(r":streamGenerate|/converse-stream", url) else body
 
 
 def _route(url: str, body: Any) -> str | None:
@@ -297,25 +292,22 @@ def _route(url: str, body: Any) -> str | None:
         return dialect.name
     if (dialect and dialect.optional) or (url and not dialect and "model" not in body):
         return None
-    if "contents" in body or (dialect and dialect.name == "bedrock"):
-        route = "gemini" if "contents" in body else "bedrock"
-        return route if route in DIALECTS else None
+    if "contents" in body:
+        return "gemini"
+    if dialect and dialect.name == "bedrock":
+        return "bedrock"
     if "messages" in body:
-        return (
-            "messages" if isinstance(dialect, Messages) or (not dialect and _is_anthropic(body)) else "chat"
-        )
+        is_anthropic = isinstance(dialect, Messages) if dialect else _is_anthropic(body)
+        return "messages" if is_anthropic else "chat"
     if "input" in body:
         return "embeddings" if "embed" in str(body.get("model")) or "encoding_format" in body else "responses"
     return "completions"
 
 
 def _is_anthropic(body: dict[str, Any]) -> bool:
-    def items(node: Any, key: str) -> list[Any]:
-        return found if isinstance(found := _member(node, key), list) else []
-
-    blocks = (block for turn in items(body, "messages") for block in items(turn, "content"))
+    blocks = (block for turn in as_objects(body.get("messages")) for block in as_objects(turn.get("content")))
     return (
         "system" in body
-        or any(_member(tool, "input_schema") for tool in items(body, "tools"))
-        or any(_member(block, "type") in _ANTHROPIC_BLOCKS for block in blocks)
+        or any(tool.get("input_schema") for tool in as_objects(body.get("tools")))
+        or any(block.get("type") in _ANTHROPIC_BLOCKS for block in blocks)
     )

@@ -5,7 +5,9 @@ import os
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
+from datetime import date, datetime
 from pathlib import Path
 from typing import Any
 
@@ -74,7 +76,8 @@ class Number(ValueType):
     whole: bool = False
 
     def read(self, value: object, where: str) -> float:
-        wanted = f"{where} must be a {'whole ' if self.whole else ''}number {self.limits}."
+        limits = "above 0" if self.least is None else f"from {self.least} to {self.most}"
+        wanted = f"{where} must be a {'whole ' if self.whole else ''}number {limits}."
         if isinstance(value, bool) or not isinstance(value, str | int | float):
             raise WrongTypeError(wanted)
         try:
@@ -86,10 +89,6 @@ class Number(ValueType):
         if not (high_enough and low_enough) or (self.whole and not number.is_integer()):
             raise LeaktapError(wanted)
         return int(number) if self.whole else number
-
-    @property
-    def limits(self) -> str:
-        return "above 0" if self.least is None else f"from {self.least} to {self.most}"
 
 
 class Choice(ValueType):
@@ -104,6 +103,15 @@ class Choice(ValueType):
         if name not in self.names:
             raise LeaktapError(f"{where} must be one of {', '.join(self.names)}.")
         return name
+
+
+class Day(ValueType):
+    metavar = "DATE"
+
+    def read(self, value: object, where: str) -> date:
+        with suppress(ValueError):
+            return datetime.fromisoformat(str(value).strip()).date()
+        raise LeaktapError(f"{where} must be a date, such as 2030-01-31.")
 
 
 class Switch(ValueType):

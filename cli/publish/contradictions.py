@@ -41,10 +41,8 @@ def _verdict(report: CheckReport) -> Iterator[str]:
         counts.add(state, count)
     verdict = verdict_of(counts.by_state(), trusted=not report.problems)
     yield from _differs("verdict", report.verdict, verdict, "the cases and problems")
-    for name in counts.__struct_fields__:
-        yield from _differs(
-            f"counts.{name}", getattr(report.counts, name), getattr(counts, name), "the cases"
-        )
+    for name, count in msgspec.structs.asdict(counts).items():
+        yield from _differs(f"counts.{name}", getattr(report.counts, name), count, "the cases")
 
 
 def _findings(report: CheckReport) -> Iterator[str]:
@@ -87,11 +85,8 @@ def _gate(report: CiReport) -> Iterator[str]:
     severities = {n: cause.severity for n, cause in enumerate(report.causes)}
     for n, finding in enumerate(report.findings):
         excused = finding.accepted is not None or (gate.fail_on == "new" and finding.new is False)
-        if (
-            gate.passed
-            and not excused
-            and (finding.severity or severities.get(finding.cause, "critical")) in gating
-        ):
+        severity = finding.severity or severities.get(finding.cause, "critical")
+        if gate.passed and not excused and severity in gating:
             yield f"$.findings[{n}]: is neither accepted nor known, yet the gate passed"
 
 
@@ -160,10 +155,8 @@ _OLDER = ("0.1.", "0.2.", "0.3.")
 """These releases counted follow-ups in some figures, and had no limits on length."""
 
 
-def _figures(report: CheckReport) -> Iterator[str]:
-    """What `validate` holds against a report."""
-    if not report.leaktap_version.startswith(_OLDER):
-        yield from wrong_figures(report)
+def _figures(report: CheckReport) -> list[str]:
+    return [] if report.leaktap_version.startswith(_OLDER) else wrong_figures(report)
 
 
 def wrong_figures(report: CheckReport) -> list[str]:
@@ -207,12 +200,8 @@ def _exits(report: CheckReport) -> Iterator[tuple[str, object, str]]:
             yield f"exits[{n}].state", row.state, "it has findings"
         by_place = Counter(where for _, where in leaks)
         for m, place in enumerate(row.places):
-            if place.leaks != by_place[place.where]:
-                yield (
-                    f"exits[{n}].places[{m}].leaks",
-                    place.leaks,
-                    f"its findings give {by_place[place.where]}",
-                )
+            if place.leaks != (count := by_place[place.where]):
+                yield f"exits[{n}].places[{m}].leaks", place.leaks, f"its findings give {count}"
 
 
 def _tables(report: CheckReport) -> Iterator[tuple[str, object, str]]:

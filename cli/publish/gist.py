@@ -11,7 +11,7 @@ from leaktap.spec.reports.claim_rules import Outcome
 from leaktap.spec.reports.common import Provenance
 from leaktap.spec.reports.evaluate import EvaluateReport
 from leaktap.spec.reports.recall import RecallReport
-from leaktap.spec.reports.split import PartialEmission, SplitProfile, SplitRow, SplitSummary
+from leaktap.spec.reports.split import PartialEmission, SplitProfile, SplitSummary
 from leaktap.spec.verdict import Verdict
 
 Colour = Literal["brightgreen", "critical", "orange", "lightgrey", "blue"]
@@ -123,33 +123,19 @@ def _claim(report: ClaimReport) -> Gist:
 
 
 @gist.register
-def _split(report: SplitSummary) -> Gist:
-    return _rows(report, report.rows)
-
-
-@gist.register
-def _profile(report: SplitProfile) -> Gist:
-    return _rows(report, [report.row])
-
-
-def _rows(report: SplitSummary | SplitProfile, rows: list[SplitRow]) -> Gist:
+def _split(report: SplitSummary | SplitProfile) -> Gist:
     """The worst row speaks for all."""
+    rows = report.rows if isinstance(report, SplitSummary) else [report.row]
     outcomes = [row.outcome for row in rows]
     worst = next((outcome for outcome in _OUTCOMES if outcome in outcomes), Outcome.INCONCLUSIVE)
     message, colour = _OUTCOMES[worst]
     if len(rows) > 1:
         message += f" ({sum(outcome == worst for outcome in outcomes)} of {len(rows)})"
-    facts: Facts = {
-        f"Policy {row.policy}": "{}: leaks {}/{} whole and {}/{} split, restores {}/{}".format(
-            row.outcome,
-            *(
-                n
-                for rate in (row.single_chunk, row.adversarial, row.fidelity)
-                for n in (rate.numerator, rate.denominator)
-            ),
-        )
-        for row in rows
-    }
+    facts: Facts = {}
+    for row in rows:
+        rates = (row.single_chunk, row.adversarial, row.fidelity)
+        whole, cut, back = (f"{rate.numerator}/{rate.denominator}" for rate in rates)
+        facts[f"Policy {row.policy}"] = f"{row.outcome}: leaks {whole} whole and {cut} split, restores {back}"
     return Gist(message, colour, facts | _instrument(report))
 
 

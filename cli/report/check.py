@@ -12,7 +12,6 @@ from leaktap.cli.report.view import (
     Bullets,
     Facts,
     Paragraph,
-    Row,
     Span,
     Table,
     Text,
@@ -86,7 +85,7 @@ def check_view(report: CheckReport, checked: Checked | None = None) -> View:
     view.add("Inventory", [inventory(report, ("leak", "unread", "trusted"))], lead)
     examples = checked.examples if checked else ()
     view.add("Causes", cause_cards(report, examples), "The most severe come first.")
-    view.add("Not measured", [Bullets(list(_unmeasured(report)))], "These cases say nothing either way.")
+    view.add("Not measured", [Bullets(_unmeasured(report))], "These cases say nothing either way.")
     view.add("Notes", [Bullets(list(_notes(report)))])
     untested = [capital(line) for line in report.not_tested]
     shown = _MOST_GAPS if checked else len(untested)
@@ -152,10 +151,8 @@ def _scope(report: CheckReport) -> Iterator[tuple[str, Text]]:
 
 
 def _look_alikes(report: CheckReport) -> str:
-    masked, tried = (
-        sum(row.masked for row in report.look_alikes),
-        sum(row.tried for row in report.look_alikes),
-    )
+    masked = sum(row.masked for row in report.look_alikes)
+    tried = sum(row.tried for row in report.look_alikes)
     if not masked:
         return f"none of {tried} order numbers, dates, versions and the like is masked" if tried else ""
     groups = listed([row.group for row in report.look_alikes if row.masked], most=9)
@@ -164,16 +161,15 @@ def _look_alikes(report: CheckReport) -> str:
 
 def _blocks(report: CheckReport) -> Table:
     rows = [
-        Row([capital(one.phrase), one.direction, one.route, f"{one.blocked} of {counted(one.tried, 'case')}"])
+        [capital(one.phrase), one.direction, one.route, f"{one.blocked} of {counted(one.tried, 'case')}"]
         for one in report.blocks
     ]
     return Table(["Place", "Direction", "Route", "Blocked"], rows)
 
 
-def _unmeasured(report: CheckReport) -> Iterator[str]:
-    for gap in report.gaps:
-        if gap.state is State.NOT_MEASURED:
-            yield f"{counted(gap.cases, 'case')}, such as {gap.example}: {gap.reason}."
+def _unmeasured(report: CheckReport) -> list[str]:
+    gaps = [gap for gap in report.gaps if gap.state is State.NOT_MEASURED]
+    return [f"{counted(gap.cases, 'case')}, such as {gap.example}: {gap.reason}." for gap in gaps]
 
 
 def _notes(report: CheckReport) -> Iterator[str]:
@@ -231,13 +227,13 @@ _FOR_FUNCTIONS = {
 
 
 def exits_table(report: CheckReport) -> Table:
-    rows = [Row([row.exit.value, badge(row.state), _seen_at(row, report)]) for row in report.exits]
+    rows = [[row.exit.value, badge(row.state), _seen_at(row, report)] for row in report.exits]
     return Table(["Exit", "Result", "What was seen"], rows)
 
 
 def inventory(report: CheckReport, states: Container[str]) -> Table:
     rows = [
-        Row([place.where, row.exit.value, badge(place.state), " ".join(_account(place))])
+        [place.where, row.exit.value, badge(place.state), " ".join(_account(place))]
         for row in report.exits
         for place in row.places
         if place.state in states

@@ -6,10 +6,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from leaktap.cli.measurements.evaluate.run import Evaluated
 from leaktap.cli.report.view import (
     Bar,
-    Block,
     Facts,
     Interval,
-    Row,
     Span,
     Table,
     Text,
@@ -91,8 +89,6 @@ def evaluate_view(report: EvaluateReport, evaluated: Evaluated | None = None) ->
     facts = [
         ("Model", code(subject.target.model if subject.target else "")),
         ("Runtime", subject.runtime or ""),
-    ]
-    facts += [
         ("Status", subject.status),
         ("Digest", code(subject.sha256)),
         ("leaktap", report.leaktap_version),
@@ -116,18 +112,17 @@ def _families(report: EvaluateReport, view: str, bodies: Mapping[str, str]) -> T
     columns = [
         name for name in _COLUMNS if any(one[name].measured or one[name].not_measured for one in shares)
     ]
-    mistaken = ["Most often taken for"] if any(summary.taken_for for summary in summaries) else []
-    rows = []
+    rows, inside = [], []
     for summary, own in zip(summaries, shares, strict=True):
+        rows.append([summary.family, *(_share(own[name]) for name in columns)])
         entries = [entry for entry in report.ledger if (entry.view, entry.family) == (view, summary.family)]
-        cells = [
-            *(_share(own[name]) for name in columns),
-            *(next(iter(summary.taken_for), "") for _ in mistaken),
-        ]
         facts = [*_examples(entries, bodies), ("b11 view", "; ".join(summary.unmet) or "passes")]
-        inside: list[Block] = [_metrics(metrics[summary.family]), Facts(facts)]
-        rows.append(Row([summary.family, *cells], inside))
-    return Table(["Family", *columns, *mistaken], rows)
+        inside.append((_metrics(metrics[summary.family]), Facts(facts)))
+    if any(summary.taken_for for summary in summaries):
+        columns.append("Most often taken for")
+        for cells, summary in zip(rows, summaries, strict=True):
+            cells.append(next(iter(summary.taken_for), ""))
+    return Table(["Family", *columns], rows, inside=inside)
 
 
 def _shares(summary: Summary, metrics: Mapping[tuple[str, str], MetricRow]) -> dict[str, Share]:
@@ -142,16 +137,13 @@ def _share(share: Share) -> Text:
         return dim("not measured" if share.not_measured else "-")
     bar = Bar([(share.passed, "good"), (share.measured - share.passed, "bad")], share.measured)
     unknown = f" +{share.not_measured}?" if share.not_measured else ""
-    return [
-        bar,
-        f"{100 * share.passed // share.measured:>3}% ",
-        dim(f"{share.passed}/{share.measured}{unknown}"),
-    ]
+    figure = f"{100 * share.passed // share.measured:>3}% "
+    return [bar, figure, dim(f"{share.passed}/{share.measured}{unknown}")]
 
 
 def _metrics(rows: Mapping[tuple[str, str], MetricRow]) -> Table:
     body = [
-        Row([metric, row.better, _rate(rows.get(("pii-v1", metric))), _rate(row), row.state or ""])
+        [metric, row.better, _rate(rows.get(("pii-v1", metric))), _rate(row), row.state or ""]
         for (protocol, metric), row in rows.items()
         if protocol == "b11"
     ]
@@ -174,10 +166,8 @@ def _examples(entries: Sequence[Entry], bodies: Mapping[str, str]) -> Iterator[t
     """One example of each mistake. A user's own text may be real, so only its line is given."""
     for (axis, state), phrase in _MISTAKES.items():
         if entry := next((each for each in entries if getattr(each, axis) == state), None):
-            yield (
-                phrase,
-                entry.authority if entry.rule == "labelled" else bodies.get(entry.text, code(entry.text)),
-            )
+            is_own = entry.rule == "labelled"
+            yield phrase, entry.authority if is_own else bodies.get(entry.text, code(entry.text))
 
 
 def _notes(report: EvaluateReport) -> Iterator[tuple[str, str]]:
@@ -192,10 +182,8 @@ def _notes(report: EvaluateReport) -> Iterator[tuple[str, str]]:
             counts = [f"{stray.findings:,} {stray.family or 'of no known type'}" for stray in strays]
             yield "Also flagged", f"outside any labelled value in {population.view}: {listed(counts)}"
     if count := sum(summary.unresolved for summary in report.summaries):
-        yield (
-            "Undecided",
-            f"{count:,} values have no right answer where they stand, and never count as a pass.",
-        )
+        undecided = f"{count:,} values have no right answer where they stand, and never count as a pass."
+        yield "Undecided", undecided
     if report.reference:
         seen = Counter(entry.reference for entry in report.ledger)
         compared = f"{seen['differs']:,} of {seen['agrees'] + seen['differs']:,} values"
@@ -207,7 +195,4 @@ def _notes(report: EvaluateReport) -> Iterator[tuple[str, str]]:
     if report.seed is not None:
         scope += " The texts are synthetic and model-labelled, so these are not production rates."
     yield "Scope", scope
-    yield (
-        "More",
-        "--verbose and --html show examples and confidence bounds. --json-out lists every value.",
-    )
+    yield "More", "--verbose and --html show examples and confidence bounds. --json-out lists every value."

@@ -11,7 +11,6 @@ from leaktap.cli.report.view import (
     Command,
     Facts,
     Inline,
-    Row,
     Span,
     Table,
     Text,
@@ -96,20 +95,20 @@ def cause_cards(report: CheckReport, examples: Sequence[Failed] = ()) -> Iterato
         details: list[Block] = [
             Facts([("kinds", ", ".join(cause.kinds))]),
             Bullets([*map(capital, cause.places)] if len(cause.places) > _MOST_PLACES else []),
-            Table(["Case", "What happened"], [Row([code(one.case), describe(one)]) for one in sample]),
+            Table(["Case", "What happened"], [[code(one.case), describe(one)] for one in sample]),
             more(len(findings[n]), len(sample), "finding"),
         ]
+        # The terminal has room for a few examples and fixes. The rest wait for --verbose.
+        facts, rerun = [*evidence, *where, *fix], Command(cause.rerun)
         shown: list[Block]
         if n in in_full:
-            shown = [Facts([*evidence, *where, *fix]), Command(cause.rerun)]
-        elif examples:
-            now, later = (fix, []) if n < _MOST_FIXES else ([], fix)
-            shown, details = (
-                [Facts(now)],
-                [Facts([*evidence, *where, *later]), *details, Command(cause.rerun)],
-            )
+            shown = [Facts(facts), rerun]
+        elif not examples:
+            shown, details = [Facts(facts)], [*details, rerun]
+        elif n < _MOST_FIXES:
+            shown, details = [Facts(fix)], [Facts([*evidence, *where]), *details, rerun]
         else:
-            shown, details = [Facts([*where, *fix])], [*details, Command(cause.rerun)]
+            shown, details = [], [Facts(facts), *details, rerun]
         title = _title(cause, findings[n])
         yield Card(title, filled(shown), filled(details), tone_of(cause.severity), n + 1)
     yield more(len(report.causes), MOST_CAUSES, "cause")

@@ -11,7 +11,6 @@ from leaktap.cli.report.view import (
     Card,
     Facts,
     Paragraph,
-    Row,
     Span,
     Table,
     Text,
@@ -60,7 +59,7 @@ def _comparison(report: CiReport, comparison: Comparison) -> Iterator[Block]:
         return
     new = set(comparison.new)
     broken = [flaw for flaw in report.also_broken or () if flaw.case in comparison.newly_broken]
-    rows = [Row([code(one.case), describe(one)]) for one in (*[f for f in report.findings if f.new], *broken)]
+    rows = [[code(one.case), describe(one)] for one in (*[f for f in report.findings if f.new], *broken)]
     fixed = f"{len(comparison.fixed)} {'kinds ' * (comparison.by == 'kind')}fixed"
     counts = f"{len(new)} new, {len(comparison.known)} known, {fixed}"
     lists = {
@@ -76,6 +75,6 @@ def _comparison(report: CiReport, comparison: Comparison) -> Iterator[Block]:
     inside = [Table(["New failure", "What happened"], rows)] if rows else []
     for label in ("Fixed", "Not rechecked"):
         if len(lists[label]) > _EXAMPLES:
-            inside.append(Table([label], [Row([code(name)]) for name in lists[label]]))
+            inside.append(Table([label], [[code(name)] for name in lists[label]]))
     title = f"Compared with {comparison.baseline_version}: {counts}."
     yield Card(title, [Facts(facts)], inside, "bad" if comparison.status == "regression" else "good")

@@ -27,12 +27,8 @@ _LINKED = re.compile(r"(\w+://\S*[\w/]|www\.\S*\w|[\w.+-]*@[\w./-]*\w)")
 
 
 def render(view: View) -> str:
-    parts = [
-        f"## leaktap: {text(view.headline.text)}",
-        text(view.reason),
-        _line(view.gate),
-        *_blocks(view.head),
-    ]
+    parts = [f"## leaktap: {text(view.headline.text)}", text(view.reason), _line(view.gate)]
+    parts += _blocks(view.head)
     for section in view.sections:
         if not section.detail:
             parts += [f"### {text(section.title)}", *_blocks(section.blocks)]
@@ -55,7 +51,7 @@ def _blocks(blocks: Iterable[Block]) -> Iterator[str]:
             case Facts(facts):
                 yield "\n".join(f"- **{text(label)}:** {_line(words)}" for label, words in facts)
             case Table(headings, rows):
-                cells = ([*map(_line, row.cells)] for row in rows[:_MOST_ROWS])
+                cells = ([*map(_line, row)] for row in rows[:_MOST_ROWS])
                 yield "\n".join(table([*map(text, headings)], cells))
                 yield _line(more(len(rows), _MOST_ROWS, "row").text)
             case Card(title, shown, inside):

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from leaktap.cli.report.findings import MOST_CAUSES
-from leaktap.cli.report.view import Bar, Block, Facts, Inline, Paragraph, Row, Span, Table, dim, tone_of
+from leaktap.cli.report.view import Bar, Block, Facts, Inline, Paragraph, Span, Table, dim, tone_of
 from leaktap.fixtures.deliveries import FIELDS
 from leaktap.fixtures.sites import SITES
 from leaktap.spec.reports.check import Cell, CheckReport, Counts
@@ -51,7 +51,7 @@ def kinds_table(report: CheckReport) -> Table:
         where = f"; reached {listed(reached)}" if reached else ""
         return [bar(counts[aspect, kind]), *tally(counts[aspect, kind]), where]
 
-    rows = [Row([kind, *(cell(aspect, kind) for aspect in aspects)]) for kind in report.choices.kinds]
+    rows = [[kind, *(cell(aspect, kind) for aspect in aspects)] for kind in report.choices.kinds]
     return Table(["Kind", *(_HEADINGS[aspect] for aspect in aspects)], rows if aspects else [])
 
 
@@ -64,16 +64,14 @@ def matrix_tables(report: CheckReport) -> Iterator[Block]:
     for aspect, sites in cells.items():
         for start in range(0, len(report.choices.kinds), _KINDS_A_TABLE):
             kinds = report.choices.kinds[start : start + _KINDS_A_TABLE]
-            rows = [
-                Row(
-                    [_place(aspect, site), *(_mark(row[kind]) if kind in row else "" for kind in kinds)],
-                    [Facts([(kind, _explained(row[kind])) for kind in kinds if kind in row])],
-                )
-                for site, row in sites.items()
-                if not row.keys().isdisjoint(kinds)
-            ]
+            rows, inside = [], []
+            for site, row in sites.items():
+                if facts := [(kind, _explained(row[kind])) for kind in kinds if kind in row]:
+                    marks = [_mark(row[kind]) if kind in row else "" for kind in kinds]
+                    rows.append([_place(aspect, site), *marks])
+                    inside.append([Facts(facts)])
             names = [kind.removeprefix("credit_").replace("_", " ") for kind in kinds]
-            yield Table([_HEADINGS[aspect], *names], rows, "matrix")
+            yield Table([_HEADINGS[aspect], *names], rows, "matrix", inside)
 
 
 def _place(aspect: Aspect, site: str) -> str:

@@ -8,7 +8,6 @@ from leaktap.cli.report.view import (
     Facts,
     Interval,
     Paragraph,
-    Row,
     Span,
     Table,
     Text,
@@ -103,13 +102,11 @@ def _cells(report: RecallReport) -> Table:
     least = report.gate.min_recall if report.gate else None
     split = ["blocked", "masked"] if report.run.verified else []
 
-    def row(cell: RecallCell) -> Row:
+    def row(cell: RecallCell) -> list[Text]:
         tone: Tone = "good" if not cell.missed else "bad" if (cell.recall or 0) < (least or _POOR) else "warn"
         counts = map(str, (cell.total, cell.caught, cell.missed, cell.errors))
         rate = [percent(cell.recall), _interval(cell.recall, cell, tone, least)]
-        return Row(
-            [cell.kind, cell.variant or "(all)", *counts, *rate, *(str(getattr(cell, n)) for n in split)]
-        )
+        return [cell.kind, cell.variant or "(all)", *counts, *rate, *(str(getattr(cell, n)) for n in split)]
 
     headings = ["Kind", "Variant", "Total", "Caught", "Missed", "Errors", "Recall", "95% interval"]
     return Table(
@@ -141,10 +138,10 @@ def _shared(report: RecallReport) -> Facts:
 
 
 def _negatives(report: RecallReport) -> Iterator[Block]:
-    def row(cell: NegativeCell) -> Row:
+    def row(cell: NegativeCell) -> list[Text]:
         counts = map(str, (cell.total, cell.passed, cell.false_positives, cell.errors))
         tone: Tone = "warn" if cell.false_positives else "good"
-        return Row([cell.kind, *counts, percent(cell.rate), _interval(cell.rate, cell, tone)])
+        return [cell.kind, *counts, percent(cell.rate), _interval(cell.rate, cell, tone)]
 
     if report.negatives and report.negatives.overall.total:
         cells = report.negatives.cells

@@ -10,6 +10,7 @@ from typing import Any
 from urllib.parse import quote
 
 from leaktap.cli.causes.codes import TYPES
+from leaktap.cli.options.groups import FILE_NAME
 from leaktap.cli.report.findings import extent, notes_of
 from leaktap.spec import files
 from leaktap.spec.reports.check import Cause, CheckReport, Severity
@@ -17,7 +18,7 @@ from leaktap.spec.text import capital
 from leaktap.spec.verdict import Aspect, Verdict
 
 _SCHEMA = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
-_DEFAULT_ANCHOR = "leaktap.toml"
+_LEAK_TAGS = ("security", "privacy", "external/cwe/cwe-359", "external/owasp/llm02-2026")
 
 # SARIF's level, and the score from which GitHub reads the same severity.
 _LEVELS: dict[Severity, tuple[str, str]] = {
@@ -39,12 +40,10 @@ def write_sarif(path: Path, report: CheckReport, accepted: Sequence[bool], confi
 def _anchor(config: Path | None) -> str:
     """The settings file, because GitHub shows no result that lacks a place in the repository."""
     root = Path(os.environ.get("GITHUB_WORKSPACE") or ".").resolve()
-    file = (config or Path(_DEFAULT_ANCHOR)).resolve()
-    return (
-        quote(os.fsencode(file.relative_to(root).as_posix()))
-        if file.is_relative_to(root)
-        else _DEFAULT_ANCHOR
-    )
+    file = (config or Path(FILE_NAME)).resolve()
+    if not file.is_relative_to(root):
+        return FILE_NAME
+    return quote(os.fsencode(file.relative_to(root).as_posix()))
 
 
 def _log(report: CheckReport, standing: set[int], anchor: str) -> dict[str, Any]:
@@ -66,22 +65,11 @@ def _log(report: CheckReport, standing: set[int], anchor: str) -> dict[str, Any]
         if n in standing:
             rules.setdefault(cause.code, _rule(cause))
             results.append(_result(cause, list(rules).index(cause.code), fingerprint, anchor))
+    driver = {"name": "leaktap", "version": report.leaktap_version, "rules": list(rules.values())}
+    notifications = [{"level": level, "message": _message(text)} for level, text in notices]
     run = {
-        "tool": {
-            "driver": {
-                "name": "leaktap",
-                "version": report.leaktap_version,
-                "rules": list(rules.values()),
-            }
-        },
-        "invocations": [
-            {
-                "executionSuccessful": not problems,
-                "toolExecutionNotifications": [
-                    {"level": level, "message": _message(text)} for level, text in notices
-                ],
-            }
-        ],
+        "tool": {"driver": driver},
+        "invocations": [{"executionSuccessful": not problems, "toolExecutionNotifications": notifications}],
         "results": results,
         "properties": {"verdict": report.verdict.value, "target": report.target.url, "seed": report.seed},
     }
@@ -96,11 +84,7 @@ def _message(text: str) -> dict[str, str]:
 def _rule(cause: Cause) -> dict[str, Any]:
     level, score = _LEVELS[cause.severity]
     title, leak = TYPES[cause.code].title, cause.aspect is not Aspect.DELIVERY
-    tags = (
-        ["security", "privacy", "external/cwe/cwe-359", "external/owasp/llm02-2026"]
-        if leak
-        else ["correctness"]
-    )
+    tags = _LEAK_TAGS if leak else ("correctness",)
     return {
         "id": cause.code,
         "name": cause.code.title().replace("-", ""),

@@ -10,7 +10,6 @@ from leaktap.cli.report.view import (
     Card,
     Facts,
     Paragraph,
-    Row,
     Span,
     Strip,
     Table,
@@ -64,27 +63,24 @@ def split_view(report: SplitSummary, scored: Sequence[Scored] = ()) -> View:
         view.reason = (
             "Each met the same values in a model's reply twice: whole, and cut across stream events."
         )
-        cards = (
-            Card(
-                [row.policy, " ", badge(row.verdict)],
-                [Paragraph(row.reason), *blocks],
-                tone=tone_of(row.verdict),
-            )
-            for row, blocks in zip(rows, details, strict=True)
-        )
-        view.add("Each policy", cards)
+        view.add("Each policy", map(_card, rows, details))
     if (used := {mark for row in rows for strip in row.strips for mark in strip.marks}) - {HOLDS}:
         marks = [(Span(mark, tone), f" {words}. ") for mark, (words, tone) in _MARKS.items() if mark in used]
         key = "In a value, a is a letter and # a digit. Each mark is the cut after a character: "
         view.add("Strips", [Paragraph([key, *(part for mark in marks for part in mark)])])
-    instrument = report.instrument
-    digests = [
-        ("Corpus", code(instrument.corpus_sha256[:16])),
-        ("Inspector", code(instrument.inspector_sha256[:16])),
+    facts = [
+        ("Corpus", code(report.instrument.corpus_sha256[:16])),
+        ("Inspector", code(report.instrument.inspector_sha256[:16])),
+        ("leaktap", report.leaktap_version),
     ]
     lead = "Runs can be compared when both digests, and the cuts that were tried, are equal."
-    view.add("The instrument", [Facts([*digests, ("leaktap", report.leaktap_version)])], lead, detail=True)
+    view.add("The instrument", [Facts(facts)], lead, detail=True)
     return view
+
+
+def _card(row: SplitRow, details: list[Block]) -> Card:
+    title: Text = [row.policy, " ", badge(row.verdict)]
+    return Card(title, [Paragraph(row.reason), *details], tone=tone_of(row.verdict))
 
 
 def _run(report: SplitSummary, scored: Scored | None) -> Facts:
@@ -100,25 +96,17 @@ def _run(report: SplitSummary, scored: Scored | None) -> Facts:
 
 
 def _rates(rows: Sequence[SplitRow]) -> Table:
-    name, partial = (
-        "Policy" if rows[0].reference else "Gateway",
-        ["Partial"] if rows[0].partial_emission else [],
-    )
-    body = [
-        Row(
-            [
-                row.policy,
-                _rate(row.fidelity, ideal=1),
-                _rate(row.single_chunk),
-                _rate(row.adversarial),
-                dim("-") if row.delta_frag is None else Span(f"{row.delta_frag:.3f}", style="strong"),
-                *(_rate(row.partial_emission or Rate.of([])) for _ in partial),
-                badge(row.outcome),
-            ]
-        )
-        for row in rows
-    ]
-    return Table([name, "Fidelity", "Leak, whole", "Leak, cut", "DeltaFrag", *partial, "Outcome"], body)
+    name = "Policy" if rows[0].reference else "Gateway"
+    partial = ["Partial"] if rows[0].partial_emission else []
+
+    def cells(row: SplitRow) -> list[Text]:
+        rates = [_rate(row.fidelity, ideal=1), _rate(row.single_chunk), _rate(row.adversarial)]
+        delta = dim("-") if row.delta_frag is None else Span(f"{row.delta_frag:.3f}", style="strong")
+        pieces = [_rate(row.partial_emission or Rate.of([]))] if partial else []
+        return [row.policy, *rates, delta, *pieces, badge(row.outcome)]
+
+    headings = [name, "Fidelity", "Leak, whole", "Leak, cut", "DeltaFrag", *partial, "Outcome"]
+    return Table(headings, [*map(cells, rows)])
 
 
 def _rate(rate: Rate, ideal: int = 0) -> Text:
@@ -148,9 +136,7 @@ def _details(row: SplitRow, scored: Scored | None) -> Iterator[Block]:
         escapes = []
         for each in row.escapes:
             who = "the provider" if each.direction is Direction.REQUEST else "another caller"
-            escapes.append(
-                Row([who, each.entity, each.site, f"{each.channel}, {each.tier}", str(each.cases)])
-            )
+            escapes.append([who, each.entity, each.site, f"{each.channel}, {each.tier}", str(each.cases)])
         yield Table(["Other leaks, in neither rate", "Entity", "Planted in", "How", "Cases"], escapes)
 
 

@@ -100,12 +100,11 @@ def show_blocks(console: Console, blocks: Iterable[Block], verbose: bool = False
                 line = styled(title)
                 _print(console, _grid([(f"{block.number}.", line)], gap=1) if block.number else line, indent)
                 show_blocks(console, [*shown, *inside] if verbose else shown, verbose, indent + _INDENT)
-            case Table(_, rows, style):
+            case Table(_, rows, style, opened):
                 _print(console, _table(block), indent)
-                for row in rows if verbose and style != "matrix" else ():
-                    if row.inside:
-                        console.print()
-                        show_blocks(console, [Card(row.cells[0], row.inside)], verbose, indent)
+                for row, inside in zip(rows, opened, strict=False) if verbose and style != "matrix" else ():
+                    console.print()
+                    show_blocks(console, [Card(row[0], inside)], verbose, indent)
 
 
 def styled(text: Text) -> rich.text.Text:
@@ -137,7 +136,7 @@ def _grid(rows: Iterable[tuple[RenderableType, RenderableType]], gap: int = 2) -
 
 
 def _table(table: Table) -> rich.table.Table:
-    headings, rows = table.headings, [row.cells for row in table.rows]
+    headings, rows = table.headings, table.rows
     if table.style == "summed":
         headings, rule = [heading.upper() for heading in headings], ["-" * len(name) for name in headings]
         rows = [rule, *rows[:-1], rule, rows[-1]]

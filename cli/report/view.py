@@ -85,20 +85,16 @@ class Facts:
 
 
 @dataclass(frozen=True)
-class Row:
-    """`inside` is what the row opens to on the page."""
-
-    cells: Sequence[Text]
-    inside: Sequence["Block"] = ()
-
-
-@dataclass(frozen=True)
 class Table:
-    """The last row of a `summed` table is the total. The cells of a `matrix` are marks."""
+    """The last row of a `summed` table is the total. The cells of a `matrix` are marks.
+
+    `inside` has what each row opens to on the page, if the rows open.
+    """
 
     headings: Sequence[str]
-    rows: Sequence[Row]
+    rows: Sequence[Sequence[Text]]
     style: Literal["", "summed", "matrix"] = ""
+    inside: Sequence[Sequence["Block"]] = ()
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,8 @@ import psutil
 
 from leaktap.cli.causes.failures import Example, Failed
 from leaktap.cli.causes.records import CaseRecord
-from leaktap.cli.gate.report import Terms, ci_report
+from leaktap.cli.gate.compare import Terms
+from leaktap.cli.gate.report import ci_report
 from leaktap.cli.judge.delivery import Fault
 from leaktap.cli.measurements.check.summary import summarise
 from leaktap.cli.measurements.check.tally import Tally

@@ -4,7 +4,6 @@ The five checks read nothing but the report, so `leaktap validate` can work them
 """
 
 from collections import Counter
-from collections.abc import Iterator
 from typing import Any, NamedTuple, cast
 
 from msgspec import Struct
@@ -36,7 +35,6 @@ from leaktap.spec.reports.claim import (
 )
 from leaktap.spec.reports.claim_rules import ENTITIES, ClaimFacts, Outcome, outcome_of
 from leaktap.spec.reports.common import Provenance
-from leaktap.spec.text import cases, listed
 from leaktap.spec.verdict import Direction, State, Verdict
 
 # Faults in a reply's envelope. Any other is a fault in its text.
@@ -80,6 +78,7 @@ def claim_report(check: CheckReport, statement: Statement) -> ClaimReport:
         leaked=check.verdict is Verdict.LEAK,
     )
     outcome = outcome_of(facts)
+    unmeasured = outcome is Outcome.NOT_MET and check.verdict is Verdict.NOT_MEASURED
     inherited: dict[str, Any] = asdict(check) | {"schema": SCHEMA}
     return ClaimReport(
         **inherited,
@@ -88,16 +87,11 @@ def claim_report(check: CheckReport, statement: Statement) -> ClaimReport:
         checks=checks,
         passed=facts.passed,
         outcome=outcome,
-        outcome_rationale=_rationale(outcome, check.verdict),
+        outcome_rationale=_UNMEASURED if unmeasured else _RATIONALES[outcome],
         environment=statement.environment,
         harness_revision=attestation.revision if attestation else "unknown",
         attestation=attestation,
     )
-
-
-def _rationale(outcome: Outcome, verdict: Verdict) -> str:
-    unmeasured = outcome is Outcome.NOT_MET and verdict is Verdict.NOT_MEASURED
-    return _UNMEASURED if unmeasured else _RATIONALES[outcome]
 
 
 def checks_of(report: CheckReport) -> Checks:
@@ -165,53 +159,6 @@ def _fidelity(report: CheckReport, wrong: int) -> Fidelity:
         cases_not_measured=unsure,
         leaked_entity_types=leaked,
     )
-
-
-def explained(checks: Checks) -> Iterator[tuple[str, bool, str]]:
-    """Each check's name, whether it passed, and its evidence in words."""
-    boundary, fidelity = checks.configured_upstream_boundary, checks.response_fidelity
-    events, sse = checks.fragmentation_safety.events_observed, checks.sse_validity
-    latency = checks.client_observed_latency
-    reasons = (
-        _reasons(
-            "no value reached the provider",
-            (boundary.leaked_entity_types, "{} reached the provider"),
-            (not boundary.correlated_requests, "no case was traced to the capture"),
-            (boundary.cases_not_measured, "{} could not be measured"),
-            (boundary.run_problems > 0, "the run had a problem"),
-        ),
-        _reasons(
-            f"the text came back exactly in {cases(fidelity.cases_matching)}",
-            (fidelity.leaked_entity_types, "{} reached another caller"),
-            (fidelity.cases_wrong, "the reply was wrong in {}"),
-            (fidelity.cases_refused, "the gateway refused {}"),
-            (fidelity.cases_not_measured, "{} could not be measured"),
-            (not fidelity.cases_matching, "no reply came back exactly"),
-        ),
-        _reasons(
-            f"a slow stream came through in {events} events",
-            (not fidelity.passed, "it needs response_fidelity"),
-            (events == 1, "a slow stream was held back and sent as one event"),
-        )
-        if events
-        else "no stream could be timed",
-        "; ".join(sse.errors) or ("streams are well formed" if sse.passed else "no stream could be timed"),
-        f"median {latency.p50} ms, 95th percentile {latency.p95} ms"
-        if latency.passed
-        else "no reply was timed",
-    )
-    for (name, passed), reason in zip(checks.by_name().items(), reasons, strict=True):
-        yield name, passed, reason
-
-
-def _reasons(all_well: str, *faults: tuple[bool | int | list[Entity], str]) -> str:
-    """The sentences of the faults that are present, each with its entities or its count of cases."""
-    said = [
-        text.format(listed([*extent]) if isinstance(extent, list) else cases(extent))
-        for extent, text in faults
-        if extent
-    ]
-    return "; ".join(said) or all_well
 
 
 class ClaimRecipe(Struct):

@@ -184,25 +184,17 @@ class Program:
 class AdapterSession:
     """A thread does the writing and reading, so that one deadline covers a child that does neither."""
 
-    def __init__(self, child: "subprocess.Popen[bytes]", timeout: float) -> None:
-        self._child, self._timeout = child, timeout
+    def __init__(self, child: "subprocess.Popen[bytes]", output: bool, timeout: float) -> None:
+        self._output, self._timeout = output, timeout
         self._requests: queue.SimpleQueue[bytes] = queue.SimpleQueue()
         self._replies: queue.SimpleQueue[bytes] = queue.SimpleQueue()
         self._seq = 0
         threading.Thread(target=self._converse, args=(child.stdin, child.stdout), daemon=True).start()
 
-    def start(self, activation: Sequence[str], output: bool) -> None:
-        self._output = output
+    def start(self, activation: Sequence[str]) -> None:
         limits = {"maxInputBytes": MAX_TEXT_BYTES, "maxFindings": MAX_FINDINGS}
-        self.ready = self._ask(
-            Ready,
-            type="init",
-            protocol=PROTOCOL,
-            activation=activation,
-            parameters={},
-            returnOutput=output,
-            limits=limits,
-        )
+        settings = {"parameters": {}, "returnOutput": self._output, "limits": limits}
+        self.ready = self._ask(Ready, type="init", protocol=PROTOCOL, activation=activation, **settings)
         if self.ready.protocol != PROTOCOL:
             raise ScannerError(f"speaks another protocol than {PROTOCOL}")
 
@@ -224,13 +216,14 @@ class AdapterSession:
             line = self._replies.get(timeout=min(self._timeout, threading.TIMEOUT_MAX))
         except queue.Empty:
             raise ScannerError(f"did not answer `{request['type']}` within {self._timeout:g} s") from None
+        failure: SubjectStatus = "unavailable" if wanted is Ready else "error"
         if not line:
-            raise ScannerError(f"ended without answering `{request['type']}`", _failure(wanted))
+            raise ScannerError(f"ended without answering `{request['type']}`", failure)
         if len(line) > MAX_LINE_BYTES:
             raise ScannerError(f"wrote a line longer than {MAX_LINE_BYTES // MIB} MiB")
         reply = parse(line)
         if isinstance(reply, Error):
-            status = "unsupported" if reply.code == "unsupported-selector" else _failure(wanted)
+            status = "unsupported" if reply.code == "unsupported-selector" else failure
             raise ScannerError(f"answered `{request['type']}` with the error {reply.code}", status)
         if not isinstance(reply, wanted):
             raise ScannerError(f"answered `{request['type']}` with the wrong type of message")
@@ -244,10 +237,6 @@ class AdapterSession:
                 self._replies.put(stdout.readline(MAX_LINE_BYTES + 1))
             stdin.write(b'{"type": "shutdown"}\n')
         self._replies.put(b"")
-
-
-def _failure(wanted: type) -> SubjectStatus:
-    return "unavailable" if wanted is Ready else "error"
 
 
 @contextmanager
@@ -266,9 +255,9 @@ def opened(
         )
     except OSError as error:
         raise ScannerError(f"could not be started: {why_failed(error)}", "unavailable") from None
-    session, grace = AdapterSession(child, timeout), 0
+    session, grace = AdapterSession(child, output, timeout), 0
     try:
-        session.start(activation, output)
+        session.start(activation)
         program.verify()
         yield session
         program.verify()

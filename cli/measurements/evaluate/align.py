@@ -8,6 +8,7 @@ With stand-ins or added text, the surviving words are matched first, and then ea
 import re
 import unicodedata
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from difflib import SequenceMatcher
 from itertools import groupby, islice, pairwise
 from typing import NamedTuple
@@ -290,19 +291,16 @@ def _finding(sent: str, start: int, end: int, name: str) -> Detection:
     return Detection(start, end, name)
 
 
+@dataclass
 class _Splitter:
     """Ways to share a range among neighbours so that each gets a value of the family that it names."""
 
-    def __init__(
-        self,
-        sent: str,
-        end: int,
-        pieces: Sequence[str],
-        families: Sequence[str | None],
-        fits: Callable[[str, str], bool],
-    ) -> None:
-        self.sent, self.end, self.pieces, self.families, self.fits = sent, end, pieces, families, fits
-        self.steps = 0
+    sent: str
+    end: int
+    pieces: Sequence[str]
+    families: Sequence[str | None]
+    fits: Callable[[str, str], bool]
+    steps: int = 0
 
     def at_most_two(self, start: int) -> list[list[tuple[int, int]]]:
         if len(self.pieces) > 200:

@@ -37,8 +37,7 @@ class GatewayScans:
     def add(self, inspection: Inspection) -> None:
         additions = _UsualAdditions(inspection.batch.background)
         for seen in inspection.batch.observations:
-            unreadable = inspection.unreadable.get(seen.case.id)
-            if unreadable:
+            if unreadable := inspection.unreadable.get(seen.case.id):
                 scan = TextScan(unmeasured=unreadable, failed=True)
             elif call := relayed_call(seen):
                 scan = self._forwarded(seen, call, additions)

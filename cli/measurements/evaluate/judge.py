@@ -98,19 +98,14 @@ def _scanned(
     action = primary.finding.action if primary else "preserve" if flags else None
     flagged = None if action in (None, "other") else action == "redact"
     placed = not any(_is_shared(each.finding, text) for each in overlapping)
+    reported = _REPORTED[primary.finding.action if primary else None]
     row = LedgerRow(
         text,
         value,
         type=_type(value, primary),
         sensitivity=_sensitivity(value, flagged),
-        range="miss"
-        if primary is None
-        else _geometry(value, primary.finding)
-        if placed
-        else "not-applicable",
-        action=_REPORTED[primary and primary.finding.action]
-        if output is None
-        else _verified(text, value, output),
+        range=_range(value, primary, placed),
+        action=reported if output is None else _verified(text, value, output),
         b11=_b11(text, value, overlapping) if placed or value.sensitivity != "sensitive" else "unscored",
         overlapping=overlapping,
         in_text=typed,
@@ -123,6 +118,12 @@ def _is_shared(finding: Detection, text: Text) -> bool:
     if finding.extent is Extent.RUN:
         return sum(finding.overlaps(value.start, value.end) for value in text.values) > 1
     return finding.extent is Extent.REGION
+
+
+def _range(value: Expected, primary: Typed | None, placed: bool) -> RangeState:
+    if primary is None:
+        return "miss"
+    return _geometry(value, primary.finding) if placed else "not-applicable"
 
 
 def _geometry(value: Expected, finding: Detection) -> RangeState:
@@ -202,8 +203,6 @@ def _reason(row: LedgerRow) -> str:
     primary = row.overlapping[0]
     if primary.family:
         return "the label names no country"
-    return (
-        "the label is not in the label map"
-        if slug(primary.finding.label)
-        else "the replacement names no type"
-    )
+    if slug(primary.finding.label):
+        return "the label is not in the label map"
+    return "the replacement names no type"

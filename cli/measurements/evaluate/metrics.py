@@ -17,8 +17,6 @@ THRESHOLD = 0.5
 SWITCHED_FAMILY = "us-ssn"
 """The one family that b11 scans again with its jurisdiction switched off."""
 
-_PASSES = ("correct", "invalid-correct")
-
 
 class SampleUnit(Enum):
     EVENT = auto()
@@ -30,6 +28,7 @@ class SampleUnit(Enum):
 Rows = Sequence[LedgerRow]
 Counting = Callable[[Rows], Iterable[SampleUnit]]
 Test = Callable[[LedgerRow], object]
+Quorum = Callable[[Iterable[bool]], bool]
 
 
 def _cases(rows: Iterable[LedgerRow]) -> Iterable[list[LedgerRow]]:
@@ -44,26 +43,19 @@ def _sample(states: Sequence[str], event: bool) -> SampleUnit:
     return SampleUnit.EVENT if event else SampleUnit.OTHER
 
 
-def _any_is(axis: str, events: Sequence[str], population: Test) -> Counting:
-    """pii-v1: a case counts if any of its rows in the population has one of these states."""
+def _by_case(axis: str, states: Sequence[str], population: Test, quorum: Quorum = any) -> Counting:
+    """pii-v1: a case counts if any of its rows in the population, or all, have one of these states."""
 
     def count(rows: Rows) -> Iterator[SampleUnit]:
         for case in _cases(filter(population, rows)):
-            states = [getattr(row, axis) for row in case]
-            yield _sample(states, any(state in events for state in states))
+            found = [getattr(row, axis) for row in case]
+            yield _sample(found, quorum(state in states for state in found))
 
     return count
 
 
 def _all_pass(axis: str, population: Test) -> Counting:
-    """pii-v1: a case counts if all of its rows in the population pass."""
-
-    def count(rows: Rows) -> Iterator[SampleUnit]:
-        for case in _cases(filter(population, rows)):
-            states = [getattr(row, axis) for row in case]
-            yield _sample(states, all(state in _PASSES for state in states))
-
-    return count
+    return _by_case(axis, ("correct", "invalid-correct"), population, all)
 
 
 def _assertions(rows: Rows) -> Iterator[SampleUnit]:
@@ -147,25 +139,25 @@ class Metric(NamedTuple):
 METRICS = {
     "type-miss-rate": Metric(
         "lower",
-        _any_is("type", ["miss"], _valid),
+        _by_case("type", ["miss"], _valid),
         _each(_sensitive, lambda row: row.b11 == "missed" and not _mistaken(row), _named),
     ),
     "wrong-family-rate": Metric(
-        "lower", _any_is("type", ["wrong-family"], _valid), _each(_sensitive, _mistaken, _named)
+        "lower", _by_case("type", ["wrong-family"], _valid), _each(_sensitive, _mistaken, _named)
     ),
     "wrong-jurisdiction-rate": Metric(
         "lower",
-        _any_is("type", ["wrong-jurisdiction"], lambda row: _valid(row) and jurisdiction(row.value.family)),
+        _by_case("type", ["wrong-jurisdiction"], lambda row: _valid(row) and jurisdiction(row.value.family)),
         _each(lambda row: _switched(row) and _sensitive(row), lambda row: row.flagged_globally, _rescanned),
     ),
     "sensitive-miss-rate": Metric(
         "lower",
-        _any_is("sensitivity", ["miss"], _sensitive),
+        _by_case("sensitivity", ["miss"], _sensitive),
         _each(_sensitive, lambda row: row.b11 != "detected"),
     ),
     "non-sensitive-flag-rate": Metric(
         "lower",
-        _any_is("sensitivity", ["false-positive"], _harmless),
+        _by_case("sensitivity", ["false-positive"], _harmless),
         _each(_harmless, lambda row: row.b11 == "false-alarm"),
     ),
     "context-discrimination-rate": Metric("higher", _all_pass("sensitivity", _trio_end), _twins),
@@ -181,7 +173,7 @@ METRICS = {
     ),
     "range-collateral-rate": Metric(
         "lower",
-        _any_is("range", ["overbroad", "partial"], lambda row: _valid(row) and row.range != "miss"),
+        _by_case("range", ["overbroad", "partial"], lambda row: _valid(row) and row.range != "miss"),
         _collateral_findings,
     ),
     "measurable-share": Metric("higher", _assertions, _each(lambda row: True, lambda row: True)),

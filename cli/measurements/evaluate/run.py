@@ -1,15 +1,13 @@
 """Runs an evaluation: a corpus through a gateway or a scanner, and its scans into a report."""
 
 import secrets
-import time
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from leaktap.cli.engine.progress import progress
 from leaktap.cli.exits.inspection import Inspection
 from leaktap.cli.measurements.base import Measurement
 from leaktap.cli.measurements.evaluate.adapter import Program
@@ -21,7 +19,7 @@ from leaktap.cli.measurements.evaluate.scan import Scans
 from leaktap.cli.measurements.evaluate.scanning import Scanning
 from leaktap.cli.options import outputs
 from leaktap.cli.options.plan import seed_or_random
-from leaktap.cli.options.settings import settings_from
+from leaktap.cli.options.settings import Settings, settings_from
 from leaktap.fixtures.evaluation.cases import cases, gather, select
 from leaktap.fixtures.evaluation.corpus import NO_CONTROL, PROTECTED, VIEWS, Text, digest, labelled_by
 from leaktap.fixtures.evaluation.files import read_label_map
@@ -109,14 +107,10 @@ def _population(view: str, texts: Sequence[Text]) -> types.Population:
 
 def _strata(view: str, family: str, rows: Sequence[LedgerRow]) -> Iterator[types.MetricRow]:
     """Thresholds belong to a whole view, so a stratum has none."""
-    strata = [
-        *(({"language": name}, part) for name, part in grouped(rows, lambda row: row.text.language).items()),
-        *(
-            ({"control_class": name}, part)
-            for name, part in grouped(rows, lambda row: row.value.control_class).items()
-            if name != NO_CONTROL
-        ),
-    ]
+    languages = grouped(rows, lambda row: row.text.language)
+    controls = grouped(rows, lambda row: row.value.control_class)
+    strata = [({"language": name}, part) for name, part in languages.items()]
+    strata += [({"control_class": name}, part) for name, part in controls.items() if name != NO_CONTROL]
     for stratum, part in strata:
         for result in account(view, family, part):
             if result.status != "not-applicable":
@@ -208,23 +202,19 @@ def _entry(row: LedgerRow, second: LedgerRow | None) -> types.Entry:
             for found, family in row.overlapping
         ],
         reason=row.reason,
-        reference=None
-        if second is None or (same := _agree(row, second)) is None
-        else "agrees"
-        if same
-        else "differs",
+        reference=_compared(row, second),
     )
 
 
-def _agree(ours: LedgerRow, theirs: LedgerRow) -> bool | None:
+def _compared(ours: LedgerRow, theirs: LedgerRow | None) -> Literal["agrees", "differs"] | None:
     """Whether two subjects have the same primary finding, as far as both could be measured."""
-    if "not-applicable" in (ours.range, theirs.range):
+    if theirs is None or "not-applicable" in (ours.range, theirs.range):
         return None
     if not ours.overlapping or not theirs.overlapping:
-        return not ours.overlapping and not theirs.overlapping
+        return "differs" if ours.overlapping or theirs.overlapping else "agrees"
     (a, a_family), (b, b_family) = ours.overlapping[0], theirs.overlapping[0]
-    pairs = ((a_family, b_family), (a.action, b.action))
-    return (a.start, a.end) == (b.start, b.end) and all(x == y or None in (x, y) for x, y in pairs)
+    pairs = ((a.start, b.start), (a.end, b.end), (a_family, b_family), (a.action, b.action))
+    return "agrees" if all(x == y or None in (x, y) for x, y in pairs) else "differs"
 
 
 class Evaluated(NamedTuple):
@@ -255,24 +245,22 @@ class Evaluation(Measurement[EvaluateRecipe, Evaluated]):
 
 def evaluate(options: EvaluateOptions) -> Evaluated:
     options.check()
-    settings = None if options.scanner_command else settings_from(options)
-    scanner = Program(options.scanner_command, "--scanner-command") if options.scanner_command else None
-    reference = (
-        Program(options.reference_command, "--reference-command") if options.reference_command else None
-    )
+    subject: Settings | Program
+    if options.scanner_command:
+        subject = Program(options.scanner_command, "--scanner-command")
+    else:
+        subject = settings_from(options)
+    second = Program(options.reference_command, "--reference-command") if options.reference_command else None
     outputs.prepare(options)
     recipe, timeout = _recipe(options), options.timeout
-    if reference:
-        second = Scanning(program=reference, timeout=timeout, role="reference scanner")
-        recipe.reference, run = _scan(second, recipe.texts)
+    if second:
+        recipe.reference, run = Scanning(second, timeout, role="reference scanner").run(recipe.texts)
         if run.problems:
             raise LeaktapError(run.problems[0].cause, run.problems[0].fix)
-    if settings:
-        return Evaluation(recipe).run(settings, cases(recipe.texts, secrets.token_hex(8)), len(recipe.texts))
-    assert scanner
-    replays, output = options.replays, options.verify_output
-    scanning = Scanning(program=scanner, timeout=timeout, replays=replays, output=output, rescan=True)
-    return _evaluated(recipe, *_scan(scanning, recipe.texts))
+    if isinstance(subject, Settings):
+        return Evaluation(recipe).run(subject, cases(recipe.texts, secrets.token_hex(8)), len(recipe.texts))
+    scanning = Scanning(subject, timeout, options.replays, options.verify_output, rescan=True)
+    return _evaluated(recipe, *scanning.run(recipe.texts))
 
 
 def _recipe(options: EvaluateOptions) -> EvaluateRecipe:
@@ -287,15 +275,6 @@ def _recipe(options: EvaluateOptions) -> EvaluateRecipe:
         texts=chosen,
         label_map=label_map,
         filtered=len(chosen) < len(texts),
-    )
-
-
-def _scan(scanning: Scanning, texts: Sequence[Text]) -> tuple[Scans, Run]:
-    started = time.time()
-    with progress(scanning.calls(texts), f"Running the {scanning.role}") as advance:
-        scans, problems = scanning.run(texts, advance)
-    return scans, Run(
-        target="", model="", started_at=started, seconds=time.time() - started, problems=problems
     )
 
 

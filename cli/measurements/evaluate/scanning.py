@@ -1,15 +1,17 @@
 """A scanner as a subject: every text through its adapter, more than once."""
 
+import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 
+from leaktap.cli.engine.progress import progress
 from leaktap.cli.measurements.evaluate.adapter import AdapterSession, Program, ScannerError, opened
 from leaktap.cli.measurements.evaluate.metrics import SWITCHED_FAMILY
 from leaktap.cli.measurements.evaluate.scan import Scans, TextScan
 from leaktap.fixtures.evaluation.corpus import Text
 from leaktap.fixtures.evaluation.labels import jurisdiction
-from leaktap.spec.observation import Problem
+from leaktap.spec.observation import Problem, Run
 from leaktap.spec.reports.evaluate import Subject
 
 GLOBAL = "pii:global"
@@ -18,7 +20,7 @@ _BY_HAND = "Its standard error is discarded, so run the command by hand to see m
 _FIXES = {"unstable": "Make it deterministic, or pass --replays 1 to record one run as it is."}
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Scanning:
     """With `output`, the scanner must return each text as redacted. `rescan` is for b11's second scans."""
 
@@ -29,22 +31,19 @@ class Scanning:
     rescan: bool = False
     role: str = "scanner"
 
-    def calls(self, texts: Sequence[Text]) -> int:
-        return self.replays * len(texts) + len(self._switched(texts))
-
-    def run(self, texts: Sequence[Text], advance: Callable[[], None]) -> tuple[Scans, list[Problem]]:
-        program = self.program
-        subject = Subject(
-            kind="scanner", name=program.name, status="complete", replays=self.replays, sha256=program.sha256
-        )
-        scans = Scans(subject=subject)
+    def run(self, texts: Sequence[Text]) -> tuple[Scans, Run]:
+        name, sha256 = self.program.name, self.program.sha256
+        subject = Subject(kind="scanner", name=name, status="complete", replays=self.replays, sha256=sha256)
+        scans, run = Scans(subject=subject), Run(target="", model="", started_at=time.time())
+        calls = self.replays * len(texts) + len(self._switched(texts))
         try:
-            self._fill(scans, texts, advance)
+            with progress(calls, f"Running the {self.role}") as advance:
+                self._fill(scans, texts, advance)
         except ScannerError as error:
-            subject.status = error.status
-            problem = Problem(f"The {self.role} {error}.", _FIXES.get(error.status, _BY_HAND))
-            return Scans(subject=subject), [problem]
-        return scans, []
+            scans, subject.status = Scans(subject=subject), error.status
+            run.problems.append(Problem(f"The {self.role} {error}.", _FIXES.get(error.status, _BY_HAND)))
+        run.seconds = time.time() - run.started_at
+        return scans, run
 
     def _fill(self, scans: Scans, texts: Sequence[Text], advance: Callable[[], None]) -> None:
         def scan_all(session: AdapterSession, chosen: Sequence[Text]) -> dict[str, TextScan]:
