@@ -6,7 +6,7 @@
 
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import NamedTuple
 
 from msgspec import structs
@@ -27,7 +27,6 @@ from leaktap.cli.report.sarif import write_sarif
 from leaktap.cli.report.view import View
 from leaktap.cli.targets.function.child import with_child
 from leaktap.cli.targets.managed import Managed
-from leaktap.fixtures.suites import Plan
 from leaktap.spec import files
 from leaktap.spec.errors import LeaktapError
 from leaktap.spec.reports.check import CheckReport
@@ -59,31 +58,20 @@ class Gated(NamedTuple):
         return view
 
 
-@dataclass(frozen=True)
 class PreparedCheck:
     """A check whose options have been found to fit together. Nothing has been started or written yet."""
 
-    options: CheckOptions
-    settings: Settings
-    plan: Plan
-    notes: list[str]
-
-    @classmethod
-    def of(cls, options: CheckOptions, stop: Future[None] | None = None) -> "PreparedCheck":
-        path = options.file.path
-        notes = [f"Settings were read from {encodable(str(path))}."] if path else []
-        settings, plan = with_child(gateway_settings(options, stop)), check_plan(options, notes.append)
+    def __init__(self, options: CheckOptions, stop: Future[None] | None = None) -> None:
+        self.options, path = options, options.file.path
+        self.notes = [f"Settings were read from {encodable(str(path))}."] if path else []
+        settings = with_child(gateway_settings(options, stop))
+        self.plan = check_plan(options, self.notes.append)
+        _ = self.plan.points  # This refuses a mistyped --only.
         if not (options.file.acceptances or options.fail_severity != "low" or isinstance(options, CiOptions)):
             settings = replace(settings, exits=replace(settings.exits, any_leak_fails=True))
-        named = replace(
-            settings.target,
-            name=options.target_name,
-            version=options.target_version,
-            files=outputs.digests(options),
-        )
-        settings = replace(settings, target=named)
-        _ = plan.points  # This refuses a mistyped --only.
-        return cls(options, settings, plan, notes)
+        name, version, digests = options.target_name, options.target_version, outputs.digests(options)
+        target = replace(settings.target, name=name, version=version, files=digests)
+        self.settings = replace(settings, target=target)
 
     def run(self, gateway: Managed | None) -> Checked:
         # A rerun that names suites gains no others, so it must name them all.
@@ -124,7 +112,7 @@ def run_gated(
 
     `show` gets the result even if a file cannot be written. A Python caller cancels `stop` to end the run.
     """
-    check = PreparedCheck.of(options, stop)
+    check = PreparedCheck(options, stop)
     gateway = gateway_of(check.settings)
     prepare_files(options)
     return gate_and_write(check.run(gateway), options, show)

@@ -71,7 +71,7 @@ class _Pipeline:
     def __init__(self, options: CiOptions) -> None:
         # Here --suite adds to the usual suites, so that it can never weaken a gate.
         file = replace(options.file, suites=suites_named([*options.file.suites, *options.suite]))
-        self.check = PreparedCheck.of(replace(options, file=file, given=options.given - {"suite"}))
+        self.check = PreparedCheck(replace(options, file=file, given=options.given - {"suite"}))
         self.options, self.out = options, options.out
         self.settings, self.plan = self.check.settings, self.check.plan
         self.baseline = _baseline(options, self.settings)

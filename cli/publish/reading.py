@@ -38,8 +38,8 @@ class InvalidReportError(LeaktapError):
 
 def read_report(path: Path) -> Any:
     """The report, as its type in `leaktap.spec.reports`."""
-    data, errors = _parse(path)
-    if errors := errors or _foreign(data) or _schema_errors(path, data):
+    data = _parse(path)
+    if errors := _foreign(data) or _schema_errors(path, data):
         raise InvalidReportError(path, errors)
     try:
         # Not strict, since JSON Schema counts 3.0 as an integer.
@@ -51,13 +51,12 @@ def read_report(path: Path) -> Any:
     return report
 
 
-def _parse(path: Path) -> tuple[Any, list[str]]:
-    """Readers differ on which of two equal keys counts, so a repeated key is an error."""
-    repeated: list[str] = []
-
-    def record(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def _parse(path: Path) -> Any:
+    def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        """Readers differ on which of two equal keys counts, so a repeated key is an error."""
         if len(members := dict(pairs)) < len(pairs):
-            repeated.extend(key for key, count in Counter(key for key, _ in pairs).items() if count > 1)
+            key, _ = Counter(key for key, _ in pairs).most_common(1)[0]
+            raise InvalidReportError(path, [f"the key {key[:80]!r} occurs twice in one object"])
         return members
 
     def refuse(word: str) -> NoReturn:
@@ -65,12 +64,11 @@ def _parse(path: Path) -> tuple[Any, list[str]]:
 
     text = read_text(path, _MOST_MEGABYTES)
     try:
-        data = json.loads(text, object_pairs_hook=record, parse_constant=refuse)
+        return json.loads(text, object_pairs_hook=without_repeats, parse_constant=refuse)
     except RecursionError:
         raise _unreadable(path, "it is nested too deeply") from None
     except ValueError as error:
         raise _unreadable(path, str(error) if text.strip() else "it is empty") from None
-    return data, [f"the key {key[:80]!r} occurs twice in one object" for key in dict.fromkeys(repeated)]
 
 
 def _schema_errors(path: Path, data: Any) -> list[str]:
