@@ -126,59 +126,55 @@ class Router:
 
     def _connect(self, call: Call) -> None:
         self._connections.add(threading.current_thread())
-        with call.failing_on_error():
-            with call.socket() as caller:
-                caught = self._redirect(call, caller)
-            if caught:
-                caught()
+        with call.failing_on_error(), call.socket() as caller:
+            destination = call.destination()
+            if caller.family == socket.AF_VSOCK:
+                self._tell(Contact(Way.UNSEEN, "vsock", unread="the seal refuses sockets of this kind"))
+                call.finish(errno.ENETUNREACH)
+            elif isinstance(destination, str) and (name := self._outside_name(call, destination)):
+                self._connect_unix(call, caller, name)
+            elif isinstance(destination, tuple) and caller.type != socket.SOCK_STREAM:
+                self._datagrams.expect(*destination)
+                call.resume()
+            elif isinstance(destination, tuple) and not self._ports.has(*destination):
+                self._connect_tcp(call, caller, *destination)
+            else:
+                call.resume()
         self._connections.discard(threading.current_thread())
 
-    def _redirect(self, call: Call, caller: socket.socket) -> Callable[[], None] | None:
-        """Answer a `connect`. If it now leads to the keeper, return the work of serving it."""
-        destination = call.destination()
-        if caller.family == socket.AF_VSOCK:
-            self._tell(Contact(Way.UNSEEN, "vsock", unread="the seal refuses sockets of this kind"))
-            raise OSError(errno.ENETUNREACH, "")
-        if isinstance(destination, str) and (name := self._outside_name(call, destination)):
-            try:
-                return self._redirect_unix(call, caller, name)
-            except (FileNotFoundError, ConnectionRefusedError):
-                if not _SYSTEM_SOCKETS.search(name):
-                    self._tell(Contact(Way.UNSEEN, unix_name(name)))
-                raise
-        if isinstance(destination, tuple) and caller.type != socket.SOCK_STREAM:
-            self._datagrams.expect(*destination)
-        elif isinstance(destination, tuple) and not self._ports.has(*destination):
-            serve = self._choose_server(*destination)
-            address = destination[0]
-            if caller.family == socket.AF_INET6 and ":" not in address:
-                address = f"::ffff:{address}"
-            return self._catch(call, caller, self._catcher, (address, _CATCH_PORT), serve)
-        call.resume()
-        return None
+    def _connect_tcp(self, call: Call, caller: socket.socket, address: str, port: int) -> None:
+        serve = self._choose_server(address, port)
+        if caller.family == socket.AF_INET6 and ":" not in address:
+            address = f"::ffff:{address}"
+        if inner := self._catch(call, caller, self._catcher, (address, _CATCH_PORT)):
+            serve(inner)
 
-    def _redirect_unix(self, call: Call, caller: socket.socket, name: str) -> Callable[[], None] | None:
-        if caller.type == socket.SOCK_DGRAM:
-            call.finish(caller.connect_ex(self._datagrams.stand_in(name)))
-            return None
-        outer = socket.socket(socket.AF_UNIX, caller.type)
-        outer.connect(name)
+    def _connect_unix(self, call: Call, caller: socket.socket, name: str) -> None:
+        try:
+            if caller.type == socket.SOCK_DGRAM:
+                call.finish(caller.connect_ex(self._datagrams.stand_in(name)))
+                return
+            outer = socket.socket(socket.AF_UNIX, caller.type)
+            outer.connect(name)
+        except (FileNotFoundError, ConnectionRefusedError):
+            if not _SYSTEM_SOCKETS.search(name):
+                self._tell(Contact(Way.UNSEEN, unix_name(name)))
+            raise
         with self.inside.socket(socket.AF_UNIX, caller.type) as catcher:
             catcher.bind("")
             catcher.listen()
-            serve = partial(self._relay, outer, Contact(Way.RELAYED, unix_name(name)))
-            return self._catch(call, caller, catcher, catcher.getsockname(), serve)
+            inner = self._catch(call, caller, catcher, catcher.getsockname())
+        if inner:
+            self._relay(outer, Contact(Way.RELAYED, unix_name(name)), inner)
 
     def _catch(
-        self,
-        call: Call,
-        caller: socket.socket,
-        catcher: socket.socket,
-        at: tuple[str, int] | bytes,
-        serve: Serve,
-    ) -> Callable[[], None] | None:
-        """Connect the caller's socket to one of the keeper's, in place of the one that it asked for."""
-        with self._catching:
+        self, call: Call, caller: socket.socket, catcher: socket.socket, at: tuple[str, int] | bytes
+    ) -> socket.socket | None:
+        """Connect the caller to one of the keeper's sockets instead, and return the keeper's end.
+
+        The duplicate of the caller's socket is closed, or the connection would never end.
+        """
+        with caller, self._catching:
             with suppress(OSError):
                 # A program may call again to learn whether its first call has succeeded.
                 caller.getpeername()
@@ -189,7 +185,7 @@ class Router:
             catcher.settimeout(pipes.CONNECT_SECONDS)
             inner, _ = catcher.accept()
         call.finish(error)
-        return partial(serve, inner)
+        return inner
 
     def _outside_name(self, call: Call, name: str) -> str:
         """A Unix socket's name as the keeper must write it. Empty if it belongs to a sealed process."""
