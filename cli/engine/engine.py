@@ -16,6 +16,7 @@ from contextlib import (
     suppress,
 )
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import chain, islice
 from typing import Any
 
@@ -157,7 +158,8 @@ class _Engine:
             traffic.budget = self._job.budget
             client.pace.on_wait = self._job.on_wait
             drills = Drills(traffic, relay) if relay else None
-            session = Session(traffic, self._job.retries, drills, self._job.on_sent)
+            expect = partial(self._expect, capture)
+            session = Session(traffic, self._job.retries, drills, self._job.on_sent, expect)
             try:
                 # A gateway that the run started stops before the last scan, as it may flush its logs then.
                 async with running:
@@ -271,19 +273,16 @@ class _Engine:
                 # An inspector remembers earlier batches, so a worker can take over only from the first.
                 self._worker = self._worker if self._has_scored else ScanWorker()
                 await self._score(session, traffic.client.target, final=False, wait=False)
-            await self._expect([*session.cases, *batch], traffic)
             await session.run(batch)
         if not await session.settle(() if self._worker else self._inspector.scan_ahead(session.so_far())):
             self._run.settled = False
             raise Stop(STILL_TALKING.cause, STILL_TALKING.fix, final=True)
         await self._score(session, traffic.client.target, final=False)
 
-    async def _expect(self, cases: Sequence[Case], traffic: Traffic) -> None:
-        if traffic.capture and self._settings.capture_token:
+    async def _expect(self, capture: Capture | None, cases: Sequence[Case]) -> None:
+        if capture and self._settings.capture_token:
             self._watched += [value for case in cases for value in case.own_values]
-            await traffic.capture.watch(self._watched)
-        if self._watch:
-            self._watch.expect(cases)
+            await capture.watch(self._watched)
         if self._conversations:
             await asyncio.to_thread(self._conversations.stores.expect, cases)
 
@@ -291,6 +290,8 @@ class _Engine:
         """Without `wait`, a worker's inspection of this batch is scored together with the next."""
         self._has_scored = True
         batch = await session.batch(final)
+        if self._watch:
+            self._watch.expect(seen.case for seen in batch.observations)
         self._keys.learn(batch)
         self._run.key_leaks += self._keys.leaks_in(batch)
         if final:

@@ -1,7 +1,7 @@
 """Running a batch of cases, with the probes, twins and retries that the judge will need."""
 
 import asyncio
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from itertools import pairwise
 from statistics import median
 
@@ -33,7 +33,10 @@ STILL_TALKING = Problem(
 
 
 class Session:
-    """Without `retries`, a case that fails as in an outage is not sent again."""
+    """Without `retries`, a case that fails as in an outage is not sent again.
+
+    `before_sending` is told of all cases, so that their values are looked for from the start.
+    """
 
     def __init__(
         self,
@@ -41,7 +44,9 @@ class Session:
         retries: bool = True,
         drills: Drills | None = None,
         on_sent: Callable[[Case], None] | None = None,
+        before_sending: Callable[[Sequence[Case]], Awaitable[None]] | None = None,
     ) -> None:
+        self._before_sending = before_sending
         self._drills = drills
         self._traffic = traffic
         self._on_sent = on_sent
@@ -69,9 +74,8 @@ class Session:
 
     async def send_ahead(self, cases: Sequence[Case]) -> list[Observation]:
         """Send a few cases early, to choose the others by. They join the next batch unless forgotten."""
-        trials = [Trial(case, self._on_sent) for case in cases]
-        self._trials += trials
-        await self._meet_routes(trials)
+        trials = await self._add(cases)
+        await self.meet_routes(case.route for case in cases)
         await self._traffic.send(self._admitted(trials))
         return [trial.observation() for trial in trials]
 
@@ -89,11 +93,11 @@ class Session:
         self._trials = [trial for trial in self._trials if trial.case.marker not in markers]
 
     async def run(self, cases: Sequence[Case]) -> None:
-        self._trials += (Trial(case, self._on_sent) for case in cases)
+        await self._add(cases)
         if self._traffic.capture is None:
             return await self._traffic.send(self._trials)
         trials = await controls.admit_other_key(self._traffic, self._trials)
-        await self._meet_routes(trials)
+        await self.meet_routes(trial.case.route for trial in trials)
         stages = in_stages(trials)
         await self._send_usual({stage: stages[stage] for stage in USUAL_STAGES})
         for stage in ERROR_STAGES:
@@ -102,6 +106,13 @@ class Session:
         if self._drills:
             await self._drills.run(stages[Stage.DETECTOR_FAILURE])
         return None
+
+    async def _add(self, cases: Sequence[Case]) -> list[Trial]:
+        if self._before_sending:
+            await self._before_sending(cases)
+        trials = [Trial(case, self._on_sent) for case in cases]
+        self._trials += trials
+        return trials
 
     async def _send_usual(self, stages: dict[Stage, list[Trial]]) -> None:
         """A route that was refused is asked again once the others have had their turn."""
@@ -119,9 +130,9 @@ class Session:
             await send(on_refused_routes=True)
         await self._explainer.explain([trial for trials in stages.values() for trial in trials])
 
-    async def _meet_routes(self, trials: Iterable[Trial]) -> None:
-        """Probe each route that no case has used before."""
-        new = dict.fromkeys(trial.case.route for trial in trials if trial.case.route not in self._routes)
+    async def meet_routes(self, names: Iterable[str]) -> None:
+        """Probe each of these routes that no case has used before."""
+        new = dict.fromkeys(route for route in names if route not in self._routes)
         for route in new:
             if route in dict(self._traffic.client.target.routes):
                 await routes.reach(self._traffic, route, self._upstream)

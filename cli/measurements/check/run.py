@@ -129,6 +129,9 @@ class Check(Measurement[CheckRecipe, Checked]):
         cases = self.plan.cases()
         head = list(islice(cases, BATCH_SIZE))
         cases = chain(head, cases)
+        # A named route that is missing stops the run, which should be before any value is sent.
+        named = dict(session.traffic.client.target.routes)
+        await session.meet_routes(case.route for case in head if case.route in named)
         in_named_packs = {name for pack in self.plan.only for name in ids_in(pack)}
         samples = [case for case in head if case.id not in in_named_packs and _reaches_capture(case, run)]
         if not self.plan.values_given and (kinds := await ignored_kinds(self.plan, samples, session)):
