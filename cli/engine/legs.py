@@ -7,7 +7,7 @@ from dataclasses import replace
 from os.path import commonprefix
 from urllib.parse import urlsplit
 
-from leaktap.addon.flows.credentials import MASK
+from leaktap.addon.flows.credentials import MASK, Masker
 from leaktap.addon.flows.leg import CLIENT, UPSTREAM, Leg
 from leaktap.cli.engine.client import prepared
 from leaktap.cli.exits.base import Leak
@@ -142,13 +142,14 @@ def _client(seen: Observation, target: Target) -> Iterator[Leg]:
 
 
 def _request(case: Case, target: Target) -> Message:
-    """What the driver sent, without the URL's query, and with the key and the operator's headers masked."""
+    """What the driver sent, without the URL's query, and with its keys and the operator's headers masked."""
     hidden = tuple((name, MASK * 8) for name, _ in target.headers)
     masked = replace(target.as_shown(), key=MASK * 8, other_key=MASK * 8, headers=hidden)
-    url, headers, body, _ = prepared(case, masked)
-    return Message(
-        start="POST",
+    url, headers, body, method = prepared(case, masked)
+    request = Message(
+        start=method,
         target=urlsplit(url)._replace(scheme="", netloc="").geturl(),
         headers=tuple((name, value.encode().decode("latin-1")) for name, value in headers),
         body=body,
     )
+    return Masker(target.app.secrets).message(request) if target.app else request
