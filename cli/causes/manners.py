@@ -16,6 +16,7 @@ from leaktap.cli.judge.calls import (
     upstream_strings,
 )
 from leaktap.cli.judge.delivery import field_under_test, received
+from leaktap.fixtures.suites.app import DOCUMENT_SITES
 from leaktap.spec.case import REPLY_HEADER
 from leaktap.spec.hits import UNKNOWN_ENCODING, Channel, Hit, Tier
 from leaktap.spec.observation import Exchange, Message, Observation
@@ -105,9 +106,9 @@ def manner_of(leak: Leak, seen: Observation | None) -> Manner:
         return (
             Manner.IN_PLACE if leak.hit.path.lower().endswith(own_headers) else _BY_CHANNEL[leak.hit.channel]
         )
-    unmarked = leak.exchange if leak.foreign and seen and not model_calls(seen) else None
-    if unmarked and could_answer(unmarked, leak.case.route):
-        # This is the case's own request, whose marker the gateway has changed.
+    # Any question may retrieve a document, and a gateway may change the marker of a case's own request.
+    in_its_place = leak.site in DOCUMENT_SITES or (seen and not model_calls(seen))
+    if leak.foreign and in_its_place and leak.exchange and could_answer(leak.exchange, leak.case.route):
         return _by_disguise(leak.hit, Manner.UNPLACED)
     if leak.foreign or seen is None:
         return Manner.SEPARATE

@@ -68,7 +68,8 @@ class Tally:
             for name, group in groups.items()
             if name and group[0].case.script.hold
         )
-        for leak in sorted(inspection.leaks, key=lambda leak: leak.hit.tier.rank):
+        # Only the first leak by each way is kept, and a case's own traffic says the most.
+        for leak in sorted(inspection.leaks, key=lambda leak: (leak.hit.tier.rank, leak.foreign)):
             self._add_leak(leak, observations.get(leak.case.id))
         self._add_hints(inspection, leaking)
 
