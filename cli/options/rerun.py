@@ -24,7 +24,11 @@ def repeatable(options: RunOptions, settings: Settings) -> dict[Option, Any]:
     """
     target, exits = settings.target, settings.exits
     ports = [settings.capture_port, exits.detector_port, urlsplit(target.url).port or 0]
-    routes = (f"{name}={url}" if url else name for name, url in target.as_shown().routes)
+    urls = dict(target.as_shown().routes)
+    if not options.target_base_url:
+        # A path says nothing without the base URL.
+        urls = {name: url and target.shown_route(name) for name, url in urls.items()}
+    routes = (f"{name}={url}" if url else name for name, url in urls.items())
     without_secrets = {
         "target_base_url": target.shown if options.target_base_url else "",
         "route": tuple(routes),
