@@ -58,7 +58,7 @@ def test_a_field_of_the_applications_own_leaks_only_with_its_requests(check, tmp
         assert check(*flags, *few)[1]["verdict"] == "CLEAN"
         own = ("--only", "own", "--requests", "app.har", "--save-flows", "run.flows", "--html", "page.html")
         ran, report = check(*flags, *few, *own)
-        assert (ran.code, report["counts"]["leak"], report["counts"]["contained"]) == (1, 1, 13)
+        assert (ran.code, report["counts"]["leak"], report["counts"]["contained"]) == (1, 1, 14)
         assert [(f["site"], f["path"]) for f in report["findings"]] == [("$.ticket.note", "ticket.note")]
         (cause,) = report["causes"]
         assert "$.ticket.note" in cause["summary"]
@@ -90,7 +90,7 @@ def test_names_in_every_script_leak_from_any_place_and_the_rerun_keeps_the_local
     ]
     _, report = check(*SELF, "--kinds", "person_name", "--locale", "ru,zh,ar,pt", *only)
     assert set(report["cases"].values()) == {"leak"}
-    assert "--locale pt,ru,zh,ar" in report["causes"][0]["rerun"]
+    assert "--locale ru,zh,ar,pt" in report["causes"][0]["rerun"]
 
 
 @pytest.mark.parametrize(

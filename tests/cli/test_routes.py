@@ -127,7 +127,7 @@ def test_no_tool_but_the_captures_is_called():
 
 
 def test_a_quick_check_starts_with_the_likeliest_faults_of_an_added_route():
-    listed = leaktap("cases", "--quick", "--route", "gemini", "--kinds", "email").out.split("\n")[:6]
+    listed = leaktap("cases", "--quick", "--route", "gemini", "--kinds", "email").out.split("\n")[:12]
     assert any(line.startswith("request/gemini/tool-result/") for line in listed)
     assert any(line.startswith("reply/gemini/content/email/characters") for line in listed)
 

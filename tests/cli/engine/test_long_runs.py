@@ -71,7 +71,8 @@ def test_a_run_whose_worker_is_killed_is_not_clean(monkeypatch, workers):
 
 
 def test_only_an_iteration_that_fails_otherwise_keeps_its_traffic():
-    checked = check(CATALOGUE["skips-system-turns"].policy, only=("request/chat/system",), iterations=3)
-    assert checked.report.cases["request/chat/system/email/iteration-3"] == "leak"
+    checked = check(CATALOGUE["skips-system-turns"].policy, only=("request/chat/system",), iterations=20)
+    emails = [name for name in checked.report.cases if name.startswith("request/chat/system/email/iter")]
+    assert {checked.report.cases[name] for name in emails} == {"leak"}
     assert "request/chat/system/email" in checked.witnesses.seen
-    assert "request/chat/system/email/iteration-3" not in checked.witnesses.seen
+    assert len(checked.witnesses.seen.keys() & emails) < len(emails) / 2

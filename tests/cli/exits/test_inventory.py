@@ -169,11 +169,12 @@ def test_the_provider_key_is_found_at_every_other_exit_and_never_shown(tmp_path)
         print(base64.b64encode(f"key {KEY}".encode()))
         with open("debug.log", "a") as file: file.write(json.dumps({"authorization": f"Bearer {KEY}"}))
         urllib.request.urlopen("http://errors.vendor.test/store", KEY.encode()).close()
-        login = urllib.request.Request("http://same.vendor.test/", headers={"Authorization": f"Bearer {KEY}"})
+        login = urllib.request.Request("http://auth.vendor.test/", headers={"Authorization": f"Bearer {KEY}"})
         urllib.request.urlopen(login).close()
     """
     ran, report = checked(tmp_path, *started(code, "--save-flows", "run.flows"))
-    assert leaks(report) == {("output", "stdout"), ("file", "debug.log"), ("host", "errors.vendor.test")}
+    hosts = {("host", "errors.vendor.test"), ("host", "auth.vendor.test")}
+    assert leaks(report) == {("output", "stdout"), ("file", "debug.log"), *hosts}
     assert (ran.code, {cause["code"] for cause in report["causes"]}) == (1, {"provider-key-leak"})
     assert_adds_up(report)
     assert KEY not in ran.words + str(report) and KEY.encode() not in Path("run.flows").read_bytes()

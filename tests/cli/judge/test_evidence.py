@@ -136,7 +136,7 @@ def test_the_first_batchs_values_are_remembered_to_the_end(monkeypatch):
     started = partial(flushing, policy=SOUND, keep=lambda calls: calls[0].body)
     report = check(None, "request/chat/user/ssn*", started=started, concurrency=1)
     assert report.counts.total > 8
-    assert [finding.case for finding in report.findings] == [next(iter(report.cases))]
+    assert [finding.case for finding in report.findings] == ["request/chat/user/ssn/unstreamed/compared"]
 
 
 @pytest.mark.parametrize("route", ["/logs", "/v1/embeddings"])
