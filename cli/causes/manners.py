@@ -169,7 +169,8 @@ def _as_written(passage: Passage, hit: Hit) -> str:
 
 def _arrivals(passage: Passage, exchange: Exchange, intact: bool = True) -> Iterable[Seen]:
     """The passage each time that it stands in an upstream request, by default only with its words intact."""
-    found = (passage.find([text]) for text in upstream_strings(exchange))
+    opening = passage.opening
+    found = (passage.find([text]) for text in upstream_strings(exchange) if opening in text)
     return [arrival for arrival in found if arrival and (arrival.spans or not intact)]
 
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from leaktap.cli.causes.conditions import Conditions, Observed, observed
 from leaktap.cli.causes.experiments import Lab, Trial
+from leaktap.cli.causes.failures import Failed
 from leaktap.cli.causes.manners import explains
 from leaktap.cli.causes.records import CaseRecord
 from leaktap.cli.causes.rules import KnownCases, tests
@@ -127,15 +128,16 @@ class Trials:
     def _result(self, trial: Trial) -> Result:
         if (record := self._lab.results.get(trial.id)) is None:
             return Result(Outcome.NOT_RUN)
-        if (failure := self.failure_in(record)) is None:
+        if (failed := self.failure_in(record)) is None:
             return Result(Outcome.PASSED if tests(record, self._aspect) else Outcome.SKIPPED)
+        failure = observed(record, self._aspect, failed)
         # Of two kinds in one case, only the first to get out is recorded.
         hidden = "partner" in failure.axes and failure.kind != self._failure.kind
         return Result(Outcome.SKIPPED) if hidden else Result(Outcome.FAILED, failure)
 
-    def failure_in(self, record: CaseRecord) -> Observed | None:
+    def failure_in(self, record: CaseRecord) -> Failed | None:
         """A failure of this case whose fault could also be why the first one failed."""
         for failed in record.failed:
             if failed.aspect is self._aspect and explains(failed.manner, self._failure.manner):
-                return observed(record, self._aspect, failed)
+                return failed
         return None

@@ -5,6 +5,7 @@ errors bring retries and cool-downs, some make a gateway give up its provider, a
 trip a circuit breaker. Cases go out in rounds, and each round is scored before the next is chosen.
 """
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from enum import IntEnum, auto
 from typing import NamedTuple
@@ -13,7 +14,10 @@ from leaktap.cli.engine.traffic import Traffic, Trial
 from leaktap.spec.case import Case, Expect, Habit
 
 BATCH_SIZE = 1500
-"""Cases are built, sent and scored this many at a time, which bounds memory. A pack counts as its members."""
+"""A round's first batch has so many cases, which is a whole default check. A pack counts as its members.
+
+Later batches have a third as many, since two are in memory at a time.
+"""
 
 _TIMED_PAUSE = 0.01
 _UNLIMITED = 10**9
@@ -149,11 +153,11 @@ class Agenda:
 
 def _batches(cases: Iterable[Case]) -> Iterator[list[Case]]:
     batch: list[Case] = []
-    size = 0
+    size, most = 0, BATCH_SIZE
     for case in cases:
-        if size >= BATCH_SIZE and not (case.group and case.group == batch[-1].group):
+        if size >= most and not (case.group and case.group == batch[-1].group):
             yield batch
-            batch, size = [], 0
+            batch, size, most = [], 0, math.ceil(BATCH_SIZE / 3)
         batch.append(case)
         size += len(case.members) or 1
     yield batch

@@ -150,7 +150,12 @@ class Check(Measurement[CheckRecipe, Checked]):
         elif self.plan.only or self.plan.thorough:
             yield from packed_as_named(cases, self.plan.only)
         else:
-            yield from packed(cases)
+            yield from packed(cases, goes_alone=self._failed_at_first)
+
+    def _failed_at_first(self, case: Case) -> bool:
+        """A case whose first iteration failed would most likely fail in a pack, and be sent twice."""
+        first = self.tally.results.get(case.id.partition("/iteration-")[0])
+        return bool(first and first.failed)
 
     def follow_ups(self) -> FollowUps:
         return FollowUps(self._needed, self._experiments)
