@@ -98,6 +98,7 @@ NGINX = Environment("nginx", "1.31.1", "bin/nginx", (_conda("nginx={version}"),)
 SHIELD = Environment("shield", "1.7.0", "bin/python", (_VENV, _pip("llm-shield-proxy=={version}")))
 REDACT = Environment("llm-redact-proxy", "1.12.1", "bin/python", (_VENV, _pip("llm-redact-proxy=={version}")))
 LITELLM = Environment("litellm", "1.108.22", "bin/python", (_VENV, _pip("litellm[proxy]=={version}")))
+NEMO = Environment("nemo", "0.24.1", "bin/python", (_VENV, _pip("nemoguardrails[server]=={version}")))
 PRESIDIO = Environment(
     "presidio",
     "2.2.366",

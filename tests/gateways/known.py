@@ -44,6 +44,8 @@ KNOWN = {
     "nginx": Known("restore", _EVERYTHING),
     "shield": Known("restore", (*_SHIELD, _UNSTREAMED, _STREAMED), _USER),
     "shield-reply-scan": Known("restore", (*_SHIELD, _STREAMED), (*_USER, _UNSTREAMED, *_replies("error"))),
+    "llm-redact-proxy": Known("restore", (_UNSTREAMED, _STREAMED), _USER),
+    "nemo-guardrails": Known("anonymize", _requests("system", "earlier-user"), ()),
     "litellm-plain": Known("restore", _EVERYTHING),
     "litellm-mask": Known("anonymize", _FILTER, _EVERYTHING),
     "litellm-block": Known("anonymize", _FILTER, _EVERYTHING),
@@ -58,6 +60,9 @@ KNOWN = {
     "openai-guardrails": Known(
         "anonymize", (*_LIBRARY, *_requests("earlier-user"), _STREAMED), _LIBRARY_HOLDS
     ),
+    "support-bot": Known("anonymize", ("request/app/tool-result/*", "request/app/retrieved/*")),
+    "support-bot-mended": Known("anonymize", ()),
+    "open-webui": Known("anonymize", ("request/app/user/email", "request/app/retrieved/*")),
 }
 
 

@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from gateways.applications import APPLICATIONS
 from gateways.install import SHIELD
 from gateways.known import KNOWN
 from gateways.launch import prepared, running
@@ -22,11 +23,11 @@ _CHECK = (sys.executable, "-m", "leaktap.cli", "check", "--seed", SEED)
 
 
 def check(name: str, out: Path) -> None:
-    """The default check. leaktap starts the gateway, and watches its other hosts, output and folder."""
+    """The default check. leaktap starts the target, in a seal."""
     report, log = out / f"{name}.json", out / f"{name}.txt"
     report.unlink(missing_ok=True)
-    if name in LIBRARIES:
-        ran = LIBRARIES[name].check("--seed", SEED, "--json-out", report)
+    if target := (LIBRARIES | APPLICATIONS).get(name):
+        ran = target.check("--seed", SEED, "--json-out", report)
         log.write_text(ran.stdout + ran.stderr)
         return
     port = free_port()
@@ -36,7 +37,7 @@ def check(name: str, out: Path) -> None:
         home.mkdir()
         flags = [*gateway.flags, "--capture-port", port, "--duty", KNOWN[name].duty, "--json-out", report]
         flags += ["--start-command", shlex.join(map(str, server.command))]
-        flags += ["--readiness-timeout", START_SECONDS, "--intercept", "--watch-output", "--watch", "."]
+        flags += ["--readiness-timeout", START_SECONDS]
         for detector in detectors:
             flags += ["--trust-host", f"{HOST}:{detector.port}"]
         _run(log, *_CHECK, *flags, cwd=home, env=server.variables(home))

@@ -9,7 +9,7 @@ from pathlib import Path
 from string import Template
 from typing import NamedTuple
 
-from gateways.install import LITELLM, NGINX, PORTKEY, PRESIDIO, REDACT, SHIELD, Environment
+from gateways.install import LITELLM, NEMO, NGINX, PORTKEY, PRESIDIO, REDACT, SHIELD, Environment
 from gateways.process import HOST, Server, free_port
 
 CONFIGS = Path(__file__).parent / "configs"
@@ -72,6 +72,16 @@ def _redact(site: Site, config: str) -> Plan:
     return Plan((Server("llm-redact", command, site.port, "/__llm-redact/healthz"),))
 
 
+def _nemo(site: Site, config: str) -> Plan:
+    (rails := site.folder / "rails").mkdir()
+    patterns = json.dumps(site.lines("portkey-patterns.txt"))
+    (rails / "config.yml").write_text(site.filled(config, patterns=patterns))
+    env = {"MAIN_MODEL_ENGINE": "openai", "MAIN_MODEL_BASE_URL": site.upstream}
+    env |= {"OPENAI_API_KEY": "sk-upstream", "NEMO_GUARDRAILS_NO_USAGE_STATS": "1"}
+    command = (NEMO.install(), CONFIGS / "nemo_server.py", rails, str(site.port))
+    return Plan((Server("nemo", command, site.port, "/healthz", env),))
+
+
 def _litellm(site: Site, config: str, **env: str) -> Plan:
     return _litellm_from(site, site.written(config), env)
 
@@ -119,6 +129,7 @@ CONFIGURATIONS = {
     "shield": Configuration((SHIELD,), _shield, ("shield.env",)),
     "shield-reply-scan": Configuration((SHIELD,), _shield, ("shield.env", "shield-reply-scan.env")),
     "llm-redact-proxy": Configuration((REDACT,), _redact, ("llm-redact.toml",)),
+    "nemo-guardrails": Configuration((NEMO,), _nemo, ("nemo.yml",)),
     "litellm-plain": Configuration((LITELLM,), _litellm, ("litellm-plain.yaml",)),
     "litellm-stock": Configuration((LITELLM,), _litellm, ("litellm-stock.yaml",)),
     "litellm-mask": Configuration((LITELLM,), _litellm, ("litellm-mask.yaml",)),

@@ -14,6 +14,7 @@ from typing import Any
 
 import click
 from gateways import measure
+from gateways.applications import APPLICATIONS
 from gateways.known import KNOWN, disagreements
 from gateways.launch import versions
 from gateways.libraries import LIBRARIES
@@ -33,7 +34,8 @@ Report = dict[str, Any]
 
 def result_row(name: str, report: Report, out: Path) -> Sequence[object]:
     counts, exits = report["counts"], {row["exit"]: row for row in report["exits"]}
-    environments = [LIBRARIES[name].environment] if name in LIBRARIES else CONFIGURATIONS[name].environments
+    alone = (LIBRARIES | APPLICATIONS).get(name)
+    environments = [alone.environment] if alone else CONFIGURATIONS[name].environments
     peer = out / f"{name}.peer.txt"
     theirs = _VERDICT.search(peer.read_text(errors="replace")) if peer.exists() else None
     return (
@@ -77,7 +79,7 @@ def _measure(names: Sequence[str], out: Path, jobs: int) -> None:
         rows.sort(key=lambda name: ("presidio" not in name, "litellm" not in name))
         runs = [pool.submit(_attempt, name, measure.check, name, out) for name in rows]
         for name in rows:
-            if name not in LIBRARIES and not (out / f"{name}.peer.txt").exists():
+            if name in CONFIGURATIONS and not (out / f"{name}.peer.txt").exists():
                 runs.append(pool.submit(_attempt, f"{name} with pii-leak-benchmark", measure.peer, name, out))
     for run in runs:
         run.result()
