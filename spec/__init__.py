@@ -1,3 +1,3 @@
 """The types, wire formats and rules that every other part of leaktap shares."""
 
-VERSION = "0.3.0"
+VERSION = "0.4.0"
