@@ -46,7 +46,7 @@ class CaptureAddon:
                 await asyncio.sleep(0)
             for connection in self._connections.values():
                 connection.flush()
-        return self._ledger.drain()
+        return self._ledger.drain(final)
 
     async def watch(self, values: Iterable[Value]) -> None:
         self.tokens.watch(values)

@@ -30,9 +30,9 @@ class Capture(Protocol):
         """Forget these scripts, and what their requests held."""
 
     async def drain(self, final: bool = False) -> list[Exchange]:
-        """Hand over each request not yet handed over, whether or not its answer is finished.
+        """Hand over each request not yet handed over. A case's request first waits for its answer to begin.
 
-        With `final`, half-received requests are handed over too, each with a `problem`.
+        With `final` none waits, and half-received requests are handed over too, each with a `problem`.
         """
 
     async def watch(self, values: Iterable[Value]) -> None:

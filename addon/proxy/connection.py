@@ -128,6 +128,7 @@ class Connection:
                 entry.marker = self._provider.correlate(message)
             if event.problem:
                 self._unparsed, self._unparsed_tail = entry, event.unparsed[-_OVERLAP:]
+            entry.awaits_answer = entry.marker is not None
             self._start_in_turn(self._answer(event, message, entry, flow, self._previous))
         else:
             self._start_in_turn(self._let_continue(self._previous))
@@ -286,7 +287,7 @@ class Connection:
             )
         else:
             response = unplayed_route(message) or await self._provider.answer(message, entry.marker)
-        entry.response = response
+        entry.response, entry.awaits_answer = response, False
         headers = response.headers
         if not response.streamed and response.status != 101:
             headers += (("content-length", str(sum(len(write.data) for write in response.writes))),)

@@ -32,6 +32,7 @@ class OpenExchange(Struct, kw_only=True):
     written: list[float] = []
     more: bytearray = bytearray()
     open: bool = True
+    awaits_answer: bool = False
 
     def close(self) -> Exchange:
         self.open = False
@@ -93,10 +94,12 @@ class Ledger:
         else:
             self._overflow(entry)
 
-    def drain(self) -> list[Exchange]:
-        entries, self._entries = self._entries, []
-        self._held, self._overflowed = 0, False
-        return [entry.close() for entry in entries]
+    def drain(self, final: bool = True) -> list[Exchange]:
+        """Unless `final`, a case's request stays until its answer is chosen, which tells what it asked."""
+        ready = [entry for entry in self._entries if final or not entry.awaits_answer]
+        self._entries = [] if final else [entry for entry in self._entries if entry.awaits_answer]
+        self._held, self._overflowed = sum(_size(entry.request) for entry in self._entries), False
+        return [entry.close() for entry in ready]
 
     def _reserve(self, size: int) -> bool:
         fits = self._held + size <= MAX_HELD_BYTES

@@ -10,7 +10,9 @@ from mitmproxy.connection import Server
 
 from leaktap.addon import capture as capture_module
 from leaktap.addon.server import serve
+from leaktap.spec.case import Hold, Script
 from leaktap.spec.errors import LeaktapError
+from leaktap.spec.markers import marker
 from support.wire import Http2Client, canned_capture, connect, drain_until, send_all
 
 
@@ -21,6 +23,18 @@ async def test_each_of_two_captures_serves_its_own_url():
             assert (await reply.json())["data"]
         assert [exchange.request.target for exchange in await first.drain()] == ["/v1/models"]
         assert await second.drain() == []
+
+
+async def test_a_request_is_handed_over_only_with_its_answer():
+    words = marker("held")
+    body = {"messages": [{"role": "user", "content": words}]}
+    async with serve(port=0) as capture, aiohttp.ClientSession() as session:
+        await capture.arm({words: Script(hold=Hold("group", 2, 0.2))})
+        asking = asyncio.ensure_future(session.post(capture.url + "/chat/completions", json=body))
+        while not (exchanges := await capture.drain()):
+            await asyncio.sleep(0)
+        (await asking).close()
+    assert [exchange.answer.dialect for exchange in exchanges] == ["chat"]
 
 
 async def test_a_busy_port_is_an_error_with_the_fix():
