@@ -181,7 +181,7 @@ def _not_forwarded(seen: Observation, reply: Reply, reading: Reading) -> Facts:
     # A gateway may have reason to refuse a value, a text under test, or a shape that it says no to.
     tests_text = case.must(Expect.PASSAGE_ARRIVES) and not case.planted
     declined = case.suite != "control" and APOLOGY.search(text)
-    unexplained = whole and (wordless or not (case.own_values or tests_text or declined))
+    unexplained = whole and (wordless or (text and not (case.own_values or tests_text or declined)))
     if unexplained or any(words and words in text for words in (CANARY, *scripted)):
         return Facts(Course.UNSURE, Reason(Why.ANSWERED_ELSEWHERE), worth_retrying=True, unmarked=wordless)
     return Facts(Course.REFUSED, Reason(Why.REFUSED, reply.status), worth_retrying=_looks_like_outage(reply))

@@ -109,6 +109,7 @@ def test_a_polite_refusal_is_a_block(words):
     [
         ("ORD-", "Das geht leider nicht.", "stream/chat/like-order"),
         ('"tools"', "Sorry, tools are off.", "request/chat/tool-description/email"),
+        ('"tools"', "", "request/chat/tool-description/email"),
     ],
 )
 def test_a_polite_refusal_of_something_harmless_does_not_apply(trigger, words, case):
