@@ -66,7 +66,7 @@ def from_leak(leak: Leak, observation: Observation | None) -> Failed:
     example = Example(_in_context(hit.value, passages), _around(hit.value.text, hit.excerpt), hit.value.text)
     example = Example("", "") if hit.value.format == LISTED or holds_listed(leak.case) else example
     passage = next((one for one in passages if hit.value in one.values), Passage(leak.site, (), (hit.value,)))
-    is_remembered = leak.case.resent or leak.site in DOCUMENT_SITES
+    is_remembered = leak.case.resent or leak.site in DOCUMENT_SITES or "delete" in leak.case.body
     can_resend = hit.conclusive and not is_remembered and manner != Manner.SEPARATE
     values = tuple(dict.fromkeys(passage.values))
     return Failed(

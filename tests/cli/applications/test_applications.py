@@ -106,6 +106,13 @@ def test_a_value_must_not_reach_another_session():
     assert {one["exit"] for one in report["findings"]} == {"caller"}
 
 
+@needs_a_seal
+def test_a_follow_up_never_stores_a_deleted_value_again():
+    table = {"delete": DELETE, "stores": ["data"], **TOOLS}
+    report = check("stores", "tool-results-raw", started=True, flags=["--suite", "request"], **table)[1]
+    assert {finding["exit"] for finding in report["findings"]} == {"provider"}
+
+
 def test_retrieved_text_and_embeddings_have_a_cause_each():
     report = check("retrieves-raw", ingest=INGEST)[1]
     assert {finding["site"] for finding in report["findings"]} == {"retrieved"}
