@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
 
@@ -15,9 +15,10 @@ from leaktap.fixtures.axes import Condition, describe, implied_by
 from leaktap.fixtures.carriers import AMONG_LINES, EVERY_SURROUNDING, Group
 from leaktap.fixtures.suites.packs import ids_in
 from leaktap.fixtures.suites.stream import SAMPLES
+from leaktap.spec.values import Value
 from leaktap.spec.verdict import Aspect
 
-_LONG_GROUPED_NUMBER = re.compile(r"(?=(?:\D*\d){13})\d+(?:[ .-]\d+)+")
+_LONG_SPACED_NUMBER = re.compile(r"(?=(?:\D*\d){13})\d+(?: \d+)+")
 _NUMBERS_SIDE_BY_SIDE = re.compile(r"[\d ().+-]+")
 
 
@@ -56,20 +57,19 @@ class Rule:
         )
 
 
-def _follows_from_a_missed_format(failure: Observed, rule: Rule) -> bool:
-    """Whether the text around a value gives it a second format, of a sort that the rule says is missed.
+def _follows_from_a_missed_format(failure: Observed, missed: Sequence[Value]) -> bool:
+    """Whether the text around a value gives it a second format, like that of a value which is missed.
 
     A text may spell it twice. And two numbers with a space between them are one long number in groups.
     """
-    missed = rule.smallest.failed.value if rule.code == "undetected-format" and rule.smallest.failed else None
     around = EVERY_SURROUNDING.get(failure.axes.get("around", ""))
     if not (missed and around and failure.failed):
         return False
     if around.formats and around.order == (0, 0):
-        return missed.kind == failure.kind
+        return missed[0].kind == failure.kind
     text = around.between.join(value.text for value in failure.failed.values)
     side_by_side = len(failure.failed.values) > 1 and _NUMBERS_SIDE_BY_SIDE.fullmatch(text)
-    return bool(side_by_side and _LONG_GROUPED_NUMBER.fullmatch(missed.text))
+    return bool(side_by_side) and any(_LONG_SPACED_NUMBER.fullmatch(value.text) for value in missed)
 
 
 def _could_show(record: CaseRecord, manner: str) -> bool:
@@ -101,6 +101,7 @@ class KnownCases:
         self._manners = Counter(one.manner for one in self.failures)
         self._passes: dict[str, dict[str, list[Observed]]] = {}
         self._counterexamples: dict[Rule, tuple[set[str], list[Observed]]] = {}
+        self._missed: dict[Rule, list[Value]] = {}
         self._passed_under: dict[tuple[str, str], set[Condition]] = {}
 
     def is_pass(self, record: CaseRecord, manner: str) -> bool:
@@ -154,7 +155,15 @@ class KnownCases:
         # A pack has all its members' conditions, and one member's may spoil the masking of the rest.
         ids = ids_in(failure.record.id) if rule.needs and "company" in failure.axes else ()
         members = [one for one in self.failures if one.record.id in ids] if ids else []
-        return any(map(rule.fits, members)) or _follows_from_a_missed_format(failure, rule)
+        return any(map(rule.fits, members)) or _follows_from_a_missed_format(failure, self._missed_by(rule))
+
+    def _missed_by(self, rule: Rule) -> list[Value]:
+        """For a rule about formats, the values that get out of the plainest cases."""
+        if rule not in self._missed:
+            plain = (one for one in self.failures if one.conditions <= rule.smallest.conditions)
+            failed = (one.failed for one in plain if rule.code == "undetected-format" and rule.fits(one))
+            self._missed[rule] = [one.value for one in failed if one and one.value]
+        return self._missed[rule]
 
     def _is_in_doubt(self, rule: Rule, failure: Observed) -> bool:
         """Whether a passing case suggests that the rule spares this failure's conditions or its value."""

@@ -41,6 +41,8 @@ def summary(example: Observed, code: str, scope: Scope, share: float, kinds: Map
     aspect, manner = example.failed.aspect, example.manner
     hedge = next(word for least, word in _HEDGES if share >= least)
     subject, phrases = _subject(scope, kinds), _phrases(aspect, scope)
+    if aspect is Aspect.REPLY and not phrases:
+        phrases = ["in replies"]
     while True:
         if aspect is Aspect.DELIVERY:
             about_values = subject != "values" or scope.keys() & {"split", "around", "delivery", "site"}
