@@ -20,12 +20,13 @@ from dataclasses import replace
 
 from leaktap.cli.causes.codes import UNEXPLAINED, code_of_manner, most_telling
 from leaktap.cli.causes.conditions import PLACE_AXIS, Conditions, Observed
-from leaktap.cli.causes.experiments import Lab
+from leaktap.cli.causes.experiments import Lab, Trial
 from leaktap.cli.causes.manners import BAD_MASKS, Manner
 from leaktap.cli.causes.records import CaseRecord
 from leaktap.cli.causes.rules import KnownCases, Rule
 from leaktap.cli.causes.trials import Outcome, Trials, Waiting
 from leaktap.fixtures.axes import PERSONAL, STREAMED, describe, implied_by
+from leaktap.spec import wilson
 from leaktap.spec.case import Case
 from leaktap.spec.verdict import Aspect
 
@@ -139,6 +140,8 @@ class _Inquiry:
     def _named_by_conditions(self) -> Rule:
         if self._by_chance and not self._guessed and self._passes_when_resent(1):
             return self._rule("intermittent", steady=False)
+        if rule := self._rule_of_the_value():
+            return replace(rule, origin=self._failure, members=[])
         if rule := self._known_rule():
             return replace(rule, origin=self._failure, smallest=self._smallest, members=[])
         needs = self._shrink()
@@ -176,6 +179,17 @@ class _Inquiry:
         tried = {one.format for one in self._known.measured if one.kind == kind and self._is_ordinary(one)}
         return len({one.format for one in self._ordinary_passes() if one.kind == kind}) > len(tried) / 2
 
+    def _rule_of_the_value(self) -> Rule | None:
+        """A rule that misses some values of this format anywhere, if other kinds pass under these conditions.
+
+        Any change of the text may get such a value caught, so its passing would blame nothing.
+        """
+        for rule in self._earlier:
+            if rule.code and "format" in rule.only and not rule.needs and rule.fits(self._failure):
+                others = [self._trials.other(self._failure.conditions, kind) for kind in self._other_kinds()]
+                return rule if set(self._trials.outcomes(others)) == {Outcome.PASSED} else None
+        return None
+
     def _known_rule(self) -> Rule | None:
         """A rule that fits the failure but was in doubt, if its smallest case fails with these values too."""
         for rule in self._earlier:
@@ -191,7 +205,7 @@ class _Inquiry:
         """The smallest case passes with other values."""
         if self._guessed:
             return self._rule("missed-by-model", only="kind", steady=False)
-        if self._passes_when_resent(_REPEATS_IF_IN_DOUBT[-1]):
+        if self._passes_when_resent(_REPEATS_IF_IN_DOUBT[-1]) and not self._text_raises_the_odds(needs):
             return self._rule("intermittent", steady=False)
         if (
             not self._trials.all_ran
@@ -322,6 +336,22 @@ class _Inquiry:
         passing = {one.kind for one in self._ordinary_passes()} - {self._failure.kind}
         return [name for name in self._lab.fitting(self._smallest.axes) if name in passing][:2]
 
+    def _resends(self, times: int) -> list[Trial | None]:
+        return [self._trials.held(self._smallest.conditions, repeat=n + 1) for n in range(times)]
+
     def _passes_when_resent(self, times: int) -> bool:
-        trials = [self._trials.held(self._smallest.conditions, repeat=n + 1) for n in range(times)]
+        trials = self._resends(times)
         return any(Outcome.PASSED in self._trials.outcomes(some) for some in (trials[:2], trials[2:]))
+
+    def _text_raises_the_odds(self, needs: Conditions) -> bool:
+        """Whether the value gets out of its surrounding text clearly more often than its kind does in all.
+
+        A detector's model reads the marker too, which is new each time. So one pass does not show chance.
+        """
+        if "around" not in dict(needs):
+            return False
+        outcomes = self._trials.outcomes(self._resends(_REPEATS_IF_IN_DOUBT[-1]))
+        of_its_kind = (one.record for one in self._known.measured if one.kind == self._failure.kind)
+        planned = [record for record in of_its_kind if not record.is_follow_up]
+        usual = wilson.upper(sum(bool(self._trials.failure_in(one)) for one in planned), len(planned) or 1)
+        return wilson.lower(outcomes.count(Outcome.FAILED), len(outcomes)) > usual

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 
 from leaktap.cli.causes.conditions import PLACE_AXIS, Observed
-from leaktap.cli.causes.manners import WORDS
+from leaktap.cli.causes.manners import WORDS, Manner
 from leaktap.cli.judge.delivery import Fault
 from leaktap.fixtures.axes import AXES, describe, implied_by
 from leaktap.fixtures.kinds import Kind
@@ -40,8 +40,10 @@ def summary(example: Observed, code: str, scope: Scope, share: float, kinds: Map
     assert example.failed
     aspect, manner = example.failed.aspect, example.manner
     hedge = next(word for least, word in _HEDGES if share >= least)
+    if manner == Manner.LOGPROBS:
+        scope = {axis: values for axis, values in scope.items() if axis != "delivery"}  # It says the same.
     subject, phrases = _subject(scope, kinds), _phrases(aspect, scope)
-    if aspect is Aspect.REPLY and not phrases:
+    if aspect is Aspect.REPLY and not phrases and manner not in WORDS:
         phrases = ["in replies"]
     while True:
         if aspect is Aspect.DELIVERY:

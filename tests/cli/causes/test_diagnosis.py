@@ -218,6 +218,30 @@ def test_chance_does_not_swallow_a_small_fault_that_always_shows(benches):
     assert codes == ["intermittent", "missed-in-context"]
 
 
+def test_a_surrounding_that_mostly_fails_is_no_general_chance(benches):
+    draw = random.Random(2)
+    codes = benches["request"].codes(lambda case: case["around"] == "italic" and draw.random() < 0.8)
+    assert "missed-in-context" in codes and "intermittent" not in codes
+
+
+def test_a_value_that_is_caught_by_luck_blames_no_condition(benches):
+    """As with a detector's model, any other text around a value may change its fate."""
+
+    def fails(case):
+        luck = zlib.crc32(f"0{case['value']} {case.get('around')} {case.get('delivery')}".encode())
+        return case["kind"] == "ssn" and luck % 5 > 0
+
+    assert benches["reply"].codes(fails) == ["undetected-value"]
+
+
+def test_adjacent_numbers_are_not_blamed_on_a_missed_format_without_spaces(benches):
+    def fails(case):
+        side_by_side = case["around"] == "adjacent" and "email" not in (case["kind"], case.get("partner"))
+        return side_by_side or case.get("format") == "credit_card:visa-dotted"
+
+    assert benches["request"].codes(fails) == ["missed-among-several", "undetected-format"]
+
+
 def test_follow_ups_keep_to_the_kinds_that_ran_and_to_what_is_not_skipped():
     bench = Bench(Aspect.REQUEST, only=("request/chat/*/email*",), skip=(*SKIPPED, "*/system/*"))
     _, records = bench.check(lambda case: case["site"] == "developer")
