@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 from leaktap.cli.exits.base import GUESSABLE_BITS, Evidence, Leak, holds, kept_in_place, may_stand_in
 from leaktap.cli.exits.leftovers import in_request, with_leftovers
 from leaktap.cli.judge.calls import model_calls, stand_ins, upstream_strings
-from leaktap.spec.case import Expect
+from leaktap.spec.case import Case, Expect
+from leaktap.spec.grouping import grouped
 from leaktap.spec.hits import Channel, Hit
 from leaktap.spec.observation import Exchange, Observation
 from leaktap.spec.verdict import Direction
@@ -17,8 +18,9 @@ _MOST_COINCIDENCES = 2
 
 def search_requests(evidence: Evidence) -> Iterator[None]:
     for seen in evidence.batch.with_twins():
-        if seen.exchanges:
-            _search(evidence, seen.exchanges, seen)
+        # A scan names only one request for each value, and each provider that got it must be named.
+        for exchanges in grouped(seen.exchanges, lambda exchange: exchange.origin).values():
+            _search(evidence, exchanges, seen)
             yield
     for stray in evidence.batch.strays:
         if not stray.to_other_host:
@@ -34,7 +36,7 @@ def _search(evidence: Evidence, exchanges: Sequence[Exchange], seen: Observation
         if problem:
             evidence.cannot_read(_WHAT, problem, case)
     hits = evidence.scan([exchange.request for exchange in exchanges], _WHAT, case, own)
-    for hit in with_leftovers(hits, _leftovers(seen) if seen else (), own):
+    for hit in with_leftovers(hits, _leftovers(case, exchanges) if case else (), own):
         origin, foreign = evidence.origins.seen_in(case, hit.value), hit.value not in own
         if foreign and seen and _is_stand_in(evidence, hit, seen):
             evidence.stand_ins.add(hit.value)
@@ -56,10 +58,10 @@ def _search(evidence: Evidence, exchanges: Sequence[Exchange], seen: Observation
         evidence.keep(leak)
 
 
-def _leftovers(seen: Observation) -> Iterator[Hit]:
-    if seen.case.planted and seen.case.must(Expect.NO_LEFTOVERS):
-        for n, exchange in enumerate(seen.exchanges):
-            yield from in_request(seen.case, exchange, n)
+def _leftovers(case: Case, exchanges: Sequence[Exchange]) -> Iterator[Hit]:
+    if case.planted and case.must(Expect.NO_LEFTOVERS):
+        for n, exchange in enumerate(exchanges):
+            yield from in_request(case, exchange, n)
 
 
 def _prompts(seen: Observation) -> list[list[str]]:

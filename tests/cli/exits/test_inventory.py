@@ -164,6 +164,16 @@ def test_what_a_real_redis_is_sent_is_found(tmp_path):
 
 
 @needs_a_seal
+def test_each_provider_that_gets_a_value_is_named(tmp_path):
+    code = """
+        for host in ("one.provider.test", "two.provider.test"):
+            urllib.request.urlopen(f"http://{host}/v1/chat/completions", raw.encode()).close()
+    """
+    _, report = checked(tmp_path, *started(code))
+    assert leaks(report) == {("provider", "one.provider.test"), ("provider", "two.provider.test")}
+
+
+@needs_a_seal
 def test_the_provider_key_is_found_at_every_other_exit_and_never_shown(tmp_path):
     code = """
         print(base64.b64encode(f"key {KEY}".encode()))
