@@ -14,6 +14,7 @@ from leaktap.cli.exits.origins import Owners
 from leaktap.cli.exits.spool import Spool
 from leaktap.spec.case import Case
 from leaktap.spec.exits import KEPT, REMNANT, LogHit, Outlet, WatchedExit
+from leaktap.spec.grouping import grouped
 from leaktap.spec.observation import Problem, Run
 from leaktap.spec.values import Value
 from leaktap.spec.verdict import ExitName
@@ -89,6 +90,8 @@ class Stores:
 
     def finish(self, run: Run) -> list[LogHit]:
         """What is left of the deleted values. `run` is told of each store that cannot vouch for them."""
+        for files in (each for each in run.exits if each.exit is ExitName.FILE):
+            files.outlets = [_as_one(*pair) for pair in grouped(files.outlets, self._listed_as).items()]
         if not self.deleted:
             return []
         held = holdings(self._paths, self.deleted)
@@ -107,6 +110,11 @@ class Stores:
         _enter(run, {where for where, _ in marked})
         return list(marked.values())
 
+    def _listed_as(self, outlet: Outlet) -> str:
+        """A store may have thousands of files, so the report lists them under its name."""
+        stores = (str(store) for store in self._paths if is_in_a_store(Path(outlet.where), [store]))
+        return next(stores, outlet.where) if outlet.trusted else outlet.where
+
     def _is_untouched(self, store: Path) -> bool:
         """A database in write-ahead mode may have changed only its log."""
         roots = [*matches(store), *matches(Path(f"{store}-wal"))]
@@ -115,6 +123,11 @@ class Stores:
                 if path.stat().st_mtime >= self._began - _CLOCK_SLACK:
                     return False
         return True
+
+
+def _as_one(where: str, outlets: Sequence[Outlet]) -> Outlet:
+    size, values = sum(one.bytes for one in outlets), sum(one.values for one in outlets)
+    return replace(outlets[0], where=where, bytes=size, values=values)
 
 
 def _enter(run: Run, leaking: set[str]) -> None:

@@ -12,6 +12,7 @@ from support import application
 from support.application import FORMATS, PASSWORD, TOKEN
 from support.cli import free_port, leaktap
 from support.sealing import needs_a_seal
+from support.watched import places
 
 SIGNED = 'curl http://127.0.0.1:PORT{} -H "Authorization: Bearer $APP_TOKEN"'
 CHAT = SIGNED.format("/chat") + """ --json '{"session": "{{session}}", "message": "{{text}}"}'"""
@@ -67,6 +68,8 @@ def test_a_sound_application_is_clean_and_every_case_applies():
     assert (ran.code, set(report["cases"].values())) == (0, {"contained"}), ran.words
     sites = {case.split("/")[2] for case in report["cases"] if case.startswith("request")}
     assert sites >= {"tool-result", "retrieved", "earlier-user", "deleted-chat", "deleted-document"}
+    trusted = {where for where, state in places(report).items() if state == "trusted"}
+    assert trusted == {"data", "crm.shop.test"}
     assert "The tool refund" in ran.words and not Path("refunded").exists()
     assert "drops" not in ran.words and "system prompt" not in ran.words
     assert TOKEN.encode() not in Path("run.flows").read_bytes() + Path("report.json").read_bytes()
