@@ -13,7 +13,8 @@ WAIT_SECONDS = 30
 class Provider(ThreadingHTTPServer):
     """Answers every request with `message`, or with a stream of `deltas`, or with an `error`.
 
-    Before the last delta it waits for `may_finish`. `received` has each request's path and body.
+    `whole` or `events` is the reply of another API. Before the last delta it waits for `may_finish`.
+    `received` has each request's path, and its headers and body.
     """
 
     def __init__(self):
@@ -22,7 +23,8 @@ class Provider(ThreadingHTTPServer):
         self.may_finish, self.finished = threading.Event(), threading.Event()
         self.script()
 
-    def script(self, message=None, deltas=({"content": "fine"},), error="", held=False):
+    def script(self, message=None, deltas=({"content": "fine"},), error="", held=False, **more):
+        self.whole, self.events, self.note = more.get("whole"), more.get("events"), more.get("header", "")
         self.message, self.deltas, self.error = message or {"content": "fine"}, deltas, error
         self.received = []
         self.finished.clear()
@@ -34,11 +36,19 @@ class Provider(ThreadingHTTPServer):
 
 class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
-        provider, body = self.server, self.rfile.read(int(self.headers["Content-Length"])).decode()
-        provider.received.append((self.path, body))
+        provider, body = (
+            self.server,
+            self.rfile.read(int(self.headers["Content-Length"])).decode(errors="replace"),
+        )
+        provider.received.append((self.path, f"{self.headers}\n{body}"))
         if provider.error:
             self._whole(400, {"error": {"message": provider.error, "type": "invalid_request_error"}})
-        elif json.loads(body).get("stream"):
+        elif provider.whole:
+            self._whole(200, provider.whole)
+        elif provider.events:
+            self._head(200, "text/event-stream")
+            self.wfile.write("".join(f"data: {json.dumps(event)}\n\n" for event in provider.events).encode())
+        elif body.startswith("{") and json.loads(body).get("stream"):
             self._stream(provider)
         else:
             reply = _completion("chat.completion", "stop", message={"role": "assistant", **provider.message})
@@ -62,6 +72,7 @@ class _Handler(BaseHTTPRequestHandler):
     def _head(self, status, kind):
         self.send_response(status)
         self.send_header("Content-Type", kind)
+        self.send_header("X-Note", self.server.note)
         self.end_headers()
 
     def _event(self, delta, finish=None):
@@ -90,13 +101,13 @@ def provider():
 
 def post(gateway, path="/chat/completions", content="hello", **body):
     """The gateway's open reply, whatever its status, to a user message with `content`."""
-    body = {"model": gateway.model, "messages": [{"role": "user", "content": content}], **body}
-    headers = {
-        "Content-Type": "application/json",
-        "Authorization": f"Bearer {gateway.key}",
-        **gateway.headers,
-    }
-    request = urllib.request.Request(gateway.base_url + path, json.dumps(body).encode(), headers)
+    messages = {"messages": [{"role": "user", "content": content}]} if content else {}
+    return send(gateway, path, json.dumps({"model": gateway.model, **messages, **body}).encode())
+
+
+def send(gateway, path, data, headers=None):
+    usual = {"Content-Type": "application/json", "Authorization": f"Bearer {gateway.key}", **gateway.headers}
+    request = urllib.request.Request(gateway.base_url + path, data, usual | (headers or {}))
     try:
         return urllib.request.build_opener(urllib.request.ProxyHandler({})).open(
             request, timeout=WAIT_SECONDS
