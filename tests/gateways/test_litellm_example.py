@@ -1,7 +1,7 @@
 """Two ways to a green build with the real LiteLLM: the manual's guardrail, and accepting what is left."""
 
 import json
-import re
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -42,7 +42,8 @@ def test_init_check_and_accept_lead_to_a_passing_ci(tmp_path, monkeypatch):
         monkeypatch.setenv("CONFORMANCE_TARGET_API_KEY", gateway.key)
         target = ("--target-base-url", gateway.base_url, "--target-model", gateway.model)
         assert leaktap("init", *target, "--capture-port", port).code == 0
-        assert re.search(r'^kinds = \["email"\]$.*^duty = "anonymize"$', read("leaktap.toml"), re.M | re.S)
+        settings = tomllib.loads(read("leaktap.toml"))
+        assert ("slack" in settings["kinds"], settings["duty"]) == (True, "anonymize")
         assert leaktap("check", "--json-out", "report.json").code == 1
         for number, _ in enumerate(json.loads(read("report.json"))["causes"], 1):
             assert leaktap("accept", "report.json", "--cause", number, "--reason", "Known.").code == 0
