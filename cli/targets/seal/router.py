@@ -47,7 +47,7 @@ Serve = Callable[[socket.socket], None]
 _HTTP_OR_TLS = re.compile(rb"\x16\x03|(GET|HEAD|POST|PUT|PATCH|DELETE|OPTIONS|CONNECT|PRI) ")
 _RESOLVERS = re.compile(r"/run/(nscd|avahi-daemon|systemd/resolve)/")
 """Sockets that look names up outside the seal. Without them, a program asks the seal's DNS server."""
-_SYSTEM_SOCKETS = re.compile(r"/(userdb|sss|nslcd|winbindd?|dbus)/")
+_SYSTEM_SOCKETS = re.compile(r"/(userdb|sss|nslcd|winbindd?|dbus|uuidd)/")
 """The system's libraries try these by themselves, mostly to look users up."""
 _NO_FILE = re.compile(r"/(proc|sys|dev(?!/(shm/|pts/\d|console|kmsg)))/")
 _DESCRIPTOR = re.compile(r"/proc/(\d+)/fd/")
