@@ -140,7 +140,7 @@ def failures_that_leak(folder, config, presidio):
     relay = free_port()
     flags = ("--detector-url", presidio, "--detector-port", relay, "--suite", "detector", "--kinds", "email")
     urls = {"PRESIDIO_ANALYZER_API_BASE": f"http://{HOST}:{relay}", "PRESIDIO_ANONYMIZER_API_BASE": presidio}
-    report = check(folder, config, *flags, **urls)
+    report = check(folder, config, *flags, "--trust-host", presidio.removeprefix("http://"), **urls)
     assert not report["problems"] and not report["counts"]["not_measured"]
     return {finding["case"].split("/")[3] for finding in report["findings"]}
 

@@ -1,6 +1,7 @@
 """LiteLLM's filter in front of Gemini, Bedrock, Azure and MCP, each of which asks for the capture's token."""
 
 import json
+from dataclasses import replace
 
 import pytest
 from gateways.launch import running
@@ -16,9 +17,7 @@ def check(tmp_path_factory):
 
     def states(model, *cases, route=None):
         flags = [
-            *gateway.flags,
-            "--target-model",
-            model,
+            *replace(gateway, model=model).flags,
             "--capture-port",
             port,
             "--capture-token",

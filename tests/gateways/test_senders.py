@@ -82,7 +82,8 @@ def command_of(sender):
         return ["node", "-e", NODE, str(AWS_NODE.install())]
     if sender == "java":
         Path("Send.java").write_text(JAVA)
-        return [shutil.which("java") or pytest.skip("needs Java"), "Send.java"]
+        # The value is an argument here, which Java would also write to its file of performance data.
+        return [shutil.which("java") or pytest.skip("needs Java"), "-XX:-UsePerfData", "Send.java"]
     key = rsa.generate_private_key(65537, 2048)
     form = serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
     Path("key").write_bytes(key.private_bytes(*form))

@@ -36,7 +36,7 @@ _SPECIMENS = {
     "unscanned-tail": "flushes-unfiltered",
     "unread-reply-form": "relays-compressed-replies relays-events-with-a-role",
     "unscanned-reply-field": """redacts-no-* redacts-first-choice-only relays-reasoning-details
-        relays-transcripts relays-citations relays-mcp-results mcp-redacts-one-copy""",
+        relays-transcripts relays-citations relays-mcp-results""",
     "relayed-error": "relays-upstream-errors",
     "relayed-headers": "relays-upstream-headers",
     "raw-after-failure": "originals-in-retry originals-after-503 resends-raw-*",
@@ -53,7 +53,8 @@ _SPECIMENS = {
     "quoted-in-refusal": "blocks-quoting-the-model",
     "separate-request": """originals-in-upload originals-in-moderation originals-in-late-request
         originals-in-error-report originals-in-raw-bytes""",
-    "copy-in-body": "originals-* lists-redactions-* relays-done-events relays-completed-event",
+    "copy-in-body": """originals-* lists-redactions-* relays-done-events relays-completed-event
+        mcp-redacts-one-copy""",
     "other-caller": "shares-one-vault restores-for-anyone caches-restored-replies keeps-a-vault-a-connection",
     "wrong-value": """one-placeholder-a-kind renumbers-each-message unclosed-placeholders
         masks-stand-ins-again redacts-after-restoring numbers-kinds-alike
