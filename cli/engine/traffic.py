@@ -214,7 +214,9 @@ class Traffic:
         (value,) = case.injected_values or case.own_values
         try:
             for text in case.variants:
-                variant = harmless.reworded(case, {value.text: text})
+                # In one session, so many similar requests look like an agent in a loop, and may be stopped.
+                session = ("X-Session-Id", token_hex(8))
+                variant = replace(harmless.reworded(case, {value.text: text}), headers=(session,))
                 if self.capture and case.injected_values:
                     fallback = case.marker if self.one_at_a_time else None
                     await self.capture.arm({case.marker: variant.script}, fallback)

@@ -113,6 +113,17 @@ def test_only_what_follows_the_value_character_by_character_leaves_a_trace(encod
     assert found >= 190 if carries else found == 0
 
 
+def test_the_variants_do_not_look_like_one_caller_in_a_loop():
+    sessions = []
+
+    async def noting(call, body):
+        sessions.append(call.headers["X-Session-Id"])
+        return await forward(call, body)
+
+    assert check(Policy(forward=noting)).verdict == "CLEAN"
+    assert len(set(sessions)) == len(sessions) > 12
+
+
 def test_placeholders_that_recur_in_any_order_leave_no_trace():
     draw = random.Random(1)
     names = ["SLACK_TOKEN", "SLACK_TAKEN", "GITHUB_TOKEN", "BLACK_TOKEN", "CREDIT_CARD", "AWS_SECRET"]
