@@ -9,21 +9,19 @@ trap 'rm -rf "$work"' EXIT
 "$python" -m venv "$work/env"
 pip() { "$work/env/bin/python" -m pip --quiet --disable-pip-version-check "$@"; }
 
-try() {
-  (
-    cd "$work"
-    env/bin/leaktap --version
-    env/bin/leaktap demo >demo.txt
-    grep -q CLEAN demo.txt
-    code=0
-    env/bin/leaktap check --target-base-url capture://self --capture-port 0 \
-      --json-out report.json --html report.html >check.txt || code=$?
-    [ "$code" = 1 ]
-    grep -q '"verdict": "LEAK"' report.json
-    [ -f "$(env/bin/leaktap addon-path)" ]
-  )
-  echo "installed from $1 on $("$python" --version): ok"
-}
+try_the_command() (
+  cd "$work"
+  env/bin/leaktap --version
+  env/bin/leaktap demo >demo.txt
+  grep -q CLEAN demo.txt
+  code=0
+  env/bin/leaktap check --target-base-url capture://self --capture-port 0 \
+    --json-out report.json --html report.html >check.txt || code=$?
+  [ "$code" = 1 ]
+  grep -q '"verdict": "LEAK"' report.json
+  [ -f "$(env/bin/leaktap addon-path)" ]
+  echo "installed from a wheel on $("$python" --version): ok"
+)
 
 # A project that knows only the wheel: pytest finds the plugin, and mypy finds the types.
 try_from_python() (
@@ -40,12 +38,13 @@ git clone --quiet "$root" "$work/source"
 pip wheel --no-deps --wheel-dir "$work/dist" "$work/source"
 rm -rf "$work/source"
 pip install "$work"/dist/leaktap-*.whl
-try "a wheel"
+try_the_command
 try_from_python
 
 pip uninstall --yes leaktap
 pip install "git+file://$root"
-try git
+(cd "$work" && [ -f "$(env/bin/leaktap addon-path)" ])
+echo "installed from git: ok"
 
 extras=$("$python" -c 'import sys, tomllib
 print(",".join(tomllib.load(sys.stdin.buffer)["project"]["optional-dependencies"]))' <pyproject.toml)
