@@ -15,8 +15,6 @@ from gateways.process import HOST, START_SECONDS, free_port
 
 SEED = "gateways"
 RUN_SECONDS = 1200
-COST_GATEWAY = "litellm-example"
-COSTS = {"default": (), "quick": ("--quick",)}
 
 _STOP_SECONDS = 30
 _CHECK = (sys.executable, "-m", "leaktap.cli", "check", "--seed", SEED)
@@ -49,17 +47,6 @@ def peer(name: str, out: Path) -> None:
     with running(name, f"http://{HOST}:{port}/v1") as gateway:
         flags = [*gateway.flags, "--capture-port", port, "--duty", KNOWN[name].duty]
         _run(out / f"{name}.peer.txt", program, "selfcheck", *flags, cwd=gateway.folder)
-
-
-def cost(out: Path) -> None:
-    """A default and a quick check of a LiteLLM that is up already, with no other exit watched."""
-    port = free_port()
-    with running(COST_GATEWAY, f"http://{HOST}:{port}/v1") as gateway:
-        flags = [*gateway.flags, "--capture-port", port, "--duty", KNOWN[COST_GATEWAY].duty]
-        for label, more in COSTS.items():
-            report = out / f"cost-{label}.json"
-            report.unlink(missing_ok=True)
-            _run(report.with_suffix(".txt"), *_CHECK, *flags, *more, "--json-out", report, cwd=gateway.folder)
 
 
 def _run(log: Path, *command: object, **how: Any) -> None:

@@ -1,4 +1,4 @@
-"""Measures real gateways with leaktap and with pii-leak-benchmark, and prints the tables of results.md.
+"""Measures real gateways with leaktap and with pii-leak-benchmark, and prints the table of results.md.
 
 PYTHONPATH=tests python -m gateways.table [NAME ...]
 """
@@ -21,8 +21,6 @@ from gateways.libraries import LIBRARIES
 from gateways.products import CONFIGURATIONS
 
 from leaktap.spec.errors import LeaktapError
-
-COST = "cost"
 
 _EXITS = {"provider": "Provider", "caller": "Caller", "host": "Hosts", "output": "Output", "file": "Files"}
 _HEADINGS = ("Configuration", "Versions", "Duty", "pii-leak-benchmark", "leaktap", "Cases")
@@ -47,17 +45,13 @@ def result_row(name: str, report: Report, out: Path) -> Sequence[object]:
     )
 
 
-def cost_row(label: str, report: Report) -> Sequence[object]:
-    return label, report["verdict"], report["counts"]["total"], report["requests"], f"{report['seconds']:.0f}"
-
-
 def markdown(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     lines = (headings, ("---",) * len(headings), *rows)
     return "".join(f"| {' | '.join(map(str, line))} |\n" for line in lines)
 
 
-def _saved(out: Path, names: Iterable[str], prefix: str = "") -> dict[str, Report]:
-    paths = {name: out / f"{prefix}{name}.json" for name in names}
+def _saved(out: Path, names: Iterable[str]) -> dict[str, Report]:
+    paths = {name: out / f"{name}.json" for name in names}
     return {name: json.loads(path.read_text()) for name, path in paths.items() if path.exists()}
 
 
@@ -70,10 +64,7 @@ def _attempt(what: str, step: Callable[..., None], *arguments: object) -> None:
 
 
 def _measure(names: Sequence[str], out: Path, jobs: int) -> None:
-    if COST in names:
-        # By itself, since it is timed.
-        _attempt(COST, measure.cost, out)
-    rows = [name for name in names if name != COST]
+    rows = list(names)
     with ThreadPoolExecutor(jobs) as pool:
         # The slowest start first, so that no core waits for them at the end.
         rows.sort(key=lambda name: ("presidio" not in name, "litellm" not in name))
@@ -86,7 +77,7 @@ def _measure(names: Sequence[str], out: Path, jobs: int) -> None:
 
 
 @click.command()
-@click.argument("names", nargs=-1, type=click.Choice([*KNOWN, COST]), metavar="[NAME]...")
+@click.argument("names", nargs=-1, type=click.Choice(list(KNOWN)), metavar="[NAME]...")
 @click.option(
     "--out",
     type=click.Path(file_okay=False, resolve_path=True, path_type=Path),
@@ -97,23 +88,20 @@ def _measure(names: Sequence[str], out: Path, jobs: int) -> None:
 @click.option("--jobs", type=click.IntRange(1), default=2, show_default=True, help="Rows at a time.")
 @click.option("--saved", is_flag=True, help="Measure nothing, and print the reports that are kept.")
 def main(names: tuple[str, ...], out: Path, jobs: int, saved: bool) -> None:
-    """Measure the named rows, or all, and print every report that is kept. `cost` times LiteLLM.
+    """Measure the named rows, or all, and print every report that is kept.
 
     Exits 1 if leaktap disagrees with what is known of a named row, and 2 if one has no report.
     """
     out.mkdir(parents=True, exist_ok=True)
-    names = names or (COST, *KNOWN)
+    names = names or tuple(KNOWN)
     if not saved:
         _measure(names, out, jobs)
-    reports, costs = _saved(out, KNOWN), _saved(out, measure.COSTS, "cost-")
+    reports = _saved(out, KNOWN)
     rows = (result_row(name, report, out) for name, report in reports.items())
     click.echo(markdown((*_HEADINGS, *_EXITS.values(), "Broken"), rows))
-    rows = (cost_row(*pair) for pair in costs.items())
-    click.echo(markdown(("Check", "Verdict", "Cases", "Requests", "Seconds"), rows))
 
     wrong = [f"{n}: {why}" for n in names if n in reports for why in disagreements(KNOWN[n], reports[n])]
-    done = {*reports, *([COST] if len(costs) == len(measure.COSTS) else [])}
-    missing = [f"{name}: no report; its output is in {out}" for name in names if name not in done]
+    missing = [f"{name}: no report; its output is in {out}" for name in names if name not in reports]
     for line in (*wrong, *missing):
         click.echo(line, err=True)
     sys.exit(2 if missing else 1 if wrong else 0)
