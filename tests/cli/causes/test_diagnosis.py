@@ -242,6 +242,12 @@ def test_adjacent_numbers_are_not_blamed_on_a_missed_format_without_spaces(bench
     assert benches["request"].codes(fails) == ["missed-among-several", "undetected-format"]
 
 
+def test_a_leak_among_many_tool_results_is_not_blamed_on_the_tools(benches):
+    assert benches["request"].codes(lambda case: case["site"] == "agent-other-tools") == [
+        "unscanned-messages"
+    ]
+
+
 def test_follow_ups_keep_to_the_kinds_that_ran_and_to_what_is_not_skipped():
     bench = Bench(Aspect.REQUEST, only=("request/chat/*/email*",), skip=(*SKIPPED, "*/system/*"))
     _, records = bench.check(lambda case: case["site"] == "developer")
