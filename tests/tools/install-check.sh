@@ -20,7 +20,7 @@ try_the_command() (
   [ "$code" = 1 ]
   grep -q '"verdict": "LEAK"' report.json
   [ -f "$(env/bin/leaktap addon-path)" ]
-  echo "installed from a wheel on $("$python" --version): ok"
+  echo "installed from a wheel on $(env/bin/python --version): ok"
 )
 
 # A project that knows only the wheel: pytest finds the plugin, and mypy finds the types.
