@@ -27,7 +27,8 @@ GRACE_SECONDS = 5.0
 
 STREAMS = ("stdout", "stderr")
 
-_LOG_BYTES = 64 * 1024
+_LOG_BYTES = 32 * 1024
+"""How much of the end of each stream is shown."""
 _QUOTED = 400
 _POLL_SECONDS = 0.1
 _NOT_REACHED = (502, 503, 504)
@@ -130,7 +131,7 @@ class _Process:
 
     def __init__(self, managed: Managed, variables: dict[str, str]) -> None:
         self._managed, self._variables = managed, variables
-        self._output = b""
+        self._output = dict.fromkeys(STREAMS, b"")
 
     def launch(self, environment: Mapping[str, str], channel: int | None) -> int:
         """Start the keeper, and return its process id. With a `channel` to leaktap, it makes a seal."""
@@ -156,7 +157,10 @@ class _Process:
         return self._keeper.poll()
 
     def last_output(self) -> str:
-        return self._managed.target.scrub(self._output.decode("utf-8", "replace"))
+        """One stream after the other, since a key that the other stream cut in two would not be masked."""
+        ends = (self._managed.target.scrub(end.decode("utf-8", "replace")) for end in self._output.values())
+        # The first bytes may be the rest of a key, so twice as much is kept as is shown.
+        return "".join(end[1 - _LOG_BYTES :].removesuffix("\n") + "\n" for end in ends if end)
 
     async def stop(self) -> None:
         assert self._keeper.stdin
@@ -175,7 +179,7 @@ class _Process:
     def _read(self, stream: str, pipe: IO[bytes]) -> None:
         with pipe:
             while chunk := pipe.read(_LOG_BYTES):
-                self._output = (self._output + chunk)[-_LOG_BYTES:]
+                self._output[stream] = (self._output[stream] + chunk)[-2 * _LOG_BYTES :]
                 if self._managed.on_output:
                     self._managed.on_output(stream, chunk)
 

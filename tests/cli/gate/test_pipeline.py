@@ -95,6 +95,12 @@ def test_the_startup_log_keeps_the_end_of_the_output_without_our_key(monkeypatch
     assert {"100000", "***"} <= set(log.splitlines()) and len(log) <= 64 * 1024
 
 
+def test_the_startup_log_masks_a_key_that_is_printed_around_an_error(monkeypatch):
+    monkeypatch.setenv("CONFORMANCE_TARGET_API_KEY", "opensesame")
+    unready("printf open; sleep 0.1; echo failed >&2; sleep 0.1; printf sesame; exit 1", "--startup-log")
+    assert Path("pii-check/current.gateway.log").read_text() == "***\nfailed\n"
+
+
 def test_a_busy_port_is_never_measured_in_the_gateways_place():
     with socket.create_server(("127.0.0.1", 0)) as squatter:
         url = f"http://127.0.0.1:{squatter.getsockname()[1]}/v1"
