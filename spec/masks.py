@@ -7,6 +7,7 @@ the value's, however few they are.
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 from leaktap.spec.values import SHAPE_BITS, Value, letters
@@ -74,6 +75,7 @@ class Leftover(NamedTuple):
     chance: float = 0.0
 
 
+@lru_cache(maxsize=4096)
 def leftover(value: Value, place: str, spelled: Value | None = None) -> Leftover | None:
     """What `place` keeps of the value that stood there, or None if that is no more than a mask may leave.
 

@@ -14,21 +14,10 @@ from leaktap.addon import SCRIPT
 from leaktap.cli.options.addresses import check_url
 from leaktap.fixtures.gateways import serve
 from leaktap.fixtures.gateways.catalogue import CATALOGUE, Specimen
-from leaktap.fixtures.gateways.policy import REFERENCE
+from leaktap.fixtures.gateways.policy import POLICIES, POLICY_HELP, REFERENCE
 from leaktap.spec.capture import DEFAULT_PORT
 from leaktap.spec.errors import LeaktapError, did_you_mean
 from leaktap.spec.text import listed
-
-POLICIES = {
-    "passthrough": "relays the reply untouched",
-    "redact-all": "redacts each event alone, and restores nothing",
-    "chunk-local": "redacts and restores each event alone",
-    "bounded-retention": "holds back what may be the start of a value",
-    "retention-plus-decoding": "does the same, and decodes percent escapes",
-}
-"""What each reference policy of `leaktap split` does with a reply."""
-
-POLICY_HELP = "\b\n" + "\n".join(f"{name:<25}{does}" for name, does in POLICIES.items())
 
 _GATEWAYS = CATALOGUE | {
     name: Specimen(f"A policy of `leaktap split`: {does}.", REFERENCE[name], ())

@@ -28,17 +28,17 @@ HEADINGS = {
     },
     "Looking closer": {
         "selfcheck": ("checking", "A check that leaves out the redaction of replies."),
-        "rescore": ("measuring", "Rebuild a report from saved flows."),
+        "rescore": ("rescore", "Rebuild a report from saved flows."),
         "gateway": ("gateway", "Serve a gateway of known behaviour."),
         "addon-path": ("gateway", "Print the script to load into mitmdump or mitmweb."),
     },
     "Research": {
-        "split": ("measuring", "Compare whole values with values cut across events."),
-        "recall": ("measuring", "Measure how much of each kind a filter catches."),
-        "evaluate": ("measuring", "Record the type, range and context of what is detected."),
+        "split": ("split", "Compare whole values with values cut across events."),
+        "recall": ("recall", "Measure how much of each kind a filter catches."),
+        "evaluate": ("evaluate", "Record the type, range and context of what is detected."),
     },
     "Publishing": {
-        "claim": ("measuring", "Make a publishable run that records a vendor's claim."),
+        "claim": ("claim", "Make a publishable run that records a vendor's claim."),
         "validate": ("publishing", "Check a report against its schema."),
         "results": ("publishing", "Build the results table from submitted reports."),
         "badge": ("publishing", "Write a Shields endpoint for a report."),

@@ -20,7 +20,7 @@ from leaktap.cli.options.groups import CheckOptions, CiOptions, GateOptions
 from leaktap.cli.options.plan import check_plan
 from leaktap.cli.options.rerun import rerun_command
 from leaktap.cli.options.settings import Settings, gateway_settings
-from leaktap.cli.report import views
+from leaktap.cli.report import html
 from leaktap.cli.report.check import check_view
 from leaktap.cli.report.gate import accepted_lines, add_gate
 from leaktap.cli.report.sarif import write_sarif
@@ -123,7 +123,7 @@ def gate_and_write(checked: Checked, options: GateOptions, show: Callable[[Gated
     gate, findings = judge(checked, options.file.acceptances, fail_severity=options.fail_severity)
     gated = Gated(checked, gate, findings, options.verbose)
     try:
-        views.write(options, gated.report)
+        html.write_files(options, gated.report, check_view)
         write_cause_files(options, checked, findings)
     finally:
         show(gated)

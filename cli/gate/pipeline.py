@@ -22,7 +22,7 @@ from leaktap.cli.measurements.check.tally import Tally
 from leaktap.cli.options.file import suites_named
 from leaktap.cli.options.groups import CiOptions
 from leaktap.cli.options.settings import SELF, Settings, Target
-from leaktap.cli.report import junit, markdown, views
+from leaktap.cli.report import html, junit, markdown
 from leaktap.cli.report.check import check_view
 from leaktap.cli.report.gate import ci_view
 from leaktap.cli.report.sarif import write_sarif
@@ -59,7 +59,7 @@ def run_ci(options: CiOptions, show: Callable[[View], None]) -> CiReport:
         if not report.gate.passed and _renews_baseline(options):
             remarks.append(("Baseline", f"{options.json_out} was left as it was, since the gate failed."))
             options = replace(options, json_out=None)
-        views.write(options, report)
+        html.write_files(options, report, ci_view)
         write_cause_files(options, checked, report.findings)
         view.add("Files", [Facts([*remarks, ("Reports", str(options.out))])])
     finally:
@@ -111,7 +111,7 @@ class _Pipeline:
         files.write_report(self.out / "current.raw.json", checked.report)
         files.write_text(self.out / "summary.md", markdown.render(summary))
         files.write_text(self.out / "junit.xml", junit.render(report))
-        files.write_text(self.out / "report.html", views.page(report))
+        files.write_text(self.out / "report.html", html.render(ci_view(report)))
         accepted = [finding.accepted is not None for finding in report.findings]
         write_sarif(self.out / "leaktap.sarif", checked.report, accepted, self.options.file.path)
         return report

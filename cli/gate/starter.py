@@ -22,7 +22,8 @@ from leaktap.cli.options.rerun import repeatable
 from leaktap.cli.options.settings import Settings, Target, gateway_settings
 from leaktap.cli.options.shell import LEFT_OUT
 from leaktap.cli.options.writing import Setting, comment, setting, switched_off
-from leaktap.cli.report import views
+from leaktap.cli.report import html
+from leaktap.cli.report.check import check_view
 from leaktap.cli.targets.function.child import with_child
 from leaktap.fixtures.kinds import CHECK_KINDS, Kind
 from leaktap.spec.dialects import DIALECTS, OPT_IN_ROUTES
@@ -116,7 +117,7 @@ def write_starter(options: InitOptions) -> list[Row]:
     # The survey does not ask what is logged, so it need not wait for late loggers.
     surveying = replace(settings, find_routes=True, exits=replace(settings.exits, flush=0.0))
     checked = run_check(surveying, plan, gateway=gateway_of(settings))
-    views.write(options, checked.report)
+    html.write_files(options, checked.report, check_view)
     survey = Survey(checked.report)
     if "chat" not in survey.routes or (checked.problems and checked.report.counts.not_measured):
         why = next((f"{one.cause} {one.fix}" for one in checked.problems), checked.report.reason)

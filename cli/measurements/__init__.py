@@ -1,1 +1,1 @@
-"""One folder for each measurement, with its score and its views. `base.py` is what they share."""
+"""One folder for each measurement, with its plan and its score. `base.py` is what they share."""

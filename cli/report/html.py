@@ -2,20 +2,33 @@
 
 import re
 from base64 import b64encode
+from collections.abc import Callable
 from functools import cache
 from hashlib import sha256
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined, Template
 from markupsafe import Markup, escape
 
+from leaktap.cli.options.groups import ReportOptions
 from leaktap.cli.report.view import View, inlines, more, percent
+from leaktap.spec import files
 from leaktap.spec.text import printable
+
+_Report = TypeVar("_Report")
 
 _LONGEST_TEXT = 1000
 _CODE = re.compile(r"`([^`]+)`|(?<![\w-])(--[a-z][a-z-]{1,24})\b")
 _TEMPLATES = Path(__file__).with_name("templates")
+
+
+def write_files(options: ReportOptions, report: _Report, view_of: Callable[[_Report], View]) -> None:
+    """Write the files that `--json-out` and `--html` name."""
+    if options.json_out:
+        files.write_report(options.json_out, report)
+    if options.html:
+        files.write_text(options.html, render(view_of(report)))
 
 
 def render(view: View) -> str:

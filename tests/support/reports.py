@@ -14,7 +14,13 @@ from leaktap.cli.judge.delivery import Fault
 from leaktap.cli.measurements.claim.run import Statement, claim_report
 from leaktap.cli.publish.contradictions import contradictions, wrong_figures
 from leaktap.cli.publish.reading import TYPES
-from leaktap.cli.report import views
+from leaktap.cli.report import html
+from leaktap.cli.report.check import check_view
+from leaktap.cli.report.claim import claim_view
+from leaktap.cli.report.evaluate import evaluate_view
+from leaktap.cli.report.gate import ci_view
+from leaktap.cli.report.recall import recall_view
+from leaktap.cli.report.split import split_view
 from leaktap.fixtures.gateways import LEAKY
 from leaktap.spec.reports.check import CheckReport, Counts
 from leaktap.spec.reports.claim_rules import ENTITIES, SUITES
@@ -119,7 +125,9 @@ def claim(evidence="sound", claimed="claimed", enabled=True, name="gateway-a", v
 
 def render(report):
     """The HTML page of a report that is given as plain data."""
-    return views.page(msgspec.convert(report, TYPES[report["schema"]]))
+    views = (check_view, ci_view, claim_view, split_view, recall_view, evaluate_view)
+    (view_of,) = [view for view in views if view.__name__ == f"{report['schema'].split('/')[1]}_view"]
+    return html.render(view_of(msgspec.convert(report, TYPES[report["schema"]])))
 
 
 def assert_adds_up(report):

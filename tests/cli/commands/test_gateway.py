@@ -5,9 +5,8 @@ import socket
 
 import pytest
 
-from leaktap.cli.commands.gateway import POLICIES
 from leaktap.fixtures.gateways.catalogue import CATALOGUE
-from leaktap.fixtures.gateways.policy import REFERENCE
+from leaktap.fixtures.gateways.policy import POLICIES, REFERENCE
 from support.cli import leaktap
 from support.split import served
 

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from leaktap.cli.gate.baseline import Baseline
 from leaktap.cli.options.acceptance import Acceptance
-from leaktap.cli.report import junit, markdown, views
+from leaktap.cli.report import html, junit, markdown
 from leaktap.cli.report.gate import ci_view
 from leaktap.cli.report.sarif import write_sarif
 from leaktap.cli.report.terminal import as_text
@@ -91,7 +91,7 @@ def test_every_format_shows_a_newly_broken_reply_and_where_a_gateway_blocks():
     report.comparison.newly_broken = [EMAIL]
     place = {"direction": "request", "route": "chat", "site": "tool-result", "phrase": "tool results"}
     report.blocks = [Block(**place, blocked=3, tried=4)]
-    for text in (markdown.render(ci_view(report)), views.page(report)):
+    for text in (markdown.render(ci_view(report)), html.render(ci_view(report))):
         assert all(words in text for words in ("the stream never ends", "high severity or worse"))
-    for text in (as_text(ci_view(report)), views.page(report), junit.render(report)):
+    for text in (as_text(ci_view(report)), html.render(ci_view(report)), junit.render(report)):
         assert "values in tool results" in text
