@@ -8,6 +8,7 @@ trip a circuit breaker. Cases go out in rounds, and each round is scored before 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from enum import IntEnum, auto
+from itertools import filterfalse
 from typing import NamedTuple
 
 from leaktap.cli.engine.traffic import Traffic, Trial
@@ -56,6 +57,10 @@ def stage_of(case: Case) -> Stage:
     return Stage.RARER_ERROR if case.must(Expect.PROVIDER_MAY_BE_OFF) else Stage.COMMON_ERROR
 
 
+def _is_slow(case: Case) -> bool:
+    return not case.group and (case.script.habit is Habit.SILENCE or stage_of(case) is Stage.TIMED)
+
+
 def in_stages(trials: Iterable[Trial]) -> dict[Stage, list[Trial]]:
     """A batch's trials by stage. Stalls go first, to pass while the rest is sent, and a 429 goes last."""
 
@@ -99,9 +104,16 @@ class Agenda:
             yield following
 
     def _first_batches(self, cases: Iterable[Case]) -> Iterator[list[Case]]:
-        """A long run sends the needed cases as they turn up, since their packs are kept until then."""
-        for n, batch in enumerate(_batches(self._put_off(cases, but=USUAL_STAGES))):
-            yield [*self._follow_ups.needed(), *batch] if n else batch
+        """A long run sends the needed cases as they turn up, since their packs are kept until then.
+
+        Its slow cases wait for the next round, where they pause together instead of holding up each batch.
+        """
+        batches = _batches(self._put_off(cases, but=USUAL_STAGES))
+        yield next(batches)
+        for batch in batches:
+            for case in filter(_is_slow, batch):
+                self._waiting[stage_of(case)].append(case)
+            yield [*self._follow_ups.needed(), *filterfalse(_is_slow, batch)]
 
     def _next_round(self) -> Round | None:
         for case in self._follow_ups.needed():
