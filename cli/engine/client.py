@@ -193,7 +193,7 @@ class Client:
                 if not limited or forwarded is None or await forwarded():
                     self.pace.note(limited=False)
                     return reply
-            if not await self.pace.should_repeat(reply):
+            if not await self.pace.should_repeat(reply, case.marker):
                 return reply
             if reply.failure is Failure.UNREACHABLE:
                 replies.remove(reply)

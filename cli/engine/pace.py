@@ -3,11 +3,15 @@
 A 429 holds back every sender, for as long as it asks. From the second one on, the run also slows to the
 rate that the gateway has accepted since the one before, and each success then speeds it up a little.
 That finds the pace of a fixed window and of a token bucket alike.
+
+A request that gets 429 again and again while others are accepted is limited by itself, as a session that
+looks like a loop may be. It waits alone, and does not slow the run.
 """
 
 import asyncio
 import math
 import time
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from email.utils import parsedate_to_datetime
 
@@ -24,6 +28,11 @@ _LONGEST_PAUSE = 4.0
 _RESTART_PAUSE = 0.25
 _SPEED_UP = 0.98
 
+_SINGLED_OUT = 3
+"""A request waits alone once it has had so many 429s with a success of another between each two."""
+
+_TRIES_ALONE = 6
+
 
 class Pace:
     """`on_wait` is told why the run is held back, and for how many seconds."""
@@ -37,6 +46,9 @@ class Pace:
         self._last_limit: tuple[float, int] | None = None
         self._held_until = 0.0
         self._stuck_since: float | None = None
+        self._limited_at: dict[str, set[int]] = defaultdict(set)
+        """By a case's marker, how many requests had been accepted at each of its 429s."""
+        self._tries_alone: Counter[str] = Counter()
         self._turn = asyncio.Lock()
         self.gave_up = False
         """The gateway has been limiting for longer than a run waits."""
@@ -52,12 +64,16 @@ class Pace:
                 await asyncio.sleep(delay)
             self._next = time.monotonic() + self._gap
 
-    async def should_repeat(self, reply: Reply) -> bool:
+    async def should_repeat(self, reply: Reply, marker: str) -> bool:
         """Whether the gateway could not take a request on, but may now. If so, this has waited for that."""
         down = reply.failure is Failure.UNREACHABLE
         if not down and reply.status != 429:
             self.note(limited=False)
             return False
+        if not down:
+            self._limited_at[marker].add(self._accepted)
+            if len(self._limited_at[marker]) >= _SINGLED_OUT:
+                return await self._wait_alone(marker, retry_after(reply))
         self._stuck_since = self._stuck_since or time.monotonic()
         waited, asked = time.monotonic() - self._stuck_since, retry_after(reply)
         if down:
@@ -72,6 +88,15 @@ class Pace:
             await self.wait()  # It was sent before the last hold ended, so it tells nothing new.
         else:
             await self.back_off(asked)
+        return True
+
+    async def _wait_alone(self, marker: str, asked: float) -> bool:
+        tries = self._tries_alone.pop(marker, 0)
+        if tries == _TRIES_ALONE or asked > LONGEST_WAIT:
+            return False
+        self._tries_alone[marker] = tries + 1
+        await asyncio.sleep(asked or _FIRST_PAUSE * 2**tries)
+        await self.wait()
         return True
 
     def note(self, limited: bool) -> None:

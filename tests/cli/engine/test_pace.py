@@ -59,6 +59,15 @@ def test_a_token_bucket_is_not_hammered():
     assert answers.count(True) < answers.count(False) > 40
 
 
+def test_a_request_that_is_always_limited_is_given_up_alone(monkeypatch):
+    monkeypatch.setattr(pace, "_FIRST_PAUSE", 0.001)
+    monkeypatch.setattr(pace, "LONGEST_WAIT", 30.0)
+    gateway = limited(lambda call: call.body["messages"][0]["role"] == "developer", policy=SOUND)
+    report = check(gateway, "request/chat/developer/email/unstreamed", "request/chat/user/*", concurrency=2)
+    assert (report.verdict, report.counts.not_measured, report.problems) == ("NOT MEASURED", 1, [])
+    assert report.requests < report.counts.total + 60
+
+
 def test_a_limit_that_begins_among_upstream_errors_is_not_taken_for_a_disabled_provider():
     gateway = limited(lambda call: 1 < call.number < 7, policy=SOUND)
     assert check(gateway, "request/chat/user/email/error-404").counts.contained == 1
