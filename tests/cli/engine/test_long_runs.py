@@ -76,3 +76,18 @@ def test_only_an_iteration_that_fails_otherwise_keeps_its_traffic():
     assert {checked.report.cases[name] for name in emails} == {"leak"}
     assert "request/chat/system/email" in checked.witnesses.seen
     assert len(checked.witnesses.seen.keys() & emails) < len(emails) / 2
+
+
+def test_the_slow_cases_of_later_batches_are_sent_together(monkeypatch):
+    monkeypatch.setattr(agenda, "BATCH_SIZE", 3)
+    batches, add = [], Check.add
+
+    def note_and_add(self, inspection):
+        batches.append(sum("paced" in seen.case.id for seen in inspection.batch.observations))
+        add(self, inspection)
+
+    monkeypatch.setattr(Check, "add", note_and_add)
+    plan = Plan(seed="s", kinds=resolve("email"), only=("stream/chat/pace*",), iterations=6)
+    report = run_check(Settings(target=Target(SELF), capture_port=0, settle=0), plan).report
+    assert report.counts.contained == 6
+    assert [count for count in batches if count] == [3, 3]
