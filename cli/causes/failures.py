@@ -69,9 +69,8 @@ def from_leak(leak: Leak, observation: Observation | None) -> Failed:
     is_remembered = leak.case.resent or leak.site in DOCUMENT_SITES or "delete" in leak.case.body
     can_resend = hit.conclusive and not is_remembered and manner != Manner.SEPARATE
     values = tuple(dict.fromkeys(passage.values))
-    return Failed(
-        Aspect(leak.direction), manner, finding, example, hit.value, values, passage.site, can_resend
-    )
+    value = values[values.index(hit.value)]  # A worker's hit has a copy, which need not be kept.
+    return Failed(Aspect(leak.direction), manner, finding, example, value, values, passage.site, can_resend)
 
 
 def from_flaw(case: Case, flaw: Flaw) -> Failed:
