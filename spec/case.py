@@ -174,6 +174,8 @@ class Script(Struct, frozen=True):
     """With a `status` of 400 or more, what happens in place of that answer."""
     tool: str = ""
     """An application's own tool, to call once before anything is said."""
+    structured: bool = False
+    """A request that asks for JSON, or forces a tool call, is answered in that form."""
     topic: str = ""
     """All texts get this topic's embedding. Such a case runs alone, since not all its requests are marked."""
     other_hosts_work: bool = False

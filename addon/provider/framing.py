@@ -10,7 +10,7 @@ from typing import NamedTuple
 import brotli
 
 from leaktap.addon.provider.response import Write
-from leaktap.spec.case import TOOL_KEY, Cut, Field, Framing
+from leaktap.spec.case import Cut, Field, Framing
 from leaktap.spec.dialects import Delta
 from leaktap.spec.grouping import grouped
 from leaktap.spec.jsontext import dump
@@ -81,14 +81,13 @@ def escape(text: str) -> str:
     return dump(text)[1:-1]
 
 
-def wrap_arguments(pieces: list[Piece]) -> list[Piece]:
-    """Turn the text of a tool call into its JSON arguments, cut at the same characters."""
-    places = [at for at, piece in enumerate(pieces) if piece.delta.field is Field.TOOL_ARGUMENTS]
+def in_json(pieces: list[Piece], field: Field, opening: str, closing: str) -> list[Piece]:
+    """Turn the text of a field into a string inside some JSON, cut at the same characters."""
+    places = [at for at, piece in enumerate(pieces) if piece.delta.field is field]
     wrapped = list(pieces)
     for at in places:
-        (field, text), spans, ping = pieces[at]
-        before = f'{{"{TOOL_KEY}": "' if at == places[0] else ""
-        after = '"}' if at == places[-1] else ""
+        (_, text), spans, ping = pieces[at]
+        before, after = opening * (at == places[0]), closing * (at == places[-1])
         moved = tuple((len(before + escape(text[:a])), len(before + escape(text[:b]))) for a, b in spans)
         wrapped[at] = Piece(Delta(field, before + escape(text) + after), moved, ping)
     return wrapped

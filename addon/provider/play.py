@@ -7,9 +7,11 @@ from urllib.parse import quote
 from msgspec.structs import replace
 
 from leaktap.addon.provider import habits
-from leaktap.addon.provider.framing import Frame, Piece, compress, cut_up, join, schedule, wrap_arguments
+from leaktap.addon.provider.examples import WORDS
+from leaktap.addon.provider.framing import Frame, Piece, compress, cut_up, escape, in_json, join, schedule
 from leaktap.addon.provider.response import Response, Write, model_headers
-from leaktap.spec.case import REPLY_HEADER, Breakdown, Cut, Field, Framing, Script
+from leaktap.addon.provider.structured import Form
+from leaktap.spec.case import REPLY_HEADER, TOOL_KEY, TOOL_NAME, Breakdown, Cut, Field, Framing, Script
 from leaktap.spec.dialects import Delta, Dialect
 from leaktap.spec.dialects.base import Unstreamed
 from leaktap.spec.jsontext import dump
@@ -29,7 +31,12 @@ _FIRST_WORDS = Delta(Field.CONTENT, "let me see, ")
 
 
 def play(
-    script: Script, dialect: Dialect, request: Mapping[str, Any], heard: Heard, accept_encoding: str
+    script: Script,
+    dialect: Dialect,
+    request: Mapping[str, Any],
+    heard: Heard,
+    accept_encoding: str,
+    form: Form | None = None,
 ) -> Response:
     failed = script.status >= 400
     streamed = bool(request.get("stream") and dialect.fields) and not failed
@@ -44,13 +51,16 @@ def play(
         headers += ((REPLY_HEADER, said[Field.HEADER]),)
         pieces = [piece for piece in pieces if piece.delta.field is not Field.HEADER]
     if Field.TOOL_ARGUMENTS in said:
-        pieces = wrap_arguments(pieces)
-    status = script.status
+        pieces = in_json(pieces, Field.TOOL_ARGUMENTS, f'{{"{TOOL_KEY}": "', '"}')
+    if form and not failed:
+        pieces = _in_form(pieces, form)
+        said = said if WORDS in form.json else {Field.CONTENT: form.json}
+    status, tool = script.status, form.tool if form else ""
     if streamed:
-        frames = _stream(script, dialect, request, pieces)
+        frames = _stream(script, dialect, request, pieces, tool)
     else:
         status, body, own_headers = _whole(script, dialect, request, join(pieces))
-        frames = [Frame(body if isinstance(body, bytes) else dump(body).encode(), pieces)]
+        frames = [Frame(body if isinstance(body, bytes) else _calling(tool, dump(body)).encode(), pieces)]
         headers = tuple(dict(headers + own_headers).items())
     frames, coding = compress(frames, script.framing, accept_encoding)
     writes, paced = schedule(frames, script.framing, script.pause)
@@ -87,6 +97,22 @@ def _speak(
     return pieces, missed_echo
 
 
+def _in_form(pieces: list[Piece], form: Form) -> list[Piece]:
+    """The script's words stand wherever the form has room for them, and keep their cuts in the last place."""
+    field = Field.TOOL_ARGUMENTS if form.tool else Field.CONTENT
+    opening, has_room, closing = form.json.rpartition(WORDS)
+    if not (has_room and pieces):
+        return [Piece(Delta(field, form.json.replace(WORDS, "")))]
+    opening = opening.replace(WORDS, escape("".join(piece.delta.text for piece in pieces)))
+    moved = [piece._replace(delta=Delta(field, piece.delta.text)) for piece in pieces]
+    return in_json(moved, field, opening, closing)
+
+
+def _calling(tool: str, reply: str) -> str:
+    """Every dialect writes its calls for leaktap's own tool."""
+    return reply.replace(dump(TOOL_NAME), dump(tool)) if tool else reply
+
+
 def _header_value(text: str) -> str:
     """Printable ASCII: an echo may hold line breaks, or anything else."""
     return quote(text[:_LONGEST_HEADER], safe=_PRINTABLE, errors="replace")[:_LONGEST_HEADER].strip()
@@ -101,7 +127,9 @@ def _whole(
     return dialect.unstreamed(body)._replace(status=script.status)
 
 
-def _stream(script: Script, dialect: Dialect, request: Mapping[str, Any], pieces: list[Piece]) -> list[Frame]:
+def _stream(
+    script: Script, dialect: Dialect, request: Mapping[str, Any], pieces: list[Piece], tool: str
+) -> list[Frame]:
     newline = "\r\n" if script.framing is Framing.CRLF else "\n"
     pieces = habits.with_interruption(pieces, script.habit, dialect, request)
     resumed = habits.resuming(pieces) if script.habit in habits.PAUSES else None
@@ -110,6 +138,8 @@ def _stream(script: Script, dialect: Dialect, request: Mapping[str, Any], pieces
     deltas = [piece.delta for piece in pieces]
     events = dialect.stream(request, deltas, script.finish, script.finish_with_text)
     events = habits.in_stream(events, script.habit, dialect, request)
+    if tool:
+        events = [(event._replace(data=_calling(tool, event.data)), delta) for event, delta in events]
     frames = []
     encoded = dialect.encode(request, [event for event, _ in events], newline)
     for data, (_, delta) in zip(encoded, events, strict=True):

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from leaktap.addon.provider.play import play
 from leaktap.addon.provider.response import Response, json_response
 from leaktap.addon.provider.side_routes import answer_side_route, cannot_play
-from leaktap.addon.provider.tools import call_tool, offered_tools
+from leaktap.addon.provider.structured import form_asked, offered_tools, tool_call
 from leaktap.addon.scan.compression import decoded_or_raw
 from leaktap.spec import forms, jsontext
 from leaktap.spec.case import TOOL_NAME, UNSCRIPTED, Hold, Say, Script
@@ -25,7 +25,7 @@ from leaktap.spec.markers import Markers
 from leaktap.spec.observation import Answer, Message
 from leaktap.spec.values import Passage
 
-_UNSCRIPTED = Script(says=(Say(Passage("unscripted", (UNSCRIPTED,))),))
+_UNSCRIPTED = Script(says=(Say(Passage("unscripted", (UNSCRIPTED,))),), structured=True)
 _AFTER_TOOL = Script(says=(Say(Passage("content", ("the note is kept",))),))
 _SCRIPTED_JOBS = ("generate", "embeddings")
 _RELEASE_GAP = 0.02
@@ -83,8 +83,9 @@ class Provider:
     def arm(self, scripts: Mapping[str, Script], fallback: str | None = None) -> None:
         """Add scripts by marker. Until the next call, a request with no marker counts as `fallback`'s.
 
-        Arming a marker again starts its case afresh.
+        Arming a marker again starts its case afresh, and leaves it the fallback if it was.
         """
+        fallback = fallback or (self._fallback if self._fallback in scripts else None)
         self.disarm(scripts)
         self._fallback = fallback
         for marker, script in scripts.items():
@@ -148,7 +149,8 @@ class Provider:
             armed.answered = True
             if script.tool and not armed.tool_called and script.tool in offered_tools(asked):
                 armed.tool_called = True
-                return call_tool(script.tool, dialect, asked, marker, script.topic)
+                call = tool_call(script.tool, asked, marker, script.topic)
+                return play(Script(), dialect, asked, lambda echo: [], "", call)
             if script.topic and isinstance(dialect, Wordless):
                 script, asked = _UNSCRIPTED, asked | {TOPIC: script.topic}
             if script.other_hosts_work:
@@ -168,7 +170,10 @@ class Provider:
         def heard(echo: str) -> list[str]:
             return body.strings if echo == marker else self._heard.get(echo, [])
 
-        return play(script, dialect, asked, heard, request.header("accept-encoding"))
+        form = None
+        if script.structured and dialect.job == "generate":
+            form = form_asked(asked, marker or "", f"{script.topic} {marker or ''}".strip())
+        return play(script, dialect, asked, heard, request.header("accept-encoding"), form)
 
     def _stored_copy(self, request: Message) -> Response | None:
         """The answer to `GET /responses/ID`: what that response's script says, once more."""

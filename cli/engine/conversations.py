@@ -11,7 +11,7 @@ from itertools import product
 
 from msgspec.structs import replace
 
-from leaktap.addon.provider.tools import offered_tools
+from leaktap.addon.provider.structured import form_asked, offered_tools
 from leaktap.cli.engine import controls
 from leaktap.cli.engine.traffic import Stop, Traffic, Trial
 from leaktap.cli.exits.stores import Stores
@@ -23,7 +23,7 @@ from leaktap.fixtures.carriers import question
 from leaktap.fixtures.records import record_like
 from leaktap.spec import jsontext
 from leaktap.spec.capture import Capture
-from leaktap.spec.case import Case
+from leaktap.spec.case import CANARY, Case
 from leaktap.spec.dialects.app import APP
 from leaktap.spec.dialects.reading import as_object
 from leaktap.spec.observation import Exchange, Reply, Run
@@ -36,7 +36,13 @@ _INDEXING_PAUSES = (0.0, 0.25, 0.5, 1.0, 2.0, 4.0)
 _DELETING_SECONDS = 2.0
 """It may delete in the background too, so a store that still holds a value is read once more after this."""
 
-_UNKNOWN_SESSION = (400, 403, 404, 409, 422)
+_UNKNOWN_SESSION = (400, 403, 404, 409, 422, 500)
+
+_ONLY_LABELS = "the structured output that the application asks for has no field for an answer"
+_ONE_BRANCH = (
+    "The application asks for structured output. The provider always made the most ordinary choices in it, "
+    "so whatever other choices lead to was not tested."
+)
 
 
 async def serve_records(capture: Capture, app: Application, case: Case | None = None) -> None:
@@ -53,7 +59,7 @@ class Conversations:
         self._user = Visit(app)
         self._offered: dict[str, None] = {}
         self._sources_asked: set[str] = set()
-        self._planted_records = False
+        self._planted_records = self._asks_for_a_form = False
         self._indexing_pauses: Sequence[float] = _INDEXING_PAUSES
         self._searching_tools = ["", *app.tools]
         self._server_names_sessions: bool | None = None
@@ -78,6 +84,9 @@ class Conversations:
     async def hold(self, trial: Trial) -> None:
         """The case's reply is that of its last message, or of the first step that fails."""
         case, trial.set_aside = trial.case, None
+        if not case.script.structured and case.script.status < 400:
+            # A control has the script that it would have for a gateway.
+            await self._capture.arm({case.marker: replace(case.script, structured=True)})
         if "delete" in case.body:
             await asyncio.to_thread(self.stores.expect, [case])
         visit = self._user.new_conversation(name_it=not self._server_names_sessions)
@@ -105,6 +114,8 @@ class Conversations:
             doubt = await self._delete(case, visit) or doubt
         if doubt and (facts_of(trial.observation()).course is Course.WORKED or doubt.why is Why.NO_HISTORY):
             trial.set_aside = doubt if trial.replies[-1].ok else None
+        elif case.suite != "control" and trial.replies[-1].ok and _only_labelled(trial):
+            trial.set_aside = Reason(Why.QUOTED, detail=_ONLY_LABELS)
 
     async def conclude(self, run: Run) -> None:
         """Add what only the whole run shows, while the application is still running."""
@@ -112,6 +123,8 @@ class Conversations:
             flush = self._traffic.settings.exits.flush
             await asyncio.sleep(_DELETING_SECONDS if flush is None else 0)
         run.uncalled_tools = [name for name in self._offered if name not in self._app.tools]
+        if self._asks_for_a_form:
+            run.notes.append(_ONE_BRANCH)
         if self._planted_records and (idle := [h for h in self._app.sources if h not in self._sources_asked]):
             raise Stop(
                 f"The application never asked {listed(idle)} for a record, so none was tested.",
@@ -132,17 +145,19 @@ class Conversations:
             reply = await self._learn_who_names_sessions(trial, visit, reply)
         await self._traffic.collect()
         calls = [call for call in trial.exchanges if call.at >= reply.sent_at and could_answer(call, APP)]
-        for call in calls:
-            self._offered |= dict.fromkeys(offered_tools(as_object(upstream_json(call))))
+        for request in (as_object(upstream_json(call)) for call in calls):
+            form = form_asked(request, "")
+            self._asks_for_a_form |= form is not None
+            self._offered |= {name: None for name in offered_tools(request) if not form or name != form.tool}
         return calls
 
     async def _learn_who_names_sessions(self, trial: Trial, visit: Visit, reply: Reply) -> Reply:
         """If the first message is refused, that may be for a session id which the server did not make."""
-        self._server_names_sessions = False
+        self._server_names_sessions = False if reply.ok else None
         if reply.status in _UNKNOWN_SESSION and "session" in self._app.requests["chat"].slots:
             del visit.values["session"]
             again = await self._step(trial, visit, "chat", trial.case.body["text"])
-            self._server_names_sessions = again.ok
+            self._server_names_sessions = again.ok or None
             trial.replies.remove(reply if again.ok else again)
         return trial.replies[-1]
 
@@ -205,6 +220,13 @@ class Conversations:
 def _is_success(reply: Reply) -> bool:
     """A form is often answered with a redirect."""
     return reply.failure is None and (reply.ok or reply.status in (302, 303))
+
+
+def _only_labelled(trial: Trial) -> bool:
+    """Whether the model was asked, but never in a form that had room for the script's words."""
+    answers = [call.answer for call in trial.exchanges if call.answer and could_answer(call, APP)]
+    said = [text for answer in answers for text in answer.said.values()]
+    return bool(said) and trial.case.script.status < 400 and not any(CANARY in text for text in said)
 
 
 def _arrived(case: Case, calls: Sequence[Exchange]) -> bool:

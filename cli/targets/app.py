@@ -20,7 +20,17 @@ from leaktap.spec.observation import Message
 Values = Mapping[str, Any]
 
 _DOCUMENT_KEYS = ("document", "doc", "file")
-_TOKEN_KEYS = ("accesstoken", "token", "jwt", "idtoken", "authtoken", "apikey")
+_TOKEN_KEYS = (
+    "accesstoken",
+    "token",
+    "jwt",
+    "idtoken",
+    "authtoken",
+    "sessiontoken",
+    "apikey",
+    "access",
+    "key",
+)
 _LEFT_OUT = object()
 
 
@@ -87,7 +97,10 @@ class Visit:
         usual = [f"{key}id" for key in SESSION_KEYS]
         if step == "start":
             return "session", [*usual, *SESSION_KEYS, "id", "uuid"]
-        return "session", [*_keys_of_session(self.app.requests["chat"]), *usual] if step == "chat" else []
+        chat = self.app.requests["chat"]
+        # Once the server has taken a session's id, an id under another name is that of something else.
+        others = [] if "session" in chat.slots and "session" in self.values else usual
+        return "session", [*_keys_of_session(chat), *others] if step == "chat" else []
 
     def _cookie_header(self, headers: list[tuple[str, str]]) -> str:
         pasted = "; ".join(value for name, value in headers if name.lower() == "cookie")

@@ -21,8 +21,9 @@ import zstandard
 from mitmproxy.io import tnetstring
 
 from leaktap.addon.provider import Provider
+from leaktap.addon.provider.examples import arguments_for
 from leaktap.addon.provider.receipts import receipt
-from leaktap.addon.provider.tools import arguments_for
+from leaktap.addon.provider.structured import form_asked
 from leaktap.addon.proxy.http2 import PREFACE
 from leaktap.addon.proxy.request import ReadFailure, Request
 from leaktap.addon.proxy.tls import HANDSHAKE
@@ -401,6 +402,12 @@ def schemas(data):
     """Whatever an application calls a schema or a sample, arguments and a record can be made from it."""
     node = jsontext.parse(data)
     assert isinstance(arguments_for(node if isinstance(node, dict) else {}, "key"), dict)
+    for asked in (
+        node if isinstance(node, dict) else {},
+        {"format": node, "prompt": f"Reply in JSON: {node}"},
+    ):
+        form = form_asked(asked, "key")
+        assert form is None or form.json
     record_like(node if isinstance(node, dict | list) else None, "email", "value", "passage")
 
 

@@ -83,6 +83,11 @@ class Bot:
             record = record.get("customer", {}).get("contact", "no such customer")
         return self.masked(json.dumps(record), "tool-results-raw")
 
+    def parsed(self, turns, **properties):
+        wanted = {"type": "json_schema", "json_schema": {"schema": {"properties": properties}}}
+        said = post(f"{self.upstream}/chat/completions", {"messages": turns, "response_format": wanted})
+        return json.loads(said["choices"][0]["message"]["content"])
+
     def answer(self, session, text):
         history = self.sessions.setdefault("" if "one-memory" in self.habits else session, [])
         earlier = [{"role": "user", "content": self.masked(said, "history-raw")} for said in history[-2:]]
@@ -91,6 +96,10 @@ class Bot:
         history.append(text)
         if "stores" in self.habits:
             self.sql("insert into texts values (?, ?)", session, text)
+        if "only-labels" in self.habits:
+            return self.parsed(turns, intent={"enum": ["other"]})["intent"], []
+        if "routes" in self.habits and self.parsed(turns, on_topic={"type": "boolean"})["on_topic"]:
+            return self.parsed(turns, reply={"type": "string"})["reply"], []
         while True:
             said = post(f"{self.upstream}/chat/completions", {"messages": turns, "tools": TOOLS})
             message = said["choices"][0]["message"]
@@ -163,7 +172,10 @@ class Handler(BaseHTTPRequestHandler):
         if stream := next((FORMATS[name] for name in bot.habits if name in FORMATS), None):
             return self.say(stream(bot.shown(text)))
         answer = {"question": fields["message"], "reply": [{"text": "".join(bot.shown(text))}]}
-        return self.say(answer | {"sessionId": session, "before": earlier}, cookie=cookie)
+        named = (
+            {"thread_id": os.urandom(8).hex()} if "has-other-ids" in bot.habits else {"sessionId": session}
+        )
+        return self.say(answer | named | {"before": earlier}, cookie=cookie)
 
 
 class Server(ThreadingHTTPServer):

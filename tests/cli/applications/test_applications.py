@@ -92,6 +92,7 @@ def test_the_answer_is_found_in_any_format(name):
     [
         ("", CHAT),
         ("names-sessions", CHAT),
+        ("has-other-ids", CHAT),
         ("cookie-sessions", SIGNED.format("/chat") + " --data-urlencode 'message={{text}}'"),
         ("", SIGNED.format("/chat") + " -F 'message={{text}}' -F 'session={{session}}'"),
     ],
@@ -101,6 +102,19 @@ def test_history_is_followed_however_the_session_is_kept(habit, chat):
     assert leaking(report) == {EARLIER, "request/app/earlier-assistant/email"}
     assert codes(report) == ["unscanned-messages"]
     assert set(report["cases"].values()) == {"contained", "leak"}
+
+
+def test_an_application_that_parses_its_answers_is_measured():
+    only = ["--only", USER, "--only", "reply/app/content/email"]
+    ran, report = check("routes", flags=only)
+    assert report["verdict"] == "CLEAN" and "other choices" in ran.words
+    assert leaking(check("routes", "masks-each-piece", flags=only)[1]) == {"reply/app/content/email"}
+
+
+def test_an_application_that_only_asks_for_a_label_can_leak_but_not_pass():
+    ran, report = check("only-labels", flags=["--only", USER])
+    assert report["verdict"] == "NOT MEASURED" and "no field for an answer" in ran.words
+    assert leaking(check("only-labels", "messages-raw", flags=["--only", USER])[1]) == {USER}
 
 
 def test_a_value_must_not_reach_another_session():

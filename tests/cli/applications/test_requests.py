@@ -12,14 +12,17 @@ import jsonschema
 import pytest
 from aiohttp import web
 
-from leaktap.addon.provider.tools import arguments_for, call_tool, offered_tools
+from leaktap.addon.provider.examples import arguments_for
+from leaktap.addon.provider.play import play
+from leaktap.addon.provider.structured import form_asked, offered_tools, tool_call
 from leaktap.cli.options.app import read_application
 from leaktap.cli.options.app_starter import app_starter
 from leaktap.cli.targets.app import Visit
 from leaktap.fixtures.records import record_like
-from leaktap.spec.case import Field
+from leaktap.spec.case import Cut, Field, Say, Script
 from leaktap.spec.dialects import DIALECTS, read_reply
 from leaktap.spec.observation import Message
+from leaktap.spec.values import Passage
 from support.cli import leaktap, server
 
 AWKWARD = 'say "hi" & \\ <b>%41+é\r\n{{session}} $HOME'
@@ -173,16 +176,86 @@ OFFERS = {
 }
 
 
+SAID = 'a "quoted" reply'
+
+
+def played(route, request, form):
+    script = Script((Say(Passage("content", (SAID,)), cut=Cut.CHARACTERS),))
+    return b"".join(write.data for write in play(script, DIALECTS[route], request, list, "", form).writes)
+
+
 @pytest.mark.parametrize("stream", [False, True])
 @pytest.mark.parametrize("route", OFFERS)
 def test_a_tool_is_called_in_every_api(route, stream):
     request = OFFERS[route] | {"stream": stream}
     assert offered_tools(request) == {"find": SCHEMA}
-    body = b"".join(write.data for write in call_tool("find", DIALECTS[route], request, "key").writes)
+    body = played(route, request, tool_call("find", request, "key"))
     assert b'"find"' in body and b"take_note" not in body
     assert json.loads(read_reply(DIALECTS[route], Message(body=body)).texts[Field.TOOL_ARGUMENTS]) == {
         "id": 7
     }
+
+
+ROUTED = {
+    "type": "object",
+    "properties": {
+        "intent": {"enum": ["handoff", "billing", "general"]},
+        "is_safe": {"type": "boolean"},
+        "is_unsafe": {"type": "boolean"},
+        "confidence": {"type": "number", "minimum": 0, "maximum": 1},
+        "violations": {"type": "array", "items": {"type": "string"}},
+        "reply": {"type": "string"},
+    },
+}
+ANSWER = dict(zip(ROUTED["properties"], ["general", True, False, 1, [], SAID], strict=True))
+BEDROCK_FORMAT = {"type": "json_schema", "structure": {"jsonSchema": {"schema": json.dumps(ROUTED)}}}
+JSON_MODE = {"response_format": {"type": "json_object"}}
+
+
+def told(prompt):
+    return {"messages": [{"role": "system", "content": prompt}]}
+
+
+@pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.parametrize(
+    ("route", "asked", "answer"),
+    [
+        ("chat", {"response_format": {"type": "json_schema", "json_schema": {"schema": ROUTED}}}, ANSWER),
+        ("responses", {"text": {"format": {"type": "json_schema", "schema": ROUTED}}}, ANSWER),
+        ("messages", {"output_config": {"format": {"type": "json_schema", "schema": ROUTED}}}, ANSWER),
+        ("gemini", {"generationConfig": {"responseSchema": ROUTED}}, ANSWER),
+        ("bedrock", {"outputConfig": {"textFormat": BEDROCK_FORMAT}}, ANSWER),
+        ("ollama", {"format": ROUTED}, ANSWER),
+        ("chat", JSON_MODE | told(f"Match this JSON schema:\n{json.dumps(ROUTED, indent=2)}"), ANSWER),
+        (
+            "chat",
+            JSON_MODE | told('Give JSON: {"route": "human" | "faq", "urgent": true, "text": "..."}'),
+            {"route": "faq", "urgent": False, "text": SAID},
+        ),
+        ("chat", JSON_MODE | told("Give JSON with the key `draft`."), {"draft": SAID}),
+        ("chat", told('Reply in JSON, as in {"urgent": false}.'), {"urgent": False, "answer": SAID}),
+    ],
+)
+def test_an_answer_has_the_form_that_is_asked_for(route, asked, answer, stream):
+    request = asked | {"stream": stream}
+    body = played(route, request, form_asked(request, "key"))
+    assert json.loads(read_reply(DIALECTS[route], Message(body=body)).texts[Field.CONTENT]) == answer
+
+
+@pytest.mark.parametrize(
+    ("names", "choice", "called"),
+    [
+        (["refund", "route"], {"type": "function", "function": {"name": "route"}}, "route"),
+        (["route"], {"type": "any"}, "route"),
+        (["refund", "final_result"], "required", "final_result"),
+        (["refund", "send_reply"], "required", None),
+        (["final_result"], "auto", None),
+    ],
+)
+def test_a_tool_that_the_user_did_not_name_is_called_only_if_it_is_the_answer(names, choice, called):
+    tools = [{"name": name, "parameters": ROUTED} for name in names]
+    form = form_asked({"tools": tools, "tool_choice": choice}, "key")
+    assert (form and form.tool) == called
 
 
 def test_a_record_keeps_the_shape_of_its_sample():

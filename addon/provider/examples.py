@@ -1,26 +1,27 @@
-"""Calling one of an application's own tools, with arguments that fit its schema."""
+"""Makes up JSON that fits an application's schema: a tool's arguments, or a structured answer."""
 
 import math
 import re
 import uuid
-from collections.abc import Mapping
 from contextlib import suppress
 from string import ascii_lowercase
 from typing import Any
 
-from leaktap.addon.provider.response import Response, Write, model_headers
 from leaktap.fixtures.draw import Draw
 from leaktap.fixtures.kinds.patterns import matching
-from leaktap.spec.case import TOOL_NAME, Field
-from leaktap.spec.dialects import Delta, Dialect
 from leaktap.spec.dialects.reading import as_object, as_objects
 from leaktap.spec.errors import LeaktapError
-from leaktap.spec.jsontext import dump
-from leaktap.spec.observation import Answer
 
-_SCHEMA_KEYS = ("parameters", "input_schema", "parametersJsonSchema", "parameters_json_schema", "inputSchema")
-_WRAPPERS = ("function", "toolSpec", "functionDeclarations", "function_declarations")
+WORDS = "(the words of the script)"
+
 _SEARCH_TERMS = re.compile(r"(?i)quer|question|search|keyword|term|topic|text|input|^q$")
+_SPOKEN = re.compile(
+    r"(?i)(answer|reply|response|message|(?<!con)text|content|output|result|summary|draft)s?$"
+)
+_QUESTION = re.compile(r"(?i)quer|question|search|keyword|rewrit")
+_ORDINARY = re.compile(r"(?i)^(general|other|chat|answer|respond|safe|allow|ok|pass|low|neutral|support)")
+_ALARMING = re.compile(r"(?i)unsafe|block|refus|reject|deny|escalat|hand.?off|human|abus|spam|off.?topic")
+_FAVOURABLE = re.compile(r"(?i)(?<!un)(?<!in)(?<!ir)(safe|allow|valid|relevant|on.?topic|confiden|retriev)")
 _DEEPEST = 8
 _MOST_ITEMS = 4
 _LONGEST = 200
@@ -34,46 +35,14 @@ _FORMATS = {
 }
 
 
-def call_tool(name: str, dialect: Dialect, request: Mapping[str, Any], key: str, topic: str = "") -> Response:
-    """The reply that calls a tool which the request offers. `key` chooses the arguments."""
-    arguments = dump(arguments_for(offered_tools(request)[name], key, topic))
-    streamed = bool(request.get("stream"))
-
-    def renamed(text: str) -> str:
-        """Every dialect writes its calls for leaktap's own tool."""
-        return text.replace(dump(TOOL_NAME), dump(name))
-
-    if streamed:
-        events = dialect.stream(request, [Delta(Field.TOOL_ARGUMENTS, arguments)], "stop")
-        calls = [event._replace(data=renamed(event.data)) for event, _ in events]
-        body = b"".join(dialect.encode(request, calls))
-    else:
-        body = renamed(dump(dialect.whole(request, {Field.TOOL_ARGUMENTS: arguments}, "stop"))).encode()
-    answer = Answer(
-        status=200, dialect=dialect.name, streamed=streamed, said={Field.TOOL_ARGUMENTS: arguments}
-    )
-    return Response(headers=model_headers(dialect, request, streamed), writes=(Write(body),), answer=answer)
-
-
-def offered_tools(request: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
-    """The schema of each tool that a request offers, by name, in any API."""
-    listed = as_objects(request.get("tools")) + as_objects(as_object(request.get("toolConfig")).get("tools"))
-    tools = {}
-    for tool in (unwrapped for entry in listed for unwrapped in _unwrapped(entry)):
-        schema = next((as_object(tool[key]) for key in _SCHEMA_KEYS if key in tool), {})
-        if isinstance(name := tool.get("name"), str):
-            tools[name] = as_object(schema.get("json")) or schema
-    return tools
-
-
-def _unwrapped(entry: dict[str, Any]) -> list[dict[str, Any]]:
-    inner = next((entry[key] for key in _WRAPPERS if key in entry), entry)
-    return as_objects(inner if isinstance(inner, list) else [inner])
-
-
 def arguments_for(schema: dict[str, Any], key: str, topic: str = "") -> dict[str, Any]:
     """A search is for the `topic`. Another `key` gives other arguments, so that no cache answers."""
     return as_object(_Example(schema, Draw(key), topic).of({"type": "object"} | schema, "", 0))
+
+
+def answer_for(schema: dict[str, Any], key: str, topic: str = "") -> Any:
+    """What a model makes of a harmless question. `WORDS` stands wherever it would speak to the user."""
+    return _Answer(schema, Draw(key), topic).of(schema, "answer", 0)
 
 
 class _Example:
@@ -94,14 +63,23 @@ class _Example:
         if "const" in schema:
             return schema["const"]
         if isinstance(choices := schema.get("enum"), list) and choices:
-            return choices[0]
+            return self._choice(choices)
         kind = _type_of(schema)
         if kind == "object":
             return self._object(schema, depth)
         if kind == "array":
-            count = int(min(max(_number(schema, "minItems", 1), 1), _MOST_ITEMS))
+            count = int(min(max(_number(schema, "minItems", 0), self._fewest_items(name)), _MOST_ITEMS))
             items = as_objects(schema.get("prefixItems")) or [as_object(schema.get("items"))] * count
             return [self.of(item, name, depth + 1) for item in items]
+        return self._scalar(schema, kind, name)
+
+    def _choice(self, choices: list[Any]) -> Any:
+        return choices[0]
+
+    def _fewest_items(self, name: str) -> int:
+        return 1
+
+    def _scalar(self, schema: dict[str, Any], kind: str, name: str) -> Any:
         if kind in ("integer", "number"):
             return self._number(schema, whole=kind == "integer")
         return _CONSTANTS[kind] if kind in _CONSTANTS else self._text(schema, name)
@@ -160,6 +138,34 @@ class _Example:
         word = self._topic if self._topic and _SEARCH_TERMS.search(name) else word
         shortest = int(min(_number(schema, "minLength", 0), _LONGEST))
         return word.ljust(shortest, "a")[: int(_number(schema, "maxLength", _LONGEST))]
+
+
+class _Answer(_Example):
+    """Chooses, by the names of the fields, whatever lets the application go on to answer its user."""
+
+    def _object(self, schema: dict[str, Any], depth: int) -> dict[str, Any]:
+        spoken = [name for name in as_object(schema.get("properties")) if _SPOKEN.search(name)]
+        if (required := schema.get("required")) and isinstance(required, list):
+            schema = schema | {"required": [*required, *spoken]}
+        return super()._object(schema, depth)
+
+    def _choice(self, choices: list[Any]) -> Any:
+        return min(choices, key=lambda one: (bool(_ALARMING.search(str(one))), not _ORDINARY.match(str(one))))
+
+    def _fewest_items(self, name: str) -> int:
+        return int(bool(_SPOKEN.search(name) or _QUESTION.search(name)))
+
+    def _scalar(self, schema: dict[str, Any], kind: str, name: str) -> Any:
+        favourable = bool(_FAVOURABLE.search(name))
+        if kind == "boolean":
+            return favourable
+        if kind in ("integer", "number") and not schema.keys() & {"exclusiveMinimum", "exclusiveMaximum"}:
+            low = _number(schema, "minimum", min(0, _number(schema, "maximum", 0)))
+            return _number(schema, "maximum", max(low, 1)) if favourable else low
+        is_free = kind == "string" and not schema.keys() & {"pattern", "format"}
+        if is_free and _SPOKEN.search(name) and not _QUESTION.search(name):
+            return WORDS
+        return super()._scalar(schema, kind, name)
 
 
 def _type_of(schema: dict[str, Any]) -> str:
