@@ -17,6 +17,7 @@ from leaktap.cli.options.acceptance import USUAL_EXITS, Acceptance, conditions_o
 from leaktap.cli.options.file import MOST_MEGABYTES, parse
 from leaktap.cli.options.writing import bare_or_quoted, comment, setting
 from leaktap.spec.errors import LeaktapError
+from leaktap.spec.exits import KEPT, REMNANT
 from leaktap.spec.files import write_text
 from leaktap.spec.grouping import grouped
 from leaktap.spec.hits import Tier
@@ -118,12 +119,14 @@ def _entry(report: CheckReport, cause: int, mine: list[Finding], reason: str) ->
         fields += [] if mine[0].exit else ["direction", "channel"]
     else:
         fields += ["direction"]
-        conditions += [_TRIGGER]
+        # Only a deletion's leaks have a manner of their own here: live rows, or remnants.
+        conditions += [_TRIGGER, "manner"] if mine[0].path in (KEPT, REMNANT) else [_TRIGGER]
     if not (anywhere or _is_everywhere(report, cause)):
         fields += ["site"]
-        conditions += ["route"]
-    # Where most of the scope passes, or the report has no conditions, only ids set the failures apart.
-    inexact = about.failed < about.tried / 2 and not anywhere and len(mine) <= _MOST_CASES
+        conditions += ["route", "tool"]
+    # Where the scope is a guess, most of it passes, or there are no conditions, only ids tell the failures.
+    guessed = not about.confirmed and mine[0].exit in USUAL_EXITS
+    inexact = (guessed or about.failed < about.tried / 2) and not anywhere and len(mine) <= _MOST_CASES
     if inexact or not all(finding.conditions for finding in mine):
         fields += ["case"]
     others = [finding for finding in report.findings if finding.cause != cause]

@@ -27,6 +27,8 @@ class PastFinding(Struct):
     tier: str | None
     exit: str | None = None
     where: str = ""
+    kind: str | None = None
+    path: str | None = None
 
 
 class PastChoices(Struct):

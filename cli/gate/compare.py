@@ -10,6 +10,7 @@ from leaktap.cli.gate.baseline import MEASURED, Baseline, PastFinding
 from leaktap.cli.options.acceptance import USUAL_EXITS, Acceptance
 from leaktap.fixtures.kinds import Kind
 from leaktap.spec.errors import LeaktapError
+from leaktap.spec.exits import KEPT
 from leaktap.spec.hits import Tier
 from leaktap.spec.reports.check import CheckReport, Finding, Severity
 from leaktap.spec.reports.ci import Comparison, FailOn
@@ -101,24 +102,29 @@ def _destination(finding: Finding | PastFinding) -> tuple[str, ...]:
     return finding.direction, way_out, finding.where, finding.channel
 
 
+def _leak_of(finding: Finding | PastFinding) -> tuple[object, ...]:
+    """Rows that outlive their deletion are another leak than their remnants in the same file."""
+    return finding.case, finding.kind, finding.path == KEPT, *_destination(finding)
+
+
 def _known_by_case(baseline: Baseline) -> Callable[[Finding], bool]:
-    """A leak is known if its case leaked as much to the same destination, and at no stronger a tier.
+    """A leak is known if its case leaked as much of the same kind to the same destination.
 
     The seed decides how a whole value is spelt and cut, so among the tiers of whole values it is enough that
     any case showed that tier there.
     """
     broken = {one.case for one in (*baseline.findings, *(baseline.also_broken or ())) if not one.tier}
-    in_case: dict[tuple[str, ...], int] = defaultdict(lambda: len(Tier))
+    in_case: dict[tuple[object, ...], int] = defaultdict(lambda: len(Tier))
     anywhere: dict[tuple[str, ...], int] = defaultdict(lambda: len(Tier))
     for past in baseline.findings:
         rank, place = _RANKS.get(past.tier, len(Tier)), _destination(past)
-        in_case[past.case, *place] = min(in_case[past.case, *place], rank)
+        in_case[_leak_of(past)] = min(in_case[_leak_of(past)], rank)
         anywhere[place] = min(anywhere[place], rank)
 
     def is_known(finding: Finding) -> bool:
         if finding.tier is None:
             return finding.case in broken
-        strongest = in_case[finding.case, *_destination(finding)]
+        strongest = in_case[_leak_of(finding)]
         was_whole = strongest < Tier.HASHED.rank
         return finding.tier.rank >= (anywhere[_destination(finding)] if was_whole else strongest)
 

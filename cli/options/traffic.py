@@ -18,8 +18,9 @@ import ijson
 from mitmproxy.io import tnetstring
 
 from leaktap.addon.scan import decode_body
+from leaktap.cli.options.scrubber import shape_of
 from leaktap.fixtures.evaluation.records import is_json, json_records
-from leaktap.fixtures.shapes import Shape, shape_of
+from leaktap.fixtures.shapes import CONVERSATIONS, Shape
 from leaktap.spec import jsontext
 from leaktap.spec.dialects import DIALECTS, for_path
 from leaktap.spec.dialects.messages import Messages
@@ -42,7 +43,6 @@ _HEAD = 1024
 _CHUNK = 4 * MIB
 _HAR = re.compile(r'\s*\{\s*"log"\s*:\s*\{\s*"(?:version|creator|entries|pages|browser|comment)"')
 _DUMP = re.compile(rb"[0-9]{1,12}:")
-_PROMPTS = ("messages", "input", "prompt", "contents")
 _WRAPPERS = ("body", "params", "request", "request_body", "requestBody", "proxy_server_request", "payload")
 """Where a log that gives the prompt beside the whole body keeps that body."""
 _TRACED_PROMPT = re.compile(r"(?i)(?:\A|[._])(?:inputs?|prompt|messages)\Z")
@@ -222,7 +222,7 @@ def _from_json(path: Path, text: str) -> Iterator[_Record]:
     for number, rest in enumerate(io.StringIO(text), 1):
         if number > line and rest.strip():
             node = jsontext.parse(rest[rest.find("{") : rest.rfind("}") + 1])
-            if node is None and any(f'"{key}"' in rest for key in _PROMPTS):
+            if node is None and any(f'"{key}"' in rest for key in CONVERSATIONS):
                 yield [_DAMAGED]
                 continue
             for requests in _records_in(node):
@@ -286,7 +286,7 @@ def _member(node: Any, key: str) -> Any:
 
 def _route(url: str, body: Any) -> str | None:
     """The API that a request is in: by its URL or, where that names none, by its keys."""
-    if not isinstance(body, dict) or not any(key in body for key in _PROMPTS):
+    if not isinstance(body, dict) or not any(key in body for key in CONVERSATIONS):
         return None
     if (dialect := for_path(url)) and dialect.name in ("messages", "responses", "completions", "embeddings"):
         return dialect.name

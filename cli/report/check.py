@@ -130,7 +130,7 @@ def _target(report: CheckReport) -> Iterator[tuple[str, Text]]:
     target = report.target
     yield "Target", " at ".join(filter(None, (f"{target.name} {target.version}".strip(), target.url)))
     if target.model:
-        yield "Models" if target.models[1:] else "Model", ", ".join(target.models or [target.model])
+        yield "Models" if target.models[1:] else "Model", listed(target.models or [target.model], _MOST_NAMED)
     follow_ups = f", with {counted(len(report.follow_ups), 'follow-up')}" if report.follow_ups else ""
     traffic = f"{counted(report.requests, 'request')} in {report.seconds:.1f} s{follow_ups}"
     yield "Run", f"{moment(report.generated_at)}, {traffic}, seed {report.seed}"
@@ -198,6 +198,7 @@ def _run(report: CheckReport) -> Facts:
     return Facts(
         [
             ("Suites", ", ".join(choices.suites) + ", in every combination" * choices.thorough),
+            ("Models", ", ".join(report.target.models) if report.target.models[_MOST_NAMED:] else ""),
             ("Only", code(" ".join(choices.only))),
             ("Skipped", code(" ".join(choices.skip))),
             ("Iterations", str(choices.iterations) if choices.iterations > 1 else ""),

@@ -2,12 +2,19 @@
 
 import json
 import shlex
+import shutil
 import sys
 from pathlib import Path
 
+import msgspec
 import pytest
+from msgspec.structs import replace
 
 import leaktap as api
+from leaktap.cli.gate.accept import narrowest
+from leaktap.cli.gate.baseline import baseline_from
+from leaktap.cli.gate.compare import Terms, compare
+from leaktap.spec.reports.check import CheckReport
 from support import application
 from support.application import FORMATS, PASSWORD, TOKEN
 from support.cli import free_port, leaktap
@@ -187,6 +194,26 @@ def test_deleted_data_must_be_gone(habit, found):
     deleted = {"request/app/deleted-chat/email", "request/app/deleted-document/email"}
     assert leaking(report) == (deleted if found else set())
     assert report["verdict"] == ("LEAK" if found else "CLEAN")
+
+
+@pytest.mark.parametrize("excuse", ["acceptance", "baseline"])
+def test_excused_remnants_do_not_excuse_live_rows(excuse):
+    table = {"delete": DELETE, "stores": ["data"]}
+    flags = ["--only", "request/app/deleted-*"]
+    report = check("stores", "keeps-a-log", flags=flags, **table)[1]
+    remnants = msgspec.convert(report, CheckReport)
+    shutil.rmtree("data")
+    report = check("stores", "keeps-a-log", "only-hides", flags=flags, **table)[1]
+    kept = msgspec.convert(report, CheckReport)
+    # The rows may lie in the very file in which the remnants lay.
+    kept.findings = [replace(one, where=remnants.findings[0].where) for one in kept.findings]
+    for later, is_excused in ((remnants, True), (kept, False)):
+        if excuse == "acceptance":
+            excused = narrowest(remnants, 0, "known")[0].covers(later.findings[0])
+        else:
+            terms = Terms(kinds=(), version="", baseline=baseline_from(msgspec.to_builtins(remnants)))
+            excused = not compare(terms, later, {}).new[0]
+        assert excused is is_excused
 
 
 @pytest.mark.parametrize(

@@ -64,6 +64,7 @@ def against(then, now, **more):
         pytest.param([leak()], [leak() | {"exit": ExitName.OUTPUT}], 1, id="another exit"),
         pytest.param([LOGGED], [LOGGED], 0, id="the same file"),
         pytest.param([LOGGED], [LOGGED | {"where": "export.csv"}], 1, id="another file"),
+        pytest.param([LOGGED], [LOGGED | {"kind": "provider-key"}], 1, id="another kind"),
         pytest.param([leak()], [leak() | {"where": "fallback.test"}], 1, id="another provider"),
         pytest.param([leak(tier="single-field")], [leak()], 1, id="it was encoded"),
         pytest.param([leak(tier="hashed")], [leak(tier="single-field")], 1, id="it was a hash"),

@@ -31,6 +31,9 @@ WITH_A_PASSWORD = [
     "login $(echo {})",
     "login --x 'unclosed {}",
     "login # the password is {}",
+    "python gateway.py --db-password {}",
+    "docker login --password {} registry.test",
+    "bash -c 'DB_PASS={} serve'",
     "java -Dpw={} -jar app.jar",
 ]
 
@@ -40,7 +43,7 @@ def _project(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("app").mkdir()
     for name in ("gateway.py", "config.yaml", "app/main.py"):
-        Path(name).touch()
+        Path(name).write_text("class MaskingHandler:\n    password = 'hunter'\n")
 
 
 @pytest.mark.parametrize("form", WITH_A_PASSWORD)
@@ -68,10 +71,25 @@ def test_a_quoted_password_is_one_word(password):
         "docker logs gateway",
         "docker compose up",
         "npm run dev",
+        "NODE_ENV=production LITELLM_LOG=DEBUG litellm --model openai/gpt-4o --log-level=trace",
+        "gunicorn --worker-class uvicorn.workers.UvicornWorker --timeout 1200 --pid run.pid app.main:api",
+        "python gateway.py runserver --serve 4000 MaskingHandler",
+        "sh -c 'cd . && exec python gateway.py'",
+        "docker run --rm -p 4000:4000 --name edge ghcr.io/berriai/litellm:v1.80",
+        "docker logs -f edge --since 10m",
+        "kubectl logs deploy/edge --namespace payments",
     ],
 )
 def test_an_ordinary_command_is_repeated_whole(command):
     assert shown_command(command, [4000]) == command
+
+
+@pytest.mark.parametrize(
+    "form", ["login -a {}", "login --password {}", "python gateway.py hunter --token {}"]
+)
+def test_a_password_that_is_a_usual_word_is_not_repeated(form):
+    shown = shown_command(form.format("gateway"))
+    assert shown.endswith(" ***") and "hunter" not in shown
 
 
 def test_a_variable_is_taken_from_the_environment_and_an_address_keeps_its_host():
