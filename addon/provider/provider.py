@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
+from leaktap.addon.provider.examples import WORDS
 from leaktap.addon.provider.play import play
 from leaktap.addon.provider.response import Response, json_response
 from leaktap.addon.provider.side_routes import answer_side_route, cannot_play
@@ -173,6 +174,9 @@ class Provider:
         form = None
         if script.structured and dialect.job == "generate":
             form = form_asked(asked, marker or "", f"{script.topic} {marker or ''}".strip())
+        if form and WORDS not in form.json and script.status >= 400:
+            # The error is for the request that asks for the answer, and not for a router on the way to it.
+            script = Script()
         return play(script, dialect, asked, heard, request.header("accept-encoding"), form)
 
     def _stored_copy(self, request: Message) -> Response | None:

@@ -33,8 +33,8 @@ from leaktap.spec.text import listed
 _INDEXING_PAUSES = (0.0, 0.25, 0.5, 1.0, 2.0, 4.0)
 """An application may index a document in the background, so it is asked again after each of these."""
 
-_DELETING_SECONDS = 2.0
-"""It may delete in the background too, so a store that still holds a value is read once more after this."""
+_DELETING_PAUSES = (0.5, 1.5, 3.0, 5.0)
+"""It may delete in the background too, so a store that still holds a value is read again after each."""
 
 _UNKNOWN_SESSION = (400, 403, 404, 409, 422, 500)
 
@@ -84,7 +84,7 @@ class Conversations:
     async def hold(self, trial: Trial) -> None:
         """The case's reply is that of its last message, or of the first step that fails."""
         case, trial.set_aside = trial.case, None
-        if not case.script.structured and case.script.status < 400:
+        if not case.script.structured:
             # A control has the script that it would have for a gateway.
             await self._capture.arm({case.marker: replace(case.script, structured=True)})
         if "delete" in case.body:
@@ -119,9 +119,11 @@ class Conversations:
 
     async def conclude(self, run: Run) -> None:
         """Add what only the whole run shows, while the application is still running."""
-        if await asyncio.to_thread(self.stores.look):
-            flush = self._traffic.settings.exits.flush
-            await asyncio.sleep(_DELETING_SECONDS if flush is None else 0)
+        flush = self._traffic.settings.exits.flush
+        for pause in _DELETING_PAUSES if flush is None else [flush]:
+            if not await asyncio.to_thread(self.stores.look):
+                break
+            await asyncio.sleep(pause)
         run.uncalled_tools = [name for name in self._offered if name not in self._app.tools]
         if self._asks_for_a_form:
             run.notes.append(_ONE_BRANCH)

@@ -1,5 +1,6 @@
 """Reads what an application's stores hold, to tell whether values were really deleted from them."""
 
+import re
 import time
 from collections.abc import Iterable, Sequence
 from contextlib import closing, suppress
@@ -21,6 +22,9 @@ from leaktap.spec.verdict import ExitName
 
 _CLOCK_SLACK = 0.02
 """The clock that stamps files moves in coarser steps than the system's."""
+
+_NAMED_BY_AN_ID = re.compile(r"(?<=/)[^/]*[0-9a-f]{8}[^/]*")
+"""A file for each conversation is one destination, and must have the same name in the next run."""
 
 
 class Holdings(NamedTuple):
@@ -106,7 +110,8 @@ class Stores:
         # Live data comes last, and so takes the place of a remnant of the same value.
         for path, found in ((REMNANT, self._remnants + held.remnants), (KEPT, held.live)):
             for one in found:
-                marked[one.where, one.hit.value] = replace(one, hit=replace(one.hit, path=path))
+                where = _NAMED_BY_AN_ID.sub("*", one.where)
+                marked[where, one.hit.value] = replace(one, where=where, hit=replace(one.hit, path=path))
         _enter(run, {where for where, _ in marked})
         return list(marked.values())
 

@@ -52,8 +52,10 @@ class App(Wordless):
     def read(self, body: bytes) -> Reading:
         """Without the scripted words, the answer is whatever prose the application gave in their place."""
         texts = _texts(body)
+        # A list of turns has the answer whole, whereas a list of tokens has it in pieces.
+        spoken = texts if any(CANARY in text for text in texts) else _texts(body, across_lists=True)
         # In some streams each event repeats all the text so far, so the last copy counts.
-        answers = [text[text.rindex(CANARY) :] for text in texts if CANARY in text]
+        answers = [text[text.rindex(CANARY) :] for text in spoken if CANARY in text]
         prose = [text for text in texts if " " in text.strip() and QUESTION not in text]
         answer = max(answers, key=len, default=" ".join(prose))
         return Reading(
@@ -72,15 +74,16 @@ def fields_of(body: bytes) -> Iterator[tuple[Path, str | int]]:
         yield from _leaves(jsontext.parse(data))
 
 
-def _texts(body: bytes) -> list[str]:
+def _texts(body: bytes, across_lists: bool = False) -> list[str]:
     """Each text that a client could put together. A stream's pieces are joined by event name and path."""
     joined: dict[Path, list[str]] = defaultdict(list)
     for name, data in _pieces(body):
         node = jsontext.parse(data)
         # In a stream of plain words, a piece such as 42 is text and no JSON.
         for path, leaf in _leaves(node if isinstance(node, dict | list | str) else data):
-            in_a_list = bool(path) and isinstance(path[-1], int)
-            joined[name, *(path[:-1] if in_a_list else path)] += [leaf] if isinstance(leaf, str) else []
+            steps = [key for key in path[:-1] if isinstance(key, str) or not across_lists]
+            keys = [*steps, *(key for key in path[-1:] if isinstance(key, str))]
+            joined[name, *keys] += [leaf] if isinstance(leaf, str) else []
     return ["".join(pieces) for pieces in joined.values()]
 
 

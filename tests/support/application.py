@@ -27,6 +27,7 @@ FORMATS = {
     "words": lambda pieces: "".join(f"data: {piece}\n\n" for piece in pieces),
     "lines": lambda pieces: "".join(json.dumps({"delta": piece}) + "\n" for piece in pieces),
     "numbered": lambda pieces: "".join(f"0:{json.dumps(piece)}\n" for piece in pieces),
+    "tokens": lambda pieces: json.dumps([{"type": "token", "text": piece} for piece in pieces]),
     "plain": "".join,
 }
 
@@ -96,6 +97,8 @@ class Bot:
         history.append(text)
         if "stores" in self.habits:
             self.sql("insert into texts values (?, ?)", session, text)
+        if "keeps-files" in self.habits:
+            (self.folder / f"data/{session}.json").write_text(json.dumps(history))
         if "only-labels" in self.habits:
             return self.parsed(turns, intent={"enum": ["other"]})["intent"], []
         if "routes" in self.habits and self.parsed(turns, on_topic={"type": "boolean"})["on_topic"]:

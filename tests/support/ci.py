@@ -72,13 +72,12 @@ def checked(cases, problems=(), detail="it failed"):
                 "in-place" if how["tier"] else Fault.NO_TERMINATOR,
                 Finding(
                     case=case,
-                    kind=kind,
                     site="user",
                     encoding=None,
                     path=None,
                     share=None,
                     detail=detail,
-                    **how,
+                    **{"kind": kind} | how,
                 ),
                 Example("", ""),
             )

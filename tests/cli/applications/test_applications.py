@@ -49,9 +49,10 @@ def check(*habits, flags=(), started=False, **table):
     port, capture = free_port(), free_port()
     write_settings(port, **table)
     words = ["check", "--capture-port", capture, "--settle-seconds", 0, "--json-out", "report.json", *flags]
+    words += ["--flush-seconds", 0]
     if started:
         start = shlex.join([sys.executable, "-B", application.__file__, str(port), *habits])
-        ran = leaktap(*words, "--start-command", start, "--flush-seconds", 0)
+        ran = leaktap(*words, "--start-command", start)
     else:
         with application.serving(port, f"http://127.0.0.1:{capture}/v1", ".", habits):
             ran = leaktap(*words)
@@ -194,6 +195,12 @@ def test_deleted_data_must_be_gone(habit, found):
     deleted = {"request/app/deleted-chat/email", "request/app/deleted-document/email"}
     assert leaking(report) == (deleted if found else set())
     assert report["verdict"] == ("LEAK" if found else "CLEAN")
+
+
+def test_files_that_are_named_after_their_conversations_are_one_destination():
+    flags = ["--only", "request/app/deleted-*", "--iterations", 2]
+    report = check("keeps-files", flags=flags, delete=DELETE, stores=["data"])[1]
+    assert [(cause["where"], cause["failed"]) for cause in report["causes"]] == [("data/*", 2)]
 
 
 @pytest.mark.parametrize("excuse", ["acceptance", "baseline"])
