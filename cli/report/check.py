@@ -64,7 +64,7 @@ _GLOSSARY = {
 def check_view(report: CheckReport, checked: Checked | None = None) -> View:
     """`checked` adds what only the terminal may show: planted values, and the gateway's own words."""
     view = View(
-        subject="Gateway check",
+        subject="Application check" if _routes(report) == {APP} else "Gateway check",
         target=report.target.name or report.target.url,
         headline=badge(report.verdict),
         reason=report.reason,
@@ -136,9 +136,12 @@ def _target(report: CheckReport) -> Iterator[tuple[str, Text]]:
     yield "Run", f"{moment(report.generated_at)}, {traffic}, seed {report.seed}"
 
 
+def _routes(report: CheckReport) -> set[str]:
+    return {case.split("/")[1] for case, state in report.cases.items() if state.measured and "/" in case}
+
+
 def _scope(report: CheckReport) -> Iterator[tuple[str, Text]]:
-    routes = {case.split("/")[1] for case, state in report.cases.items() if state.measured and "/" in case}
-    if routes != {APP}:
+    if (routes := _routes(report)) != {APP}:
         yield "Routes", ", ".join(name for name in DIALECTS if name in routes)
     yield "Kinds", ", ".join(report.choices.kinds)
     yield "Duty", _DUTIES[report.choices.duty] + ", and never block" * report.choices.no_blocks
@@ -195,9 +198,10 @@ def _latency(report: CheckReport) -> Facts:
 
 def _run(report: CheckReport) -> Facts:
     choices, issuable = report.choices, report.choices.issuable
+    suites = dict.fromkeys(case.partition("/")[0] for case in report.cases)
     return Facts(
         [
-            ("Suites", ", ".join(choices.suites) + ", in every combination" * choices.thorough),
+            ("Suites", ", ".join(suites) + ", in every combination" * choices.thorough),
             ("Models", ", ".join(report.target.models) if report.target.models[_MOST_NAMED:] else ""),
             ("Only", code(" ".join(choices.only))),
             ("Skipped", code(" ".join(choices.skip))),
