@@ -22,7 +22,13 @@ from leaktap.spec.textfile import read_text, unfenced
 _LARGEST_FILE_MB = 32
 _DEEPEST = 32
 
-_TEXT_KEYS = ("message", "text", "prompt", "query", "question", "input", "content", "q")
+_TEXT_KEYS = (
+    r"(user|chat|new)?(message|msg|question|input)",
+    r"text|content|prompt|query|q",
+    r"(?!system|.*context).*(message|text|prompt|query|question|input|content)",
+)
+"""The names of the field that holds the message, the likeliest first."""
+_GRAPHQL = re.compile(r"\s*(query|mutation)\b[^{]*\{")
 _SESSION_NAMES = (*SESSION_KEYS, *(f"{key}id" for key in SESSION_KEYS))
 _SESSION_IN_PATH = re.compile(rf"(/(?:{'|'.join(SESSION_KEYS)})s?/)(?=[\w-]*\d)[\w-]+")
 _SECRET_KEY = re.compile(r"auth|secret|passw|pwd|credential|signature|csrf|jwt|(?:key|token|sig)$")
@@ -47,8 +53,7 @@ def app_starter(given: str) -> AppStarter:
     requests = _in_har(text) if text.lstrip().startswith("{") else [parse_curl(text, Path())]
     marked = [request for request in requests if "text" in request.slots]
     for request in reversed(marked or requests):
-        marker = _Marker(request)
-        if "text" in marker.request.slots:
+        if marker := _marked(request):
             return AppStarter(_as_curl(marker.request), marker.variables)
     raise LeaktapError(
         "leaktap cannot tell where the user's message stands in the request.",
@@ -73,7 +78,7 @@ def _in_har(text: str) -> list[RequestTemplate]:
             requests.append(parse_curl(_har_as_curl(as_object(entry.get("request"))), Path()))
     if any("text" in request.slots for request in requests):
         return requests
-    chats = [request for request in requests if request.body and "text" in _Marker(request).request.slots]
+    chats = [request for request in requests if request.body and _marked(request)]
     if len({_SESSION_IN_PATH.sub("", request.url.partition("?")[0]) for request in chats}) > 1:
         raise LeaktapError(
             "Several endpoints in the HAR could be the one that takes a chat message.",
@@ -92,12 +97,17 @@ def _har_as_curl(request: dict[str, Any]) -> str:
     return encodable(shlex.join(words))
 
 
+def _marked(request: RequestTemplate) -> "_Marker | None":
+    markers = (_Marker(request, text_keys) for text_keys in _TEXT_KEYS)
+    return next((marker for marker in markers if "text" in marker.request.slots), None)
+
+
 class _Marker:
     """Makes a copy of a request with slots and variables in it."""
 
-    def __init__(self, given: RequestTemplate) -> None:
+    def __init__(self, given: RequestTemplate, text_keys: str) -> None:
         self.variables: dict[str, str] = {}
-        self._needs_text = "text" not in given.slots
+        self._text_keys = "" if "text" in given.slots else text_keys
         # The body comes first, as the likeliest place of the message.
         self.request = request = RequestTemplate(method=given.method, body=self._body(given))
         request.parts = [part._replace(content=self._field(part.name, part.content)) for part in given.parts]
@@ -157,12 +167,18 @@ class _Marker:
         if depth > _DEEPEST:
             raise LeaktapError(f"The request's JSON nests over {_DEEPEST} deep.", "Check the request.")
         if isinstance(node, dict):
-            return {name: self._json(name, value, depth + 1) for name, value in node.items()}
+            # The `id` of whatever holds the turns is that of the conversation.
+            id_key = "session" if bare_key(key) in SESSION_KEYS or "messages" in node else "id"
+            return {
+                name: self._json(id_key if name == "id" else name, value, depth + 1)
+                for name, value in node.items()
+            }
         if isinstance(node, list):
             # Of a list of turns, the last is the message. The others are someone's real conversation.
             turns = bool(node) and all(isinstance(entry, dict) and "role" in entry for entry in node)
             return [self._json(key, entry, depth + 1) for entry in (node[-1:] if turns else node)]
-        return self._field(key, node) if isinstance(node, str) else node
+        is_session = bare_key(key) in _SESSION_NAMES and not isinstance(node, bool)
+        return self._field(key, str(node)) if isinstance(node, str) or is_session else node
 
     def _field(self, name: str, value: str) -> str:
         key = bare_key(name)
@@ -172,8 +188,8 @@ class _Marker:
             return "{{session}}"
         if value and (_SECRET_KEY.search(key) or _RANDOM_WORD.fullmatch(value)):
             return self._variable(name, f"the value of the field {name}")
-        if self._needs_text and value and key.endswith(_TEXT_KEYS):
-            self._needs_text = False
+        if value and key and re.fullmatch(self._text_keys, key) and not _GRAPHQL.match(value):
+            self._text_keys = ""
             return "{{text}}"
         return value
 

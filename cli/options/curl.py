@@ -22,13 +22,13 @@ SLOT = re.compile(r"\{\{ *(\$?[\w.-]+) *\}\}")
 _ENCODED_SLOT = re.compile(r"%7B%7B([\w.-]+)%7D%7D", re.IGNORECASE)
 
 _SHELL_PIECE = re.compile(
-    r"""(?P<space>\s+)
+    r"""(?P<space>\s+(?:\#.*?(?=\n|\Z))?|;\Z|\|\s*jq\b[^|]*\Z)
       | (?P<continuation>\\[ \t]*(?:\r?\n|\Z))
       | \$'(?P<ansi>(?:[^'\\]|\\.)*+)'
       | '(?P<single>[^']*+)'
       | "(?P<double>(?:[^"\\]|\\.)*+)"
       | \\(?P<escaped>.)
-      | (?P<bare>(?:[^\s'"\\$]|\$(?!'))++)""",
+      | (?P<bare>(?:[^\s'"\\$;]|\$(?!')|;(?!\Z))++)""",
     re.VERBOSE | re.DOTALL,
 )
 _VARIABLE = re.compile(r"\\\r?\n|\\([\"\\$`])|\$\{(\w+)\}|\$([A-Za-z_]\w*)")
@@ -41,6 +41,7 @@ _IGNORED_SWITCHES = {
     *("--compressed", "--http1.1", "--http2", "--path-as-is", "--no-progress-meter"),
 }
 _IGNORED_OPTIONS = {"-o", "--output", "-m", "--max-time", "--connect-timeout", "-c", "--cookie-jar"}
+_IGNORED_OPTIONS |= {"-w", "--write-out", "--retry", "--retry-delay", "-D", "--dump-header"}
 _LONG_NAMES = {"-X": "--request", "-H": "--header", "-d": "--data", "-F": "--form", "-b": "--cookie"}
 _LONG_NAMES |= {"-u": "--user", "-A": "--user-agent", "-e": "--referer", "-G": "--get"}
 _HEADER_OPTIONS = {"--cookie": "Cookie", "--user-agent": "User-Agent", "--referer": "Referer"}
@@ -124,7 +125,7 @@ def _words(command: str) -> list[str]:
     """The words as bash would split them, without the first, which is `curl`."""
     if len(command) > LONGEST_COMMAND:
         raise LeaktapError(f"The command is over {LONGEST_COMMAND:,} characters.", "Shorten its body.")
-    if re.match(r'\s*curl(\.exe)? \^"', command):
+    if re.search(r'\A\s*curl(\.exe)? \^"| \^\r?\n', command):
         raise LeaktapError("The command was copied for Windows' cmd.", 'Use "Copy as cURL (bash)".')
     command = _ENCODED_SLOT.sub(r"{{\1}}", command.strip().removeprefix("$ "))
     words: list[str] = []
@@ -161,6 +162,8 @@ def _unquoted(quoting: str, text: str) -> str:
             "The command needs a shell, and leaktap never runs it.",
             "Give one curl command, and put what another command would print into a $VARIABLE.",
         )
+    if quoting == "bare" and text.startswith(("\u2018", "\u201c")):
+        raise LeaktapError("The command has curly quotes, as a word processor writes.", "Make them straight.")
     return _VARIABLE.sub(_expanded, text)
 
 

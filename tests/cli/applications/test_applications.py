@@ -273,6 +273,7 @@ def test_a_quick_check_still_tries_every_way_in():
         ({"chat": "curl http://127.0.0.1:1/ --json '{\"a\": {{text}}}'"}, "Keep each slot in quotes"),
         ({"chat": CHAT.replace("APP_TOKEN", "UNSET_TOKEN")}, "$UNSET_TOKEN, which is not set"),
         ({"chat": CHAT + " -d $(touch ran)"}, "never runs it"),
+        ({"chat": "curl http://127.0.0.1:1/ -d \u2018m={{text}}\u2019"}, "curly quotes"),
         ({"tools": ["find"]}, "has tools, but no sources"),
         ({"delete": DELETE}, "no stores"),
         (TOOLS, "sources needs --start-command"),

@@ -132,6 +132,27 @@ def test_init_reads_a_command_from_a_readme_or_a_script(around, tmp_path):
     assert app_starter(str(tmp_path / "pasted")) == app_starter(around.format(COPIED)) == app_starter(COPIED)
 
 
+@pytest.mark.parametrize(
+    "marked",
+    [
+        {"context": "web", "system_prompt": "be kind", "message": "{{text}}"},
+        {"query": "mutation Ask { ask }", "variables": {"text": "{{text}}"}},
+        {"id": "{{session}}", "messages": [{"id": "m", "role": "user", "content": "{{text}}"}]},
+        {"thread": {"id": "{{session}}"}, "customer_question": "{{text}}"},
+        {"query": "{{text}}", "conversation_id": "{{session}}"},
+    ],
+)
+@pytest.mark.parametrize("session", ['"t1"', "12", "null"])
+def test_init_finds_the_message_and_the_session(marked, session):
+    body = json.dumps(marked).replace("{{text}}", "hi").replace('"{{session}}"', session)
+    assert json.dumps(marked) in app_starter(f"curl bot.test --json '{body}'").chat
+
+
+@pytest.mark.parametrize("ending", [";", " # Send it", " | jq .answer", " --retry 2 -w '\\n'"])
+def test_what_only_a_shell_needs_is_passed_over(ending):
+    assert filled("curl bot.test -d m={{text}}" + ending, "hi").body == b"m=hi"
+
+
 def test_init_finds_the_marked_request_in_a_har_and_never_guesses_between_two(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     headers = [{"name": ":path", "value": "/"}, {"name": "content-type", "value": "application/json"}]
