@@ -210,6 +210,7 @@ class Watch:
         self._watched = [ExitName.HOST, ExitName.OUTPUT, ExitName.FILE]
         seal = Seal(self._settings, self._capture, self._folder, self._hear, not self._exits.no_seal)
         seal.on_open = lambda opened: self._files.add(Path(opened.path), opened.size)
+        seal.on_discard = self._rescue
         self._seal, self._folders = seal, Folders(everywhere=bool(seal.missing))
         with self._reading:
             for path in self._folders.recent():
@@ -250,6 +251,12 @@ class Watch:
             unread=contact.unread,
             answered=contact.way is not Way.UNANSWERED,
         )
+
+    def _rescue(self, path: Path) -> None:
+        # Before the first request, the gateway has no value to write.
+        if self._arrivals.begun:
+            with self._reading:
+                self._files.rescue(path)
 
     def _read(self, databases: bool = False, whole: bool = False) -> None:
         with self._reading:

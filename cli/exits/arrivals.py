@@ -4,6 +4,7 @@ They lag behind the requests that they tell of. So a run begins and ends with a 
 place that has shown the first one's marker is *behind* until it has shown the last one's too.
 """
 
+import os
 import re
 import secrets
 import time
@@ -95,10 +96,11 @@ class Arrivals:
 
     @property
     def behind(self) -> set[Place]:
-        """A file is not behind if a new one in its folder has taken over."""
+        """A file is not behind if it is gone, or if a new one in its folder has taken over."""
         early = self._shown[self.first]
+        gone = {(exit, where) for exit, where in early if exit is ExitName.FILE and not os.path.exists(where)}
         successors = {_folder(place) for place in self.caught_up - early if place[0] is ExitName.FILE}
-        return {place for place in early - self.caught_up if _folder(place) not in successors}
+        return {place for place in early - gone - self.caught_up if _folder(place) not in successors}
 
     def _sample(self, log: Log, data: bytes) -> list[bytes]:
         wanted = log.place not in self._shown[self.first] and self._gained[log.place].total() < _MOST_RECORDS

@@ -19,12 +19,23 @@ from leaktap.spec.limits import MIB
 from leaktap.spec.verdict import ExitName
 
 SQLITE_MAGIC = b"SQLite format 3\0"
-SQLITE_SIDE_FILES = ("wal", "journal", "shm")
+SQLITE_SCRATCH = "etilqs_"
+"""SQLite sorts and vacuums in such files, which hold only what its databases do."""
 MAX_DATABASE_BYTES = 2048 * MIB
 
 _DAMAGED = "the database is damaged, or was never still long enough to be read"
 _PARTS = ("", "-wal", "-journal")
 _TABLES = "select name from sqlite_master where type = 'table' and rootpage > 0"
+
+
+def database_of(path: Path) -> Path | None:
+    """The database whose journal, log or index this file is."""
+    name, _, suffix = str(path).rpartition("-")
+    if suffix in ("wal", "journal", "shm"):
+        with suppress(OSError), open(name, "rb") as file:
+            # A new database is empty until its first transaction ends.
+            return Path(name) if file.read(len(SQLITE_MAGIC)) in (SQLITE_MAGIC, b"") else None
+    return None
 
 
 class NewRecords:
@@ -79,6 +90,13 @@ class Database:
             # A copy that was taken in the middle of a write fails too, and the next reading clears this.
             is_full = isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
             self._rows.problem = NO_ROOM if is_full else _DAMAGED
+
+    def rescue(self, part: Path) -> None:
+        """A journal has the rows that were just deleted. They count as this database's, unless they are old."""
+        if part == self._path:
+            self.read(whole=True)
+        elif not part.name.endswith("-shm"):
+            self._spool.write(self._pages, part.read_bytes())
 
     def _take(self, part: Path, copy: Path, whole: bool) -> None:
         shutil.copyfile(part, copy)

@@ -19,7 +19,7 @@ from pathlib import Path
 from queue import SimpleQueue
 from typing import BinaryIO, NamedTuple
 
-from leaktap.cli.exits.database import SQLITE_MAGIC, SQLITE_SIDE_FILES, Database
+from leaktap.cli.exits.database import SQLITE_MAGIC, SQLITE_SCRATCH, Database, database_of
 from leaktap.cli.exits.spool import BLOCK, Log, Spool, is_compressed
 from leaktap.spec.errors import LeaktapError
 from leaktap.spec.verdict import ExitName
@@ -82,7 +82,7 @@ class Files:
 
     def add(self, path: Path, old_size: int) -> None:
         """The gateway is about to write to a file that has so many bytes. Any thread may call this."""
-        if "__pycache__" not in path.parts:
+        if path.parent.name != "__pycache__" and not path.name.startswith(SQLITE_SCRATCH):
             self._announced.put((path, old_size))
 
     def remember(self, path: Path) -> None:
@@ -100,11 +100,7 @@ class Files:
 
     def poll(self, last: bool = False) -> None:
         """Copy what has been written since the last call."""
-        while not self._announced.empty():
-            path, size = self._announced.get()
-            if (path := shortened(path)) not in self._written or path in self._old_sizes:
-                self._old_sizes[path] = min(size, self._old_sizes.get(path, size))
-            self._written[path] = time.monotonic()
+        self._take_announcements()
         found = list(islice(self._walk(), MAX_FILES + 1))
         if len(found) > MAX_FILES:
             raise LeaktapError(
@@ -112,20 +108,26 @@ class Files:
             )
         present = {(status.st_dev, status.st_ino): (path, status) for path, status in found}
         for key in self._files.keys() - present.keys():
-            self._forget(self._files.pop(key))
-        for key, (path, status) in present.items():
-            file = self._files.setdefault(key, _File(path))
-            if file.path != path and file.log and file.log.is_snapshot and self._earlier.get(path):
-                # A draft has taken the place of the file that it was written for.
-                file.log.where, file.log.earlier = str(path), self._earlier[path]
-            file.path = path
-            try:
-                has_changed = file.stamp != (status.st_size, status.st_mtime_ns)
-                if path not in self._databases and (has_changed or (last and self._changed_silently(file))):
-                    self._update(file, last)
-            except OSError as error:
-                self._failed(path, error)
-            self._old_sizes.pop(path, None)
+            file = self._files[key]
+            self.rotated += [file.old] if file.old.size and file.old not in self.rotated else []
+            # The gateway may still write to a file that it has deleted.
+            if file.handle:
+                self._follow(file.path, os.fstat(file.handle.fileno()), last)
+            else:
+                del self._files[key]
+        for path, status in present.values():
+            self._follow(path, status, last)
+
+    def rescue(self, path: Path) -> None:
+        """Copy what is new in a file that the gateway is about to delete or empty."""
+        self._take_announcements()
+        if (path := shortened(path)) not in self._written:
+            return
+        with suppress(OSError):
+            if stat.S_ISREG((status := (main := database_of(path) or path).stat()).st_mode):
+                self._follow(main, status, last=True)
+            if main in self._databases:
+                self._databases[main].rescue(path)
 
     def read_databases(self, whole: bool) -> None:
         for database in self._databases.values():
@@ -134,6 +136,27 @@ class Files:
     def close(self) -> None:
         while self._open:
             self._release(self._open[0])
+
+    def _take_announcements(self) -> None:
+        while not self._announced.empty():
+            path, size = self._announced.get()
+            if (path := shortened(path)) not in self._written or path in self._old_sizes:
+                self._old_sizes[path] = min(size, self._old_sizes.get(path, size))
+            self._written[path] = time.monotonic()
+
+    def _follow(self, path: Path, status: os.stat_result, last: bool) -> None:
+        file = self._files.setdefault((status.st_dev, status.st_ino), _File(path))
+        if file.path != path and file.log and file.log.is_snapshot and self._earlier.get(path):
+            # A draft has taken the place of the file that it was written for.
+            file.log.where, file.log.earlier = str(path), self._earlier[path]
+        file.path = path
+        try:
+            has_changed = file.stamp != (status.st_size, status.st_mtime_ns)
+            if path not in self._databases and (has_changed or (last and self._changed_silently(file))):
+                self._update(file, last)
+        except OSError as error:
+            self._failed(path, error)
+        self._old_sizes.pop(path, None)
 
     def _walk(self) -> Iterator[tuple[Path, os.stat_result]]:
         waiting, entered = [path for root in self._roots for path in matches(root)], set()
@@ -145,7 +168,7 @@ class Files:
                 if path in self._written and _STREAM.match(str(path)):
                     raise OSError(errno.EPIPE, "it is a terminal, or a stream of another process")
                 status = path.stat()
-                if stat.S_ISREG(status.st_mode) and not self._belongs_to_database(path):
+                if stat.S_ISREG(status.st_mode) and not database_of(path):
                     yield path, status
                 elif stat.S_ISDIR(status.st_mode) and (status.st_dev, status.st_ino) not in entered:
                     entered.add((status.st_dev, status.st_ino))
@@ -154,14 +177,6 @@ class Files:
                     raise OSError(errno.EPIPE, "it is a pipe to another process")
             except OSError as error:
                 self._failed(path, error)
-
-    def _belongs_to_database(self, path: Path) -> bool:
-        name, _, suffix = str(path).rpartition("-")
-        if suffix not in SQLITE_SIDE_FILES:
-            return False
-        with suppress(OSError), open(name, "rb") as file:
-            return file.read(len(SQLITE_MAGIC)) == SQLITE_MAGIC
-        return False
 
     def _failed(self, path: Path, error: OSError) -> None:
         if isinstance(error, FileNotFoundError | NotADirectoryError):
@@ -241,16 +256,11 @@ class Files:
             self._spool.copy(handle, file.log, file.read.size, size)
         file.read = _fingerprint(handle, size)
 
-    def _forget(self, file: _File) -> None:
-        self.rotated += [file.old] if file.old.size else []
-        if file.handle and file.path not in self._databases:
-            with suppress(OSError):
-                self._copy(file, file.handle, os.fstat(file.handle.fileno()).st_size)
-        self._release(file)
-
     def _release(self, file: _File) -> None:
         if file.handle:
-            file.handle.close()
+            with suppress(OSError), file.handle:
+                if not (status := os.fstat(file.handle.fileno())).st_nlink:
+                    self._copy(file, file.handle, status.st_size)
             file.handle = None
             self._open.remove(file)
 

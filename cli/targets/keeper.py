@@ -52,13 +52,16 @@ def _seal(descriptor: int) -> "Router":
     # Only Linux can import these.
     from multiprocessing.connection import Connection
 
+    from leaktap.cli.targets.seal.contacts import Discarding
     from leaktap.cli.targets.seal.router import Router
 
     channel, lock = Connection(descriptor), threading.Lock()
 
     def tell(message: object) -> None:
-        with lock, suppress(OSError):  # leaktap may have been killed.
+        with lock, suppress(OSError, EOFError):  # leaktap may have been killed.
             channel.send(message)
+            if isinstance(message, Discarding):
+                channel.recv()
 
     router = Router(channel.recv(), tell)
     channel.send(str(router.inside.proc / "ns/net"))

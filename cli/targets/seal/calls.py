@@ -1,4 +1,4 @@
-"""Pausing the system calls that name an address or write a file, with seccomp's user notifications."""
+"""Pausing the system calls that name an address or change a file, with seccomp's user notifications."""
 
 import ctypes
 import errno
@@ -14,7 +14,6 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from leaktap.cli.targets.seal.contacts import Opened
 from leaktap.cli.targets.seal.namespace import libc
 
 Address = tuple[str, int] | str | None
@@ -41,21 +40,26 @@ _NUMBERS = {
     "renameat2": (316, 276),
     "link": (86, None),
     "linkat": (265, 37),
+    "unlink": (87, None),
+    "unlinkat": (263, 35),
+    "ftruncate": (77, 46),
 }
 """Each system call's number on those architectures."""
 
 
 class _FileCall(NamedTuple):
-    """Which arguments hold the path of the file that a call writes, its folder, and the flags to open it."""
+    """Which arguments hold the path of a call's file, its folder, and the flags to open it."""
 
-    path: int
+    path: int | None
     folder: int | None = None
     flags: int | None = None
 
 
 FILE_CALLS = {
     "open": _FileCall(0, flags=1),
-    "creat": _FileCall(0),
+    **dict.fromkeys(("creat", "unlink"), _FileCall(0)),
+    "unlinkat": _FileCall(1, folder=0),
+    "ftruncate": _FileCall(None, folder=0),
     "openat": _FileCall(1, folder=0, flags=2),
     **dict.fromkeys(("rename", "link"), _FileCall(1)),
     **dict.fromkeys(("renameat", "renameat2", "linkat"), _FileCall(3, folder=2)),
@@ -161,20 +165,19 @@ class Call:
                 data = b"".join(self._read(at, min(size, _LONGEST_PART)) for at, size in spans)
                 yield self._address(name, length), data
 
-    def file(self) -> Opened | None:
-        """The file that one of the `FILE_CALLS` is about to write, if it has a name."""
+    def file(self) -> tuple[str, bool]:
+        """The path of the file in one of the `FILE_CALLS`, and whether the call keeps what it holds."""
         call, arguments = FILE_CALLS[self.name], self._arguments
-        name = os.fsdecode(self._read(arguments[call.path], _LONGEST_PATH).partition(b"\0")[0])
+        flags = arguments[call.flags] if call.flags else os.O_TRUNC
+        if flags & os.O_TMPFILE == os.O_TMPFILE:
+            # Many file systems answer so. A program then makes a file with a name, which can be followed.
+            raise OSError(errno.EOPNOTSUPP, "")
+        raw = b"" if call.path is None else self._read(arguments[call.path], _LONGEST_PATH)
+        name = os.fsdecode(raw.partition(b"\0")[0])
         folder = _WORKING_FOLDER if call.folder is None else ctypes.c_int(arguments[call.folder]).value
         if name.startswith(("/dev/std", "/dev/fd/", "/proc/self/")):
-            return None  # To the keeper, these would name its own files.
-        path = self.path(name, folder)
-        if call.flags and os.path.isdir(path):
-            return None  # With O_TMPFILE, the path is the folder of a file that has no name.
-        if call.flags and not arguments[call.flags] & os.O_TRUNC:
-            with suppress(OSError):
-                return Opened(path, os.path.getsize(path))
-        return Opened(path, 0)
+            return os.devnull, True  # To the keeper, these would name its own files.
+        return self.path(name, folder).removesuffix(" (deleted)"), not flags & os.O_TRUNC
 
     def path(self, name: str, folder: int = _WORKING_FOLDER) -> str:
         """The full path of a file that the caller names, relative to one of its descriptors."""

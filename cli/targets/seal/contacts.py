@@ -46,7 +46,13 @@ class Opened(NamedTuple):
     size: int
 
 
-Message = Contact | Listening | Opened
+class Discarding(NamedTuple):
+    """A sealed process is about to delete or empty a file that it wrote, and waits until that is read."""
+
+    path: str
+
+
+Message = Contact | Listening | Opened | Discarding
 Tell = Callable[[Message], None]
 
 

@@ -60,7 +60,7 @@ class Seal:
     """One start of a gateway. `missing` says why it has no seal, and is final once the gateway is ready.
 
     Without a seal the gateway gets the proxy variables, and its connections are listed but not read.
-    `on_contact` and `on_open` are called from one other thread.
+    `on_contact`, `on_open` and `on_discard` are called from one other thread.
     """
 
     def __init__(
@@ -73,6 +73,7 @@ class Seal:
     ) -> None:
         self.missing = _obstacle(settings, wanted)
         self.on_open: Callable[[Opened], None] = lambda opened: None
+        self.on_discard: Callable[[Path], None] = lambda path: None
         self._settings, self._capture, self._folder, self._on_contact = settings, capture, folder, on_contact
         self._keeper: psutil.Process | None = None
         self._ready, self._stopped = threading.Event(), threading.Event()
@@ -173,6 +174,9 @@ class Seal:
             self._listening.add(message.service)
         elif isinstance(message, Opened):
             self.on_open(message)
+        elif isinstance(message, contacts.Discarding):
+            self.on_discard(Path(message.path))
+            self._channel.send(None)
         else:
             self._note(message, reader)
 

@@ -39,6 +39,7 @@ from leaktap.cli.targets.seal.contacts import (
 from leaktap.cli.targets.seal.datagrams import Datagrams
 from leaktap.cli.targets.seal.names import Names
 from leaktap.cli.targets.seal.namespace import Namespace
+from leaktap.cli.targets.seal.writes import Writes
 
 T = TypeVar("T")
 Serve = Callable[[socket.socket], None]
@@ -49,8 +50,6 @@ _RESOLVERS = re.compile(r"/run/(nscd|avahi-daemon|systemd/resolve)/")
 """Sockets that look names up outside the seal. Without them, a program asks the seal's DNS server."""
 _SYSTEM_SOCKETS = re.compile(r"/(userdb|sss|nslcd|winbindd?|dbus|uuidd)/")
 """The system's libraries try these by themselves, mostly to look users up."""
-_NO_FILE = re.compile(r"/(proc|sys|dev(?!/(shm/|pts/\d|console|kmsg)))/")
-_DESCRIPTOR = re.compile(r"/proc/(\d+)/fd/")
 _WEB_PORTS = (80, 443)
 _CATCH_PORT = 1
 _SILENT_SECONDS, _DRAIN_SECONDS = 3.0, 1.0
@@ -63,6 +62,7 @@ class Router:
         self._names = Names()
         self._ports = Ports(self.inside, tell)
         self._datagrams = Datagrams(self.inside, self._names, plan, tell)
+        self._writes = Writes(self.inside, tell)
         self._numbers = count(1)
         self._catching = threading.Lock()
         self._catcher = self.inside.run(partial(pipes.listen, "", _CATCH_PORT))
@@ -93,22 +93,12 @@ class Router:
                     continue
                 with call.failing_on_error():
                     if call.name in FILE_CALLS:
-                        self._open(call)
+                        self._writes.follow(call)
                     elif call.name == "listen":
                         self._listen(call)
                     else:
                         self._send(call)
                     call.resume()
-
-    def _open(self, call: Call) -> None:
-        if not (opened := call.file()):
-            return
-        if owner := _DESCRIPTOR.match(opened.path):
-            # The keeper's own streams are the gateway's output.
-            if int(owner[1]) != os.getpid() and not self.inside.holds(int(owner[1])):
-                self._tell(opened)
-        elif not _NO_FILE.match(opened.path):
-            self._tell(opened)
 
     def _listen(self, call: Call) -> None:
         with call.socket() as caller:
