@@ -33,8 +33,8 @@ PAGE_TOO_LARGE = f"a page of a PDF is larger than {MAX_PAGE_BYTES // MIB} MiB"
 PDF, ZIP = b"%PDF-", b"PK\x03\x04"
 _PDF_END, _ZIP_END = b"%%EOF", b"PK\x05\x06"
 _ZIP_END_BYTES, _ZIP_HEADER_BYTES = 22, 30
-# Older or encrypted Office files, 7z, RAR, xz and bzip2.
-_CLOSED = (b"\xd0\xcf\x11\xe0\xa1\xb1", b"7z\xbc\xaf\x27\x1c", b"Rar!\x1a\x07", b"\xfd7zXZ\0", b"BZh91AY&SY")
+# Older or encrypted Office files, 7z and RAR.
+_CLOSED = (b"\xd0\xcf\x11\xe0\xa1\xb1", b"7z\xbc\xaf\x27\x1c", b"Rar!\x1a\x07")
 _XML = (b"<", b"\xef\xbb\xbf<", b"\xff\xfe<\0", b"\xfe\xff\0<")
 
 _RUN_TEXTS = ("t", "delText")

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from itertools import product
 
 from leaktap.addon.scan.budget import TOO_EXPANSIVE, Budget
-from leaktap.addon.scan.compression import GZIP_MAGIC, ZSTD_MAGIC, inflate
+from leaktap.addon.scan.compression import SIGNATURES, inflate
 from leaktap.addon.scan.packed import unpack
 from leaktap.addon.scan.text import Chain, members, spans
 from leaktap.spec import documents
@@ -31,13 +31,9 @@ _ROLES = bytes(sum(role for role, group in _ROLE_BYTES.items() if byte in group)
 _IS_ONE = members(b"\1")
 _LARGE = 1 << 16
 _WIDE = re.compile(rb"(?:[ -~\t\r\n]\0{1,3}+){4,}+[ -~]?")
-_BOMS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+BOMS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 
-_MAGIC = {
-    "gzip": re.compile(re.escape(GZIP_MAGIC)),
-    "zstd": re.compile(re.escape(ZSTD_MAGIC)),
-    "deflate": re.compile(rb"\x78[\x01\x5e\x9c\xda]"),
-}
+_MAGIC = SIGNATURES | {"deflate": re.compile(rb"\x78[\x01\x5e\x9c\xda]")}
 _ANY_MAGIC = re.compile(b"|".join(magic.pattern for magic in _MAGIC.values()))
 _DELIMITER = re.compile(rb"""[ ="'&]""")
 _MARGIN = 64
@@ -67,13 +63,13 @@ def sift(data: bytes, exact: bool, budget: Budget) -> Iterator[Find]:
     roles = data.translate(_ROLES)
     if strings := _strings(data, roles):
         yield (), strings
-    if roles.find(b"\1z\1z\1z\1z") >= 0 or roles.find(b"\1zzz\1zzz\1zzz") >= 0 or data.startswith(_BOMS):
+    if roles.find(b"\1z\1z\1z\1z") >= 0 or roles.find(b"\1zzz\1zzz\1zzz") >= 0 or data.startswith(BOMS):
         for text in _wide_strings(data):
             yield ("utf-16",), text
     if len(data) > _LARGE or _ANY_MAGIC.search(data):
         yield from compressed_streams(data, budget)
     if exact:
-        yield from _unmarked_streams(data, budget)
+        yield from unmarked_streams(data, budget)
         for step, fields in unpack(data):
             yield from (((step,), field) for field in dict.fromkeys(fields))
 
@@ -118,7 +114,7 @@ def compressed_streams(data: bytes, budget: Budget) -> Iterator[Find]:
             at = match.start() + max(used, 1)
 
 
-def _unmarked_streams(data: bytes, budget: Budget) -> Iterator[Find]:
+def unmarked_streams(data: bytes, budget: Budget) -> Iterator[Find]:
     """Brotli and bare deflate have no signature, so they count only as the whole of `data`."""
     for form, step in _UNMARKED.items():
         content, used = _inflate(form, data, budget)
@@ -133,7 +129,7 @@ def quoted_streams(data: bytes, budget: Budget) -> Iterator[Find]:
     ends = [*(match.start() for match in _DELIMITER.finditer(data, tail, tail + _MARGIN)), len(data)]
     for start, end in product(starts[-_GUESSES:], ends[:_GUESSES]):
         if end - start < len(data):
-            yield from _unmarked_streams(data[start:end], budget)
+            yield from unmarked_streams(data[start:end], budget)
 
 
 def _inflate(form: str, data: bytes | memoryview, budget: Budget) -> tuple[bytes, int]:

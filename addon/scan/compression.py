@@ -1,10 +1,11 @@
 """Decompression in bounded memory."""
 
+import bz2
+import lzma
 import re
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from functools import partial
 from typing import Any, NamedTuple
 
 import brotli
@@ -16,8 +17,14 @@ from leaktap.spec.observation import Message
 MAX_CODINGS = 4
 """Content codings stacked on one body."""
 
-GZIP_MAGIC = b"\x1f\x8b\x08"
-ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
+SIGNATURES = {
+    "gzip": re.compile(rb"\x1f\x8b\x08"),
+    "zstd": re.compile(rb"\x28\xb5\x2f\xfd"),
+    "bzip2": re.compile(rb"BZh[1-9]1AY&SY"),
+    "xz": re.compile(rb"\xfd7zXZ\x00"),
+}
+DAMAGE = (zlib.error, zstandard.ZstdError, brotli.error, lzma.LZMAError, OSError)
+"""What the decompressors raise."""
 
 AWS_CHUNKED = "aws-chunked"
 SNAPPY = ("snappy", "x-snappy-framed")
@@ -27,8 +34,6 @@ _MAY_BE_SNAPPY = re.compile("protobuf|snappy|octet-stream")
 _CODING_HEADERS = frozenset({"content-encoding", "transfer-encoding", "x-amz-decoded-content-length"})
 
 _Bytes = bytes | memoryview
-# A reader yields output a bounded piece at a time, and then how much input its one stream took up.
-_Reader = Callable[[_Bytes], Iterator[bytes | int]]
 
 
 class TooLargeError(ValueError):
@@ -47,22 +52,34 @@ class Inflated(NamedTuple):
     too_large: bool = False
 
 
-def _read_in_slices(stream: Any, data: _Bytes, size: int) -> Iterator[bytes | int]:
-    for start in range(0, len(data), size):
-        yield stream.decompress(data[start : start + size])
+# Each decompressor, and how much it is fed at a time. Deflate expands about a thousandfold at most, but
+# four bytes of zstd can stand for 128 KiB, and forty of bzip2 for 45 MB.
+_DECOMPRESSORS: dict[str, tuple[Callable[[], Any], int]] = {
+    "gzip": (lambda: zlib.decompressobj(31), 4096),
+    "deflate": (lambda: zlib.decompressobj(15), 4096),
+    "raw-deflate": (lambda: zlib.decompressobj(-15), 4096),
+    "zstd": (lambda: zstandard.ZstdDecompressor(max_window_size=2 * MAX_BODY_BYTES).decompressobj(), 256),
+    "bzip2": (bz2.BZ2Decompressor, 32),
+    "xz": (lambda: lzma.LZMADecompressor(memlimit=2 * MAX_BODY_BYTES), 256),
+}
+
+
+def form_of(data: bytes) -> str:
+    """The format of the compressed stream that `data` starts with, if that has a signature."""
+    return next((form for form, signature in SIGNATURES.items() if signature.match(data)), "")
+
+
+def read_stream(form: str, blocks: Iterable[_Bytes]) -> Iterator[bytes | int]:
+    """The output of one stream, a bounded piece at a time, and then how much input that stream took up."""
+    make, size = _DECOMPRESSORS[form]
+    stream, used = make(), 0
+    for data in (block[at : at + size] for block in blocks for at in range(0, len(block), size)):
+        used += len(data)
+        if piece := stream.decompress(data):
+            yield piece
         if stream.eof:
-            yield min(start + size, len(data)) - len(stream.unused_data)
-
-
-def _read_zlib(window: int, data: _Bytes) -> Iterator[bytes | int]:
-    # Deflate expands about a thousandfold at most.
-    return _read_in_slices(zlib.decompressobj(window), data, 4096)
-
-
-def _read_zstd(data: _Bytes) -> Iterator[bytes | int]:
-    stream = zstandard.ZstdDecompressor(max_window_size=2 * MAX_BODY_BYTES).decompressobj()
-    # Four bytes of zstd can stand for 128 KiB.
-    return _read_in_slices(stream, data, 256)
+            yield used - len(stream.unused_data)
+            return
 
 
 def _read_brotli(data: _Bytes) -> Iterator[bytes | int]:
@@ -80,14 +97,6 @@ def _read_brotli(data: _Bytes) -> Iterator[bytes | int]:
         yield len(data)
 
 
-_READERS: dict[str, _Reader] = {
-    "gzip": partial(_read_zlib, 31),
-    "deflate": partial(_read_zlib, 15),
-    "raw-deflate": partial(_read_zlib, -15),
-    "brotli": _read_brotli,
-    "zstd": _read_zstd,
-}
-
 # The formats that each Content-Encoding may mean. Some senders leave the zlib wrapper off `deflate`.
 _CODINGS = {
     "gzip": ("gzip",),
@@ -103,14 +112,14 @@ def inflate(form: str, data: _Bytes, limit: int = MAX_BODY_BYTES) -> Inflated:
     pieces: list[bytes] = []
     size = 0
     try:
-        for piece in _READERS[form](data):
+        for piece in _read_brotli(data) if form == "brotli" else read_stream(form, [data]):
             if isinstance(piece, int):
                 return Inflated(b"".join(pieces), size, piece)
             size += len(piece)
             if size > limit:
                 return Inflated(b"", size, too_large=True)
             pieces.append(piece)
-    except (zlib.error, zstandard.ZstdError, brotli.error):
+    except DAMAGE:
         pass
     return Inflated(b"".join(pieces), size + 4096 * max(len(pieces) - 1, 0))
 

@@ -6,9 +6,9 @@ import re
 from collections.abc import Iterable
 from contextlib import suppress
 
-from leaktap.addon.scan.binary import has_controls
+from leaktap.addon.scan.binary import BOMS, has_controls
 from leaktap.addon.scan.budget import MAX_FIELDS, TOO_MANY_FIELDS, Budget
-from leaktap.addon.scan.compression import GZIP_MAGIC, ZSTD_MAGIC, TooLargeError, decode_body
+from leaktap.addon.scan.compression import TooLargeError, decode_body, form_of
 from leaktap.addon.scan.fields import Fields, Leaf, Place
 from leaktap.addon.scan.json_fields import read_json, read_stream
 from leaktap.addon.scan.packed import unpack
@@ -184,7 +184,6 @@ _MEDIA_TYPES = (b"image/", b"audio/", b"video/")
 _FILE_KEYS = ("file_data", "data", "bytes")
 _FILE_OWNERS = ("source", "inlineData", "inline_data")
 _STANDARD = bytes.maketrans(b"-_", b"+/")
-_READABLE = (GZIP_MAGIC, ZSTD_MAGIC, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 # How pictures, sound and video begin. What they show is a stated blind spot.
 _MEDIA = re.compile(
     rb"\x89PNG|\xff[\xd8\xe0-\xff]|GIF8|BM|II\*\0|MM\0\*|RIFF|OggS|fLaC|ID3|....ftyp|\x1aE\xdf\xa3", re.DOTALL
@@ -200,9 +199,8 @@ def check_file(data: bytes, budget: Budget) -> None:
 
 
 def _has_known_format(data: bytes) -> bool:
-    return bool(
-        documents.is_document(data) or data.startswith(_READABLE) or _MEDIA.match(data) or any(unpack(data))
-    )
+    is_readable = is_document(data) or form_of(data) or data.startswith(BOMS)
+    return bool(is_readable or _MEDIA.match(data) or any(unpack(data)))
 
 
 def check_inline_files(fields: Iterable[Leaf], budget: Budget) -> None:

@@ -6,6 +6,7 @@ turns that around: it encodes each value in the usual ways, and looks for all th
 
 import base64
 import json
+import re
 from collections.abc import Callable, Collection, Container, Iterable, Iterator
 from unicodedata import normalize
 from urllib.parse import quote
@@ -18,19 +19,18 @@ from leaktap.spec.values import Value
 
 _SHORTEST, _NEEDLE = 6, 16
 _MARGIN = 512
-_PACKED = (
-    b"h4sia",
-    b"h4sic",
-    b"kluv",
-    b"x1fx8bx08",
-    b"1f8b0800",
-    b"1f8b0808",
-    b"28b52ffd",
-    b"jvberi0",
-    b"uesdb",
-    b"pkx03x04",
-)
-"""How gzip, zstd, PDF and zip begin in base64, in escapes and in hex. What follows may hold any value."""
+_PACKED = {
+    "gzip": (b"h4sia", b"h4sic", b"x1fx8bx08", b"1f8b0800", b"1f8b0808"),
+    "zstd": (b"kluv", b"28b52ffd"),
+    "bzip2": (b"tfbwsztw",),
+    "xz": (b"td6wfoa",),
+    "pdf": (b"jvberi0",),
+    "zip": (b"uesdb", b"pkx03x04"),
+}
+"""How each format begins in base64, in escapes or in hex. What follows may hold any value."""
+
+_REST_OF_PACKED = re.compile(rb"[^\n]*+(?:\n[\w+/-]{40,200}+\r?(?=\n))*+(?:\n[\w+/=-]{0,200}+)?")
+"""The rest of a line, and the lines that base64 was wrapped onto, as in mail or on a terminal."""
 
 _LONGEST_PACKED = 1 << 20
 
@@ -39,7 +39,8 @@ class Sieve:
     """Needles are sought in a text's skeleton or, if they have letters beyond ASCII, as they are."""
 
     def __init__(self, values: Collection[Value]) -> None:
-        self._folded = _Needles([*((needle, None) for needle in _PACKED), *_pairs(values, _in_skeleton)])
+        packed = [(needle, None) for needles in _PACKED.values() for needle in needles]
+        self._folded = _Needles([*packed, *_pairs(values, _in_skeleton)])
         self._verbatim = _Needles(_pairs([value for value in values if not value.text.isascii()], _in_utf8))
 
     def stretches(self, data: bytes, settled: Container[Value] = ()) -> Iterator[bytes]:
@@ -51,14 +52,13 @@ class Sieve:
                 if all(value in settled for value in owners):
                     continue
                 start, end = (start, end) if haystack is data else text.span(start, end)
-                if None in owners:
-                    line_end = data.find(b"\n", end, end + _LONGEST_PACKED)
-                    stop = end + _LONGEST_PACKED if line_end < 0 else line_end
+                if None in owners and (rest := _REST_OF_PACKED.match(data, end, end + _LONGEST_PACKED)):
+                    start, stop, slack = start - _NEEDLE, rest.end(), 0
                 else:
-                    stop = end + _MARGIN
-                if covered < min(stop - _MARGIN // 2, len(data)) or covered < end:
+                    start, stop, slack = start - _MARGIN, end + _MARGIN, _MARGIN // 2
+                if covered < min(stop - slack, len(data)) or covered < end:
                     covered = stop
-                    yield data[max(start - _MARGIN, 0) : stop]
+                    yield data[max(start, 0) : stop]
 
 
 class _Needles:

@@ -150,6 +150,7 @@ class Watch:
         except LeaktapError as error:
             run.problems.append(Problem(error.cause, error.fix))
         self._arrivals.look()
+        self._files.merge_deleted()
         search, inventory = LogSearch(self._spool, self._owners, self._files.rotated), self._inventory
         sightings = search.run()
         responded = search.responded | self._arrivals.responded(self._requests)

@@ -92,7 +92,7 @@ class Database:
             self._rows.problem = NO_ROOM if is_full else _DAMAGED
 
     def rescue(self, part: Path) -> None:
-        """A journal has the rows that were just deleted. They count as this database's, unless they are old."""
+        """A journal has the rows that were just deleted. They count, unless they are old."""
         if part == self._path:
             self.read(whole=True)
         elif not part.name.endswith("-shm"):

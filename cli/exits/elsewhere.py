@@ -3,15 +3,18 @@
 The model's values count here as much as the caller's. Each leak is charged to the case that planted it.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 
 from msgspec.structs import replace
 
 from leaktap.addon.scan import decode_body
+from leaktap.addon.scan.text import skeleton
 from leaktap.cli.exits.base import BareNumbers, Evidence, Leak
 from leaktap.cli.exits.origins import Owners
-from leaktap.spec.hits import Hit
+from leaktap.cli.exits.texts import joined_pieces
+from leaktap.spec.hits import Hit, Tier
 from leaktap.spec.observation import Message
 from leaktap.spec.verdict import ExitName
 
@@ -21,6 +24,7 @@ def search_hosts(evidence: Evidence) -> Iterator[None]:
     sent = [stray for stray in evidence.batch.strays if stray.to_other_host and not stray.trusted]
     owners = Owners(origin.case for origin in evidence.origins.recent.values()) if sent else Owners()
     numbers = BareNumbers[Leak]()
+    bodies: dict[str, list[bytes]] = defaultdict(list)
     for exchange in sent:
         host = evidence.host_name(exchange)
         what, body = f"A request to {host}", b""
@@ -30,6 +34,7 @@ def search_hosts(evidence: Evidence) -> Iterator[None]:
             body = decode_body(exchange.request)
         own, size = owners.at_risk_in(body), len(body) + len(exchange.request.target)
         numbers.size += size
+        bodies[host].append(body)
         for hit in evidence.scan([exchange.request], what, at_risk=own):
             sure = replace(hit, conclusive=True)
             leak = evidence.leak_at(ExitName.HOST, host, sure, hit.value in own, exchange)
@@ -38,6 +43,22 @@ def search_hosts(evidence: Evidence) -> Iterator[None]:
         yield
     for leak in numbers.beyond_luck():
         evidence.keep(leak)
+    for host, texts in bodies.items():
+        _search_pieces(evidence, host, joined_pieces(b"\n".join(texts)))
+        yield
+
+
+def _search_pieces(evidence: Evidence, host: str, joined: bytes) -> None:
+    """A streamed reply may be reported event by event, or quoted in a string. Few lines need the scanner."""
+    known = {leak.hit.value for leak in evidence.leaks if leak.where == host}
+    for line in joined.splitlines():
+        letters = skeleton(line)
+        if {value for index in evidence.origins.indexes for (value, _), _ in index.find(letters)} - known:
+            for hit in evidence.scanner.scan([Message(unparsed=line)]).hits:
+                if hit.tier.rank < Tier.HASHED.rank and not hit.chance and hit.value not in known:
+                    known.add(hit.value)
+                    whole = replace(hit, tier=Tier.SAME_PATH_JOIN, path="")
+                    evidence.keep(evidence.leak_at(ExitName.HOST, host, whole, own=False))
 
 
 def add_sightings(evidence: Evidence) -> Iterator[None]:

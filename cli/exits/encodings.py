@@ -34,8 +34,8 @@ SEARCHED_BYTES = 4 * MIB
 """How much of what reaches one place is searched. These cases are the first that a run sends."""
 
 _PIECES = (
-    re.compile(rb"(?<![\d.-])[\d.-]+(?:[,\s]+[\d.-]+){3,}"),  # a list of numbers
-    re.compile(rb'"(?:[^"\\\n]|\\.)*"'),
+    re.compile(rb"[\d.-](?<![\d.-].)[\d.-]*+(?:[,\s]++[\d.-]++){3,}"),  # a list of numbers
+    re.compile(rb'"(?:[^"\\\n]++|\\.)*+"'),
     re.compile(rb"[\w+/@.%-]{8,}"),
     re.compile(rb"\S{8,}"),
     re.compile(rb"[^\n\0]{8,}"),
@@ -60,9 +60,14 @@ class Trace(NamedTuple):
 
 
 class _Piece(NamedTuple):
-    """A piece of text that came out more than once, with its turns among all pieces."""
+    """A piece of text that came out more than once, with its turns among all pieces.
+
+    `forwards` and `backwards` are its bytes as numbers, which makes comparing its two ends quick.
+    """
 
     data: bytes
+    forwards: int
+    backwards: int
     first: int
     last: int
     turns: tuple[int, ...]
@@ -86,7 +91,7 @@ def traces(texts: Sequence[bytes]) -> Iterator[Trace]:
 def _traces_among(pieces: Sequence[tuple[int, bytes]]) -> Iterator[Trace]:
     turns = grouped(range(len(pieces)), lambda turn: pieces[turn][1])
     recurring = [
-        _Piece(data, own[0], own[-1], tuple(own))
+        _Piece(data, int.from_bytes(data, "little"), int.from_bytes(data), own[0], own[-1], tuple(own))
         for data, own in turns.items()
         if own[-1] > own[0] + 1 and len(own) <= _MOST_COPIES
     ]
@@ -103,9 +108,7 @@ def _traces_among(pieces: Sequence[tuple[int, bytes]]) -> Iterator[Trace]:
 
 
 def _trace(outer: _Piece, inner: Sequence[_Piece]) -> Trace | None:
-    piece = outer.data
-    changes = {one: _change(piece, one.data) for one in inner}
-    closest = sorted(inner, key=lambda one: changes[one].size)[: NEAR + FAR]
+    closest = sorted(inner, key=lambda one: _change(outer, one).size)[: NEAR + FAR]
     first_time = sorted(closest, key=lambda one: one.first)
     came = sorted((turn, n) for n, one in enumerate(first_time) for turn in one.turns)
     # A request may leave several copies of a piece, but none may come at any other time.
@@ -113,26 +116,26 @@ def _trace(outer: _Piece, inner: Sequence[_Piece]) -> Trace | None:
         return None
     if any(came[0][0] < turn < came[-1][0] for turn in outer.turns):
         return None
-    start, _, end = near = [changes[one] for one in first_time if one in closest[:NEAR]]
-    far = [changes[one] for one in closest[NEAR:]]
+    start, _, end = near = [_change(outer, one) for one in first_time if one in closest[:NEAR]]
+    far = [_change(outer, one) for one in closest[NEAR:]]
     # Some encodings write a text backwards.
     apart = start.end <= end.start or end.end <= start.start
     if not apart or far[0].size < _LEAST_FAR_CHANGE or far[0].size <= 2 * fmean(one.size for one in near):
         return None
-    excerpt = piece[max(far[0].start - _EXCERPT // 2, 0) : far[0].start + _EXCERPT].decode("ascii", "replace")
-    return Trace(0, tuple(turn for turn, one in enumerate(first_time) if one in closest[NEAR:]), excerpt)
+    excerpt = outer.data[max(far[0].start - _EXCERPT // 2, 0) : far[0].start + _EXCERPT]
+    turns = tuple(turn for turn, one in enumerate(first_time) if one in closest[NEAR:])
+    return Trace(0, turns, excerpt.decode("ascii", "replace"))
 
 
-def _change(piece: bytes, other: bytes) -> _Change:
-    start = _alike_at_start(piece, other)
-    same_at_end = _alike_at_start(piece[start:][::-1], other[start:][::-1])
-    return _Change(max(len(piece), len(other)) - start - same_at_end, start, len(piece) - same_at_end)
+def _change(piece: _Piece, other: _Piece) -> _Change:
+    shorter, longer = sorted((len(piece.data), len(other.data)))
+    start = min(_low_zero_bytes(piece.forwards ^ other.forwards), shorter)
+    same_at_end = min(_low_zero_bytes(piece.backwards ^ other.backwards), shorter - start)
+    return _Change(longer - start - same_at_end, start, len(piece.data) - same_at_end)
 
 
-def _alike_at_start(one: bytes, other: bytes) -> int:
-    size = min(len(one), len(other))
-    differing = int.from_bytes(one[:size]) ^ int.from_bytes(other[:size])
-    return size - (differing.bit_length() + 7) // 8
+def _low_zero_bytes(number: int) -> int:
+    return ((number & -number) >> 1).bit_length() // 8
 
 
 class _Text(NamedTuple):

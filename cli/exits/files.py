@@ -22,6 +22,7 @@ from typing import BinaryIO, NamedTuple
 from leaktap.cli.exits.database import SQLITE_MAGIC, SQLITE_SCRATCH, Database, database_of
 from leaktap.cli.exits.spool import BLOCK, Log, Spool, is_compressed
 from leaktap.spec.errors import LeaktapError
+from leaktap.spec.grouping import grouped
 from leaktap.spec.verdict import ExitName
 
 MAX_FILES = 100_000
@@ -132,6 +133,17 @@ class Files:
     def read_databases(self, whole: bool) -> None:
         for database in self._databases.values():
             database.read(whole)
+
+    def merge_deleted(self) -> None:
+        """Temporary files have new names in every run, so the deleted files of one folder are one place."""
+        files = (log for log in self._spool.logs if log.exit is ExitName.FILE)
+        gone = [log for log in files if not os.path.exists(log.where)]
+        for pattern, logs in grouped(gone, lambda log: str(_starred(Path(log.where)))).items():
+            if len(names := {log.where for log in logs}) > 1:
+                # A name may hold a value too.
+                self._spool.write(self._spool.open(ExitName.FILE, pattern), os.fsencode("\n".join(names)))
+                for log in logs:
+                    log.where = pattern
 
     def close(self) -> None:
         while self._open:
@@ -268,6 +280,10 @@ class Files:
 def shortened(path: Path) -> Path:
     """A file in the working folder goes by its name from there, so that reports compare across machines."""
     return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
+
+
+def _starred(path: Path) -> Path:
+    return path if os.path.exists(path) or path == path.parent else _starred(path.parent) / "*"
 
 
 def matches(root: Path) -> list[Path]:

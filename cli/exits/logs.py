@@ -19,8 +19,8 @@ from leaktap.cli.exits.encodings import SEARCHED_BYTES, hit_for, traced
 from leaktap.cli.exits.files import EDGE, Fingerprint
 from leaktap.cli.exits.origins import Owners
 from leaktap.cli.exits.spool import Log, Place, Spool, is_compressed
-from leaktap.cli.exits.texts import in_lines, joined_pieces, readable
-from leaktap.spec.documents import PDF, ZIP
+from leaktap.cli.exits.texts import in_lines, joined_pieces, readable, strings_in
+from leaktap.spec.documents import DAMAGED, PDF, ZIP
 from leaktap.spec.exits import UNNAMED, LogHit
 from leaktap.spec.grouping import grouped
 from leaktap.spec.hits import Channel, Hit, Tier
@@ -172,20 +172,22 @@ class _Finds:
         self.numbers.size += len(block)
         self._log.problem = self._log.problem or problem
         for text in texts:
-            if self.spent < self._thorough and b"\0" not in text:
-                self._scan_in_full(self._sample(text))
-            elif not self.saw_a_marker:
+            if self.spent < self._thorough:
+                self._scan_in_full(self._sample(strings_in(text) if b"\0" in text else text))
+            if not self.saw_a_marker:
                 self.saw_a_marker = self._search.owners.has_marker(text[:_CARRIED_OVER])
             for stretch in self._search.sieve.stretches(text, self._settled):
                 self.scan(stretch)
         text = self._previous + b"\n".join(texts)
         self._previous = text[-_CARRIED_OVER:]
         for stretch in self._search.sieve.stretches(joined_pieces(text), self._settled):
-            self.scan(stretch, joined=True)
+            self.scan(stretch, joined=True, cut=True)
 
-    def scan(self, text: bytes, own: Sequence[Value] = (), joined: bool = False) -> None:
+    def scan(self, text: bytes, own: Sequence[Value] = (), joined: bool = False, cut: bool = False) -> None:
+        """In a text that was `cut` together from a sample, a damaged document is not the gateway's doing."""
         scan = self._search.scanner.scan([Message(body=text)], own)
-        self._log.problem = self._log.problem or next(iter(scan.problems), "")
+        problems = (why for why in scan.problems if not (cut and why == DAMAGED))
+        self._log.problem = self._log.problem or next(problems, "")
         for found in scan.hits:
             is_stronger = joined and found.tier.rank < Tier.SAME_PATH_JOIN.rank
             hit = replace(found, tier=Tier.SAME_PATH_JOIN) if is_stronger else found
@@ -221,5 +223,5 @@ class _Finds:
         for line in lines:
             if own := self._search.owners.at_risk_in(line):
                 self.saw_a_marker = True
-                self.scan(line, own)
-        self.scan(b"\n".join(lines))
+                self.scan(line, own, cut=True)
+        self.scan(b"\n".join(lines), cut=True)

@@ -4,21 +4,15 @@ Logs are rotated and deleted while a gateway works, so their new bytes are copie
 searched later, so that scanning never delays a paced reply. The copy is a temporary file with no name.
 """
 
-import bz2
-import gzip
 import io
-import lzma
 import tempfile
 import threading
 import zipfile
-import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import IO, Any
 
-import zstandard
-
-from leaktap.addon.scan.compression import GZIP_MAGIC, ZSTD_MAGIC
+from leaktap.addon.scan.compression import DAMAGE, form_of, read_stream
 from leaktap.spec.documents import ZIP
 from leaktap.spec.errors import LeaktapError
 from leaktap.spec.limits import MIB
@@ -34,12 +28,6 @@ BLOCK = MIB
 NO_ROOM = "the temporary folder has no room for a copy"
 TOO_MUCH = f"it is larger than {MAX_SPOOLED_BYTES // MIB // 1024} GiB"
 
-_OPENERS: dict[bytes, Callable[[IO[bytes]], Any]] = {
-    GZIP_MAGIC: gzip.open,
-    **{b"BZh%d1AY" % level: bz2.open for level in range(1, 10)},
-    b"\xfd7zXZ\0": lzma.open,
-    ZSTD_MAGIC: lambda file: zstandard.ZstdDecompressor().stream_reader(file, read_across_frames=True),
-}
 _UNREADABLE = {
     b"PGDMP": "it is in pg_dump's custom format",
     b"REDIS0": "it is a Redis dump, whose strings are compressed",
@@ -49,7 +37,7 @@ _UNREADABLE = {
     b"\x04\x22\x4d\x18": "it is compressed with LZ4",
     b"SSH-2.0-": "it is encrypted",
 }
-_DAMAGE = (OSError, zlib.error, lzma.LZMAError, zstandard.ZstdError, zipfile.BadZipFile, RuntimeError)
+_DAMAGE = (*DAMAGE, zipfile.BadZipFile, EOFError, RuntimeError)
 
 
 Place = tuple[ExitName, str]
@@ -65,7 +53,7 @@ def scratch_file() -> IO[bytes]:
 
 
 def is_compressed(head: bytes) -> bool:
-    return head.startswith((*_OPENERS, ZIP))
+    return head.startswith(ZIP) or bool(form_of(head))
 
 
 @dataclass(eq=False)
@@ -152,18 +140,20 @@ class Spool:
 
     def blocks(self, log: Log) -> Iterator[bytes]:
         """What the log says, decompressed. A stream that is still being written is read as far as it goes."""
-        head, size = self.read(log, 0, 16), 0
+        head, size, block = self.read(log, 0, 16), 0, bytearray()
         log.problem = next((why for magic, why in _UNREADABLE.items() if head.startswith(magic)), log.problem)
         try:
-            for block in _decompressed(io.BufferedReader(_Reader(self, log), min(log.size + 1, BLOCK)), head):
-                if (size := size + len(block)) > MAX_SPOOLED_BYTES:
+            for piece in _decompressed(io.BufferedReader(_Reader(self, log), min(log.size + 1, BLOCK)), head):
+                if (size := size + len(piece)) > MAX_SPOOLED_BYTES:
                     log.problem = TOO_MUCH
-                    return
-                yield block
-        except EOFError:
-            pass
+                    break
+                block += piece
+                if len(block) >= BLOCK:
+                    yield bytes(block)
+                    block.clear()
         except _DAMAGE:
             log.problem = "its compressed data is damaged or encrypted"
+        yield bytes(block)
 
     def close(self) -> None:
         with self._lock:
@@ -177,10 +167,17 @@ def _decompressed(file: Any, head: bytes) -> Iterator[bytes]:
                 with archive.open(member) as content:
                     yield from iter(lambda: content.read(BLOCK), b"")
         return
-    opener = next((opener for magic, opener in _OPENERS.items() if head.startswith(magic)), None)
-    stream = opener(file) if opener else file
-    # `read` would lose the last block of a stream that has no end yet.
-    yield from iter(lambda: stream.read1(BLOCK), b"")
+    while form := form_of(head):
+        start = file.tell()
+        for piece in read_stream(form, iter(lambda: file.read(4096), b"")):
+            if isinstance(piece, int):
+                file.seek(start + piece)
+            else:
+                yield piece
+        head = file.read(16)
+        file.seek(-len(head), io.SEEK_CUR)
+    # A line break or a length may stand between streams. The search then finds them at any offset.
+    yield from iter(lambda: file.read(BLOCK), b"")
 
 
 class _Reader(io.RawIOBase):

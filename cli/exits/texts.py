@@ -5,7 +5,7 @@ import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
-from leaktap.addon.scan.binary import compressed_streams, document_contents, has_controls
+from leaktap.addon.scan.binary import compressed_streams, document_contents, has_controls, unmarked_streams
 from leaktap.addon.scan.budget import Budget
 from leaktap.cli.exits.spool import BLOCK
 from leaktap.spec.documents import DAMAGED
@@ -16,13 +16,16 @@ _ESCAPED_COLOUR = re.compile(rb"\\(?:u001[bB]|x1[bB]|033)\[[0-9;]{0,40}m")
 
 # A string or a short last word, with the end of the name that stands before it.
 _PIECE = re.compile(
-    rb"""[:=] (?<=(.{8})) [ ]?
+    rb"""[:=] (?<=(.{5})) [ ]?+
     (?: "((?:[^"\\\n]{1,64}+|\\.){1,16}+)" | '([^'\n]{1,200}+)' | ([^\n"' ][^\n]{0,15}+)\n )""",
     re.VERBOSE | re.DOTALL,
 )
 _MOST_NESTED = 3
 
 _COMPRESSED_INSIDE = re.compile(rb"\x04\x22\x4d\x18[\x40-\x7f]|\x82SNAPPY\0|\0sNaPpY")
+_REDIS_BLOB = re.compile(rb"\n\$(\d{2,7})\r\n(?![ -~]{8})")
+_STRING = re.compile(rb"[ -~\xc2-\xf4][\t -~\x80-\xf4]{15,}")
+_LAST_WORD = bytes.maketrans(b",;|\t", b"    ")
 _SHORTEST_NOISE, _SAMPLE = 1024, 1 << 16
 
 
@@ -49,6 +52,8 @@ def readable(block: bytes) -> tuple[list[bytes], str]:
         return [text], ""
     budget = Budget()
     found = [*document_contents(block, budget), *compressed_streams(block, budget)]
+    for head in _REDIS_BLOB.finditer(block):
+        found += unmarked_streams(block[head.end() : head.end() + int(head[1])], budget)
     inflated = b"\n".join(content for _, content in found)
     # A block's end, or the pages of a database, may cut a sound document apart.
     problem = next((problem for problem in budget.problems if problem != DAMAGED), "")
@@ -57,6 +62,11 @@ def readable(block: bytes) -> tuple[list[bytes], str]:
     elif len(inflated) < len(block) // 2 and _is_noise(block[-_SAMPLE:]):
         problem = "it is encrypted, or compressed in an unknown way"
     return [text, inflated], problem
+
+
+def strings_in(data: bytes) -> bytes:
+    """The longer stretches of text in binary data, one to a line."""
+    return b"\n".join(_STRING.findall(data))
 
 
 def _is_noise(data: bytes) -> bool:
@@ -70,7 +80,9 @@ def joined_pieces(text: bytes) -> bytes:
 
     Streams that are logged at the same time interleave, so the fields after each `id` are also joined apart.
     """
-    lines: list[bytes] = []
+    # A piece that has no name is the last word or cell of its line.
+    ends = (line[-17:].translate(_LAST_WORD).rpartition(b" ") for line in text.splitlines())
+    lines = [b"".join([word.strip(b"\"'") for _, gap, word in ends if gap])]
     for _ in range(_MOST_NESTED):
         together: dict[bytes, list[bytes]] = defaultdict(list)
         apart: dict[bytes, list[bytes]] = defaultdict(list)
@@ -79,8 +91,8 @@ def joined_pieces(text: bytes) -> bytes:
             if name.endswith((b'id":', b"id':", b"id=")):
                 stream = quoted or printed
             else:
-                together[name[-5:]].append(piece := quoted or printed or last)
-                apart[stream + name[-5:]].append(piece)
+                together[name].append(piece := quoted or printed or last)
+                apart[stream + name].append(piece)
         joined = (b"".join(pieces) for pieces in (*together.values(), *apart.values()) if len(pieces) > 1)
         lines += dict.fromkeys(joined)
         if b'\\"' not in text:
