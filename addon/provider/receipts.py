@@ -21,6 +21,8 @@ ISSUED = "issued-by-leaktap-and-worth-nothing"
 
 _ACCESS_KEY = "ASIA" + "LEAKTAP".ljust(16, "0")
 _HOUR = 3600
+_LOGIN = re.compile(r"(?i)[/_-](tokens?|log-?in|sign-?in|auth|authenticate|sessions?)/?$")
+_TOKEN_KEYS = ("access_token", "accessToken", "token")
 _STS_ACTION = re.compile(rb"(?:\A|[&?])Action=(AssumeRole\w{0,20}|GetSessionToken|GetCallerIdentity)\b")
 _SIGNED_FOR_S3 = re.compile(r"(?:/|%2F)s3(?:/|%2F)aws4_request")
 
@@ -45,7 +47,7 @@ def receipt(request: Message, origin: str) -> Response:
     for pattern, status, answer in _FIXED:
         if re.search(pattern, path):
             return json_response(status, answer)
-    return _login(request, body, origin) or _upload(request, body) or json_response(200, {})
+    return _login(request, body, origin) or _upload(request, body, origin) or json_response(200, {})
 
 
 def _login(request: Message, body: bytes, origin: str) -> Response | None:
@@ -62,9 +64,9 @@ def _login(request: Message, body: bytes, origin: str) -> Response | None:
         return json_response(200, {"tenant_discovery_endpoint": found, "metadata": []})
     if path.endswith(":generateAccessToken"):  # Google's impersonation of a service account
         return json_response(200, {"accessToken": ISSUED, "expireTime": expires})
-    if re.search(r"[/_]token/?$", path) or b"grant_type" in body[:4096]:
+    if _LOGIN.search(path) or b"grant_type" in body[:4096]:
         lifetime = {"expires_in": _HOUR, "expires_on": str(expiry)}
-        return json_response(200, {"access_token": ISSUED, "token_type": "Bearer", **lifetime})
+        return json_response(200, {**dict.fromkeys(_TOKEN_KEYS, ISSUED), "token_type": "Bearer", **lifetime})
     if action := _STS_ACTION.search(body[:4096] or request.target.encode(errors="replace")):
         name, arn = action[1].decode(), "arn:aws:sts::000000000000:assumed-role/leaktap/leaktap"
         keys = {"AccessKeyId": _ACCESS_KEY, "SecretAccessKey": ISSUED, "SessionToken": ISSUED}
@@ -78,7 +80,7 @@ def _login(request: Message, body: bytes, origin: str) -> Response | None:
     return None
 
 
-def _upload(request: Message, body: bytes) -> Response | None:
+def _upload(request: Message, body: bytes, origin: str) -> Response | None:
     content_type = request.header("content-type")
     if content_type.startswith("application/grpc"):
         # One empty message, which is a valid one of any type. HTTP/2 sends the status as a trailer.
@@ -87,6 +89,8 @@ def _upload(request: Message, body: bytes) -> Response | None:
         return _s3(request, body)
     if request.header("x-ms-version") and request.start == "PUT":  # Azure Storage
         return _plain(201, b"")
+    if request.start == "POST" and "uploadType=resumable" in request.target:  # Google Cloud Storage
+        return _plain(200, b"", ("location", f"{origin}/upload?upload_id=1"))
     if "protobuf" in content_type:
         return _plain(200, b"", ("content-type", "application/x-protobuf"))
     return None

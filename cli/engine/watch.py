@@ -29,7 +29,7 @@ from leaktap.cli.options.settings import Settings
 from leaktap.cli.options.shell import shown_command
 from leaktap.cli.targets import proxying
 from leaktap.cli.targets.managed import STREAMS, Managed
-from leaktap.cli.targets.seal.contacts import Contact, Way
+from leaktap.cli.targets.seal.contacts import Contact, Discarding, Opened, Way
 from leaktap.cli.targets.seal.launch import Seal
 from leaktap.fixtures import harmless
 from leaktap.spec.capture import Capture
@@ -210,8 +210,7 @@ class Watch:
     async def _started(self, gateway: Managed, upstream: str) -> AsyncIterator[None]:
         self._watched = [ExitName.HOST, ExitName.OUTPUT, ExitName.FILE]
         seal = Seal(self._settings, self._capture, self._folder, self._hear, not self._exits.no_seal)
-        seal.on_open = lambda opened: self._files.add(Path(opened.path), opened.size)
-        seal.on_discard = self._rescue
+        seal.on_file = self._follow_file
         self._seal, self._folders = seal, Folders(everywhere=bool(seal.missing))
         with self._reading:
             for path in self._folders.recent():
@@ -253,11 +252,12 @@ class Watch:
             answered=contact.way is not Way.UNANSWERED,
         )
 
-    def _rescue(self, path: Path) -> None:
-        # Before the first request, the gateway has no value to write.
-        if self._arrivals.begun:
+    def _follow_file(self, event: Opened | Discarding) -> None:
+        if isinstance(event, Opened):
+            self._files.add(Path(event.path), event.size)
+        elif self._arrivals.begun:  # Before the first request, the gateway has no value to write.
             with self._reading:
-                self._files.rescue(path)
+                self._files.rescue(Path(event.path))
 
     def _read(self, databases: bool = False, whole: bool = False) -> None:
         with self._reading:

@@ -129,11 +129,12 @@ class Inventory:
     def _enter(self, log: Log, search: LogSearch) -> None:
         outlet = self.outlet(log.place)
         outlet.bytes += log.size
-        if log.exit is not ExitName.HOST or log.place in self._late:
-            is_unanswered = log.place in self._unanswered and log.place not in search.responded
-            if unread := log.problem or (_UNANSWERED if is_unanswered else ""):
-                outlet.unread = unread
-                self._unread.add(log.place)
+        problem = log.problem if log.exit is not ExitName.HOST or log.place in self._late else ""
+        # A gateway that gets no answer as it starts may do without that cache or logger from then on.
+        is_unanswered = log.place in self._unanswered and log.place not in search.responded
+        if unread := problem or (_UNANSWERED if is_unanswered else ""):
+            outlet.unread = unread
+            self._unread.add(log.place)
 
     def _hold_a_key(self, logs: Iterable[Log], keys: ProviderKeys) -> bool:
         blocks = in_lines(block for log in logs for block in self._spool.blocks(log))

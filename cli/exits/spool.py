@@ -4,13 +4,12 @@ Logs are rotated and deleted while a gateway works, so their new bytes are copie
 searched later, so that scanning never delays a paced reply. The copy is a temporary file with no name.
 """
 
-import io
 import tempfile
 import threading
 import zipfile
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import IO, Any
+from typing import IO
 
 from leaktap.addon.scan.compression import DAMAGE, form_of, read_stream
 from leaktap.spec.documents import ZIP
@@ -37,7 +36,7 @@ _UNREADABLE = {
     b"\x04\x22\x4d\x18": "it is compressed with LZ4",
     b"SSH-2.0-": "it is encrypted",
 }
-_DAMAGE = (*DAMAGE, zipfile.BadZipFile, EOFError, RuntimeError)
+_DAMAGE = (*DAMAGE, zipfile.BadZipFile, LeaktapError, EOFError, RuntimeError)
 
 
 Place = tuple[ExitName, str]
@@ -143,7 +142,7 @@ class Spool:
         head, size, block = self.read(log, 0, 16), 0, bytearray()
         log.problem = next((why for magic, why in _UNREADABLE.items() if head.startswith(magic)), log.problem)
         try:
-            for piece in _decompressed(io.BufferedReader(_Reader(self, log), min(log.size + 1, BLOCK)), head):
+            for piece in self._decompressed(log):
                 if (size := size + len(piece)) > MAX_SPOOLED_BYTES:
                     log.problem = TOO_MUCH
                     break
@@ -155,49 +154,29 @@ class Spool:
             log.problem = "its compressed data is damaged or encrypted"
         yield bytes(block)
 
+    def _decompressed(self, log: Log) -> Iterator[bytes]:
+        if self.read(log, 0, len(ZIP)) == ZIP:
+            with scratch_file() as file:
+                file.writelines(self._from(log, 0, BLOCK))
+                with zipfile.ZipFile(file) as archive:
+                    for member in archive.infolist():
+                        with archive.open(member) as content:
+                            yield from iter(lambda: content.read(BLOCK), b"")
+            return
+        at = 0
+        while form := form_of(self.read(log, at, 16)):
+            start, at = at, log.size
+            for piece in read_stream(form, self._from(log, start, BLOCK // 16)):
+                if isinstance(piece, int):
+                    at = start + piece
+                else:
+                    yield piece
+        # A line break or a length may stand between streams. The search then finds them at any offset.
+        yield from self._from(log, at, BLOCK)
+
+    def _from(self, log: Log, start: int, step: int) -> Iterator[bytes]:
+        return (self.read(log, at, step) for at in range(start, log.size, step))
+
     def close(self) -> None:
         with self._lock:
             self._file.close()
-
-
-def _decompressed(file: Any, head: bytes) -> Iterator[bytes]:
-    if head.startswith(ZIP):
-        with zipfile.ZipFile(file) as archive:
-            for member in archive.infolist():
-                with archive.open(member) as content:
-                    yield from iter(lambda: content.read(BLOCK), b"")
-        return
-    while form := form_of(head):
-        start = file.tell()
-        for piece in read_stream(form, iter(lambda: file.read(4096), b"")):
-            if isinstance(piece, int):
-                file.seek(start + piece)
-            else:
-                yield piece
-        head = file.read(16)
-        file.seek(-len(head), io.SEEK_CUR)
-    # A line break or a length may stand between streams. The search then finds them at any offset.
-    yield from iter(lambda: file.read(BLOCK), b"")
-
-
-class _Reader(io.RawIOBase):
-    """A log as a file, for the decompressors."""
-
-    def __init__(self, spool: Spool, log: Log) -> None:
-        self._spool, self._log, self._at = spool, log, 0
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = 0) -> int:
-        self._at = max(offset + (0, self._at, self._log.size)[whence], 0)
-        return self._at
-
-    def readinto(self, buffer: Any) -> int:
-        data = self._spool.read(self._log, self._at, len(buffer))
-        buffer[: len(data)] = data
-        self._at += len(data)
-        return len(data)

@@ -50,7 +50,7 @@ async def run_sealed(program, trusted=(), wanted=True, token=""):
     async with serve(port=0, token=token) as capture:
         with TemporaryDirectory() as folder:
             seal = Seal(settings, capture, Path(folder), contacts.append, wanted)
-            seal.on_open = opened.append
+            seal.on_file = opened.append
             async with Managed(target=target, command=command, seal=seal, quotes_failure=True)(capture.url):
                 assert not (wanted and seal.missing)
                 reader, writer = await asyncio.open_connection("127.0.0.1", port)

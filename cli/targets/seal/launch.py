@@ -60,7 +60,7 @@ class Seal:
     """One start of a gateway. `missing` says why it has no seal, and is final once the gateway is ready.
 
     Without a seal the gateway gets the proxy variables, and its connections are listed but not read.
-    `on_contact`, `on_open` and `on_discard` are called from one other thread.
+    `on_contact` and `on_file` are called from one other thread.
     """
 
     def __init__(
@@ -72,8 +72,7 @@ class Seal:
         wanted: bool = True,
     ) -> None:
         self.missing = _obstacle(settings, wanted)
-        self.on_open: Callable[[Opened], None] = lambda opened: None
-        self.on_discard: Callable[[Path], None] = lambda path: None
+        self.on_file: Callable[[Opened | contacts.Discarding], None] = lambda event: None
         self._settings, self._capture, self._folder, self._on_contact = settings, capture, folder, on_contact
         self._keeper: psutil.Process | None = None
         self._ready, self._stopped = threading.Event(), threading.Event()
@@ -172,13 +171,12 @@ class Seal:
     def _hear(self, message: contacts.Message, reader: Reader) -> None:
         if isinstance(message, Listening):
             self._listening.add(message.service)
-        elif isinstance(message, Opened):
-            self.on_open(message)
-        elif isinstance(message, contacts.Discarding):
-            self.on_discard(Path(message.path))
-            self._channel.send(None)
-        else:
+        elif isinstance(message, Contact):
             self._note(message, reader)
+        else:
+            self.on_file(message)
+            if isinstance(message, contacts.Discarding):
+                self._channel.send(None)
 
     def _note(self, contact: Contact, reader: Reader) -> None:
         host, _, service = contact.where.rpartition(":")

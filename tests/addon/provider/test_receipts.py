@@ -32,6 +32,7 @@ def test_discovery_leads_to_a_token():
         (("/", b"Action=AssumeRoleWithWebIdentity&Version=2011-06-15"), 200, b"<SessionToken>"),
         (("/logs/a?uploads", b"", "POST", FOR_S3), 200, b"<UploadId>"),
         (("/cache/a", b"", "GET", FOR_S3), 404, b"NoSuchKey"),
+        (("/api/v1/auth/login", b"{}"), 200, b'"token"'),
         (("/i/v1/analytics/events", b"{}"), 200, b'"results"'),
         (("/Export", bytes(5), "POST", (("content-type", "application/grpc"),)), 200, bytes(5)),
     ],
@@ -39,6 +40,11 @@ def test_discovery_leads_to_a_token():
 def test_a_sender_gets_what_it_takes_for_success(request_, status, said):
     got, body = answer(*request_)
     assert got == status and said in body
+
+
+def test_a_resumable_upload_is_told_where_to_send_its_bytes():
+    reply = receipt(Message(start="POST", target="/upload/b/logs/o?uploadType=resumable"), "https://id.test")
+    assert dict(reply.headers)["location"].startswith("https://id.test/")
 
 
 def in_aws_chunks(data):

@@ -6,12 +6,18 @@ import socket
 import subprocess
 import threading
 import time
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 from leaktap.cli.engine import watch
+from leaktap.cli.exits.arrivals import Arrivals
+from leaktap.cli.exits.inventory import Inventory
+from leaktap.cli.exits.logs import LogSearch
+from leaktap.cli.exits.origins import Owners
+from leaktap.cli.exits.spool import Spool
 from leaktap.fixtures.gateways import SOUND
 from leaktap.fixtures.gateways.call import error_reply
 from support.cli import free_port, gateway
@@ -107,6 +113,45 @@ def test_whatever_cannot_be_read_rules_out_clean_and_says_what_to_do(tmp_path):
     assert report["verdict"] == "NOT MEASURED"
     assert places(report) == {"dump": "unread", "db.corp.test:5432": "unread", "DNS (port 53)": "clean"}
     assert any("--trust-host db.corp.test:5432" in problem["fix"] for problem in report["problems"])
+
+
+@needs_a_seal
+def test_a_file_is_read_however_briefly_it_holds_a_value(tmp_path):
+    code = """
+        import pathlib, tempfile
+        def spool(raw, masked):
+            for text in (raw, masked):
+                for make in (tempfile.NamedTemporaryFile, tempfile.TemporaryFile):
+                    os.makedirs(make.__name__, exist_ok=True)
+                    with make("w", dir=make.__name__) as file: file.write(text); file.flush()
+                pathlib.Path("last").write_text(text)
+            with open("emptied", "ab", 0) as file: file.write(raw.encode()); file.truncate(0)
+            with tempfile.NamedTemporaryFile("w") as file: file.write(masked); file.flush()
+        with globals().setdefault("turn", threading.Lock()): spool(raw, masked)
+    """
+    _, report = checked(tmp_path, *started(code))
+    leaking = dict.fromkeys(["NamedTemporaryFile/*", "TemporaryFile/*", "last", "emptied"], "leak")
+    assert places(report) == leaking | {str(tmp_path / "TMPDIR/*"): "clean"}
+
+
+@needs_a_seal
+def test_a_value_that_reaches_a_host_in_pieces_is_found(tmp_path):
+    code = """
+        events = [json.dumps({"delta": raw[at : at + 9]}) for at in range(0, len(raw), 9) if "@" in raw]
+        quoted = json.dumps({"stream": "".join(f"data: {event}\\n\\n" for event in events)})
+        urllib.request.urlopen("http://quoted.test/", quoted.encode()).close()
+        for event in events: urllib.request.urlopen("http://each.test/", event.encode()).close()
+    """
+    assert leaks(checked(tmp_path, *started(code))[1]) == {("host", "quoted.test"), ("host", "each.test")}
+
+
+def test_a_service_that_got_no_answer_as_the_gateway_started_is_unread():
+    with closing(Spool()) as spool:
+        inventory, search = Inventory(spool, Arrivals(spool)), LogSearch(spool, Owners())
+        inventory.add_bytes("cache.test:6379", 1, b"PING\r\n", trusted=False, unread="", answered=False)
+        inventory.close(search, search.run(), ())
+    [problem] = inventory.problems()
+    assert "cache.test:6379" in problem.cause
 
 
 @needs_a_seal

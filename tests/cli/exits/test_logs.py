@@ -65,6 +65,10 @@ def append(path, data):
         file.write(data)
 
 
+def in_redis(data):
+    return b"*2\r\n$3\r\nSET\r\n$%d\r\n%b\r\n" % (len(data), data)
+
+
 FORMS = {
     "plain": lambda text: text.encode(),
     "coloured": lambda text: f"\x1b[31m{text[:5]}\x1b[0m\x1b[1;4m{text[5:]}\x1b[0m".encode(),
@@ -73,6 +77,10 @@ FORMS = {
     "escaped": lambda text: json.dumps(json.dumps(f"line\n{text}")).encode(),
     "base64": lambda text: base64.b64encode(f"is {text} and so on".encode()),
     "gzip in base64": lambda text: base64.b64encode(gzip.compress(f"is {text} or so".encode() * 3)),
+    "bzip2 in base64": lambda text: base64.b64encode(bz2.compress(f"is {text} or so".encode())),
+    "xz in binary": lambda text: lzma.compress(f"is {text} or so".encode() * 3),
+    "deflate for Redis": lambda text: in_redis(zlib.compress(f"is {text} or so".encode() * 3, wbits=-15)),
+    "a wrapped document": lambda text: base64.encodebytes(WORD.write(f"is {text} or so", BODY)),
     "hex": lambda text: f"is {text}".encode().hex().encode(),
     "hashed": lambda text: hashlib.sha256(text.encode()).hexdigest().encode(),
     "utf-16": lambda text: f"is {text} ".encode("utf-16"),
@@ -138,6 +146,28 @@ def test_compressed_logs_in_new_folders_are_read(tmp_path, pack):
     assert (watched.found(), watched.problems) == ({EMAIL}, [])
 
 
+@pytest.mark.parametrize("between", [b"", b"\n"])
+@pytest.mark.parametrize("pack", [gzip.compress, bz2.compress, lzma.compress, zstandard.compress])
+def test_records_that_are_compressed_one_by_one_are_all_read(tmp_path, pack, between):
+    watched = Watched(tmp_path)
+    (tmp_path / "log").write_bytes(between.join(map(pack, [b"nothing yet " * 9, b"nor now " * 9, LINE * 9])))
+    assert (watched.found(), watched.problems) == ({EMAIL}, [])
+
+
+def test_a_rare_encoding_inside_binary_data_is_read(tmp_path):
+    watched = Watched(tmp_path)
+    (tmp_path / "cache").write_bytes(b"\0\0\1" + base64.b64encode(zlib.compress(LINE * 9)) + b"\0")
+    assert watched.found() == {EMAIL}
+
+
+@pytest.mark.parametrize("format", FORMATS, ids=lambda format: format.extension)
+def test_documents_that_a_terminal_wrapped_are_not_called_damaged(tmp_path, format):
+    watched = Watched(tmp_path)
+    documents = [format.write(f"write to {text} today", BODY) for text in ("nobody", "no one", EMAIL, SSN)]
+    (tmp_path / "log").write_bytes(b"".join(b"got '%b'\n" % base64.encodebytes(one) for one in documents))
+    assert (watched.found(), watched.problems) == ({EMAIL, SSN}, [])
+
+
 def test_a_zip_file_is_read(tmp_path):
     watched = Watched(tmp_path)
     with zipfile.ZipFile(tmp_path / "log.zip", "w", zipfile.ZIP_DEFLATED) as archive:
@@ -196,6 +226,29 @@ def test_the_last_lines_of_a_deleted_log_are_read(tmp_path):
     append(tmp_path / "log", LINE)
     (tmp_path / "log").unlink()
     assert watched.found() == {EMAIL}
+
+
+def test_what_is_written_to_a_file_after_it_is_deleted_is_read(tmp_path):
+    watched = Watched(tmp_path)
+    with (tmp_path / "spool").open("wb", 0) as file:
+        watched.files.poll()
+        (tmp_path / "spool").unlink()
+        watched.files.poll()
+        file.write(LINE)
+    assert watched.found() == {EMAIL}
+
+
+def test_a_journal_counts_as_its_database_and_its_old_rows_do_not(tmp_path):
+    with closing(sqlite3.connect(tmp_path / "queue.db")) as link:
+        link.executescript(f"pragma secure_delete=on; create table jobs as select ' {EMAIL} ' as body")
+        watched = Watched(tmp_path)
+        link.executescript(f"insert into jobs values (' {SSN} ')")
+        link.execute("delete from jobs")
+        watched.files.add(journal := tmp_path / "queue.db-journal", 0)
+        watched.files.rescue(journal)
+        link.commit()
+    assert watched.found() == {SSN}
+    assert Path(watched.sightings[0].where).name == "queue.db"
 
 
 def test_a_value_in_a_name_is_found_and_not_shown(tmp_path):
@@ -321,6 +374,13 @@ def test_interleaved_streams_are_joined_however_much_came_before(tmp_path, monke
     (tmp_path / "log").write_text("noise\n" * (BLOCK // 6 - 30) + between.join(events))
     assert watched.found() == {EMAIL, SSN}
     assert {sighting.hit.tier for sighting in watched.sightings} == {"same-path-join"}
+
+
+@pytest.mark.parametrize("line", ["10:01 DEBUG sent {}", "10:01 DEBUG sent {!r}", "7,chat,{}", "7\t{}"])
+def test_pieces_that_end_their_lines_are_joined_without_a_name(tmp_path, line):
+    watched = Watched(tmp_path)
+    (tmp_path / "log").write_text("".join(f"{line.format(piece)}\n" for piece in in_threes(EMAIL)))
+    assert watched.found() == {EMAIL}
 
 
 def test_noise_does_not_crowd_another_form_of_line_out_of_the_full_scan(tmp_path, monkeypatch):
