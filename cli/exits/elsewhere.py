@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from leaktap.addon.scan import decode_body
 from leaktap.addon.scan.text import skeleton
-from leaktap.cli.exits.base import BareNumbers, Evidence, Leak
+from leaktap.cli.exits.base import QUOTABLE_BITS, BareNumbers, Evidence, Leak
 from leaktap.cli.exits.origins import Owners
 from leaktap.cli.exits.texts import joined_pieces
 from leaktap.spec.hits import Hit, Tier
@@ -55,7 +55,8 @@ def _search_pieces(evidence: Evidence, host: str, joined: bytes) -> None:
         letters = skeleton(line)
         if {value for index in evidence.origins.indexes for (value, _), _ in index.find(letters)} - known:
             for hit in evidence.scanner.scan([Message(unparsed=line)]).hits:
-                if hit.tier.rank < Tier.HASHED.rank and not hit.chance and hit.value not in known:
+                is_sure = hit.conclusive and not hit.chance and hit.value.bits >= QUOTABLE_BITS
+                if is_sure and hit.tier.rank < Tier.HASHED.rank and hit.value not in known:
                     known.add(hit.value)
                     whole = replace(hit, tier=Tier.SAME_PATH_JOIN, path="")
                     evidence.keep(evidence.leak_at(ExitName.HOST, host, whole, own=False))

@@ -138,7 +138,7 @@ class Files:
         """Temporary files have new names in every run, so the deleted files of one folder are one place."""
         files = (log for log in self._spool.logs if log.exit is ExitName.FILE)
         gone = [log for log in files if not os.path.exists(log.where)]
-        for pattern, logs in grouped(gone, lambda log: str(_starred(Path(log.where)))).items():
+        for pattern, logs in grouped(gone, lambda log: _starred(Path(log.where))).items():
             if len(names := {log.where for log in logs}) > 1:
                 # A name may hold a value too.
                 self._spool.write(self._spool.open(ExitName.FILE, pattern), os.fsencode("\n".join(names)))
@@ -157,7 +157,10 @@ class Files:
             self._written[path] = time.monotonic()
 
     def _follow(self, path: Path, status: os.stat_result, last: bool) -> None:
-        file = self._files.setdefault((status.st_dev, status.st_ino), _File(path))
+        file = self._files.setdefault(key := (status.st_dev, status.st_ino), _File(path))
+        if file.path != path and not (file.handle or file.read.size):
+            # The number of a deleted file soon goes to another.
+            file = self._files[key] = _File(path)
         if file.path != path and file.log and file.log.is_snapshot and self._earlier.get(path):
             # A draft has taken the place of the file that it was written for.
             file.log.where, file.log.earlier = str(path), self._earlier[path]
@@ -208,7 +211,7 @@ class Files:
         if not last and time.monotonic() < file.not_before:
             return
         handle, status = file.handle, os.fstat(file.handle.fileno())
-        if status.st_size == file.read.size > 0:
+        if status.st_size == file.read.size > 0 and (file.old.size or not last):
             # An append changes a file's time a moment before its size, and is not a rewrite.
             time.sleep(_WRITE_SECONDS)
             status = os.fstat(handle.fileno())
@@ -282,8 +285,9 @@ def shortened(path: Path) -> Path:
     return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
 
 
-def _starred(path: Path) -> Path:
-    return path if os.path.exists(path) or path == path.parent else _starred(path.parent) / "*"
+def _starred(path: Path) -> str:
+    is_there = os.path.exists(path) or path == path.parent
+    return str(path) if is_there else os.path.join(_starred(path.parent), "*")
 
 
 def matches(root: Path) -> list[Path]:
