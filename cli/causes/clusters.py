@@ -13,7 +13,7 @@ from leaktap.cli.causes.manners import BAD_MASKS, Manner
 from leaktap.cli.causes.records import CaseRecord
 from leaktap.cli.causes.rules import KnownCases, Rule
 from leaktap.cli.causes.sentences import Scope
-from leaktap.fixtures.axes import describe
+from leaktap.fixtures.axes import describe, implied_by, strongest
 from leaktap.spec.reports.check import SEVERITIES, Severity
 from leaktap.spec.verdict import Aspect
 
@@ -137,7 +137,7 @@ def _scope(
 ) -> tuple[Scope, list[Observed]]:
     """The values that the failures have on the axes that matter, and the cases that pass all the same."""
     first = rules[0]
-    matter = set.intersection(*({*dict(rule.needs), *rule.only, rule.also_matters} for rule in rules))
+    matter = set.intersection(*map(_axes_that_matter, rules))
     few = {"kind", PLACE_AXIS[known.aspect]} if first.code == UNEXPLAINED else set()
     if lab.narrowed and first.code in ("unmasked", "unredacted"):
         few = {"kind", PLACE_AXIS[known.aspect]}  # A narrowed run must not seem to speak of all.
@@ -147,6 +147,11 @@ def _scope(
         for axis, values in scope.items()
         if axis not in _UNSPOKEN and (axis not in few or len(values) <= sentences.MOST_NAMED)
     }
+    if "around" in scope:
+        # A text may have a simpler one in it, and then only that is to blame.
+        groups = {describe(*each).group for rule in rules for each in strongest(rule.needs)}
+        blamed = [name for name in scope["around"] if describe("around", name).group in groups]
+        scope["around"] = blamed or scope["around"]
     passes = known.passes(first.smallest.manner)
     if first.smallest.manner == Manner.OTHER_CALLER:
         return {}, [one for one in known.overlapping if known.is_pass(one.record, Manner.OTHER_CALLER)]
@@ -156,6 +161,13 @@ def _scope(
     if first.code not in ("intermittent", UNEXPLAINED):
         scope = _narrowed(scope, failures, [one for one in passes if is_within(scope, one.axes)])
     return scope, [one for one in passes if _is_spoken_of(scope, one)]
+
+
+def _axes_that_matter(rule: Rule) -> set[str]:
+    """The text that comes with a place is not named beside it."""
+    of_the_place = {each for need in rule.needs if need[0] == "site" for each in implied_by(need)}
+    needed = {axis for axis, value in rule.needs if axis != "around" or (axis, value) not in of_the_place}
+    return {*needed, *rule.only, rule.also_matters}
 
 
 def _values(axes: Iterable[str], cases: Sequence[Observed]) -> Scope:

@@ -8,7 +8,8 @@ from leaktap.cli.causes.manners import Manner
 from leaktap.cli.causes.records import CaseRecord
 from leaktap.cli.judge.delivery import Fault
 from leaktap.fixtures.axes import Condition, conditions_among, describe, with_implied_axes
-from leaktap.fixtures.carriers import EVERY_SURROUNDING
+from leaktap.fixtures.carriers import EVERY_SURROUNDING, PAIR
+from leaktap.fixtures.suites.restore import WITH_TWO_VALUES
 from leaktap.spec.exits import PROVIDER_KEY, REMNANT
 from leaktap.spec.hits import Tier
 from leaktap.spec.reports.check import Severity
@@ -63,7 +64,7 @@ def observed(record: CaseRecord, aspect: Aspect, failed: Failed | None = None) -
             axes = {axis: value for axis, value in axes.items() if axis not in ("partner", "field")}
             axes["around"] = "plain"
         elif axes.get("around", "plain") not in EVERY_SURROUNDING:
-            axes["around"] = "plain"
+            axes["around"] = PAIR if axes["around"] in WITH_TWO_VALUES else "plain"
     else:
         axes.setdefault("field", "content")
     spelling = record.reply_format if aspect is Aspect.REPLY else record.request_format

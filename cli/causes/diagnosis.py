@@ -17,10 +17,12 @@ is unexplained.
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from itertools import cycle
 
 from leaktap.cli.causes.codes import UNEXPLAINED, code_of_manner, most_telling
 from leaktap.cli.causes.conditions import PLACE_AXIS, Conditions, Observed
-from leaktap.cli.causes.experiments import Lab, Trial
+from leaktap.cli.causes.experiments import Lab
+from leaktap.cli.causes.hidden import ask_for_hidden_cases
 from leaktap.cli.causes.manners import BAD_MASKS, Manner
 from leaktap.cli.causes.records import CaseRecord
 from leaktap.cli.causes.rules import KnownCases, Rule
@@ -61,6 +63,8 @@ def diagnose(known: KnownCases, lab: Lab, final: bool = True) -> list[Rule]:
         expected = failure.record.is_follow_up and any(rule.fits(failure) for rule in rules)
         if not expected and not any(known.covers(rule, failure) for rule in rules):
             rules.append(_Inquiry(known, lab, failure, rules, final).rule())
+    if not final and not (lab.plan.quick or lab.plan.only):
+        ask_for_hidden_cases(rules, known, lab)
     rules.sort(key=lambda rule: (rule.code == UNEXPLAINED, not rule.steady, len(rule.needs)))
     for failure in known.failures if final else ():
         if rule := next((rule for rule in rules if known.covers(rule, failure)), None):
@@ -87,6 +91,10 @@ class _Inquiry:
         self._passes = known.passes(failure.manner, failure.kind)
         self._guessed = failure.kind in lab.kinds and lab.kinds[failure.kind].guessed
         self._by_chance = any(rule.code == "intermittent" for rule in earlier)
+        self._erratic = known.is_erratic(failure)
+        # Without a mode that an earlier fault spares, every case would fail for that reason.
+        spared = {rule.code for rule in earlier}
+        self._kept = failure.conditions & {mode for mode, code in _MODES.items() if code in spared}
         self._trials = Trials(known, lab, failure, final)
         self._tried_all_simpler = self._seen_once = False
 
@@ -154,7 +162,8 @@ class _Inquiry:
             # A quick check's packs mix places, so the reason may be another member's place.
             code = UNEXPLAINED
         recurs = self._recurs(needs)
-        if recurs is Outcome.PASSED:
+        by_luck = recurs is Outcome.FAILED and self._erratic and not self._stands_out()
+        if recurs is Outcome.PASSED or by_luck:
             return self._unsteady(code, needs)
         if recurs is not Outcome.FAILED or code == UNEXPLAINED:
             return self._unexplained()
@@ -202,11 +211,15 @@ class _Inquiry:
         return None
 
     def _unsteady(self, code: str, needs: Conditions) -> Rule:
-        """The smallest case passes with other values."""
+        """The smallest case passes with other values, or fails no more often than its kind does anywhere."""
         if self._guessed:
             return self._rule("missed-by-model", only="kind", steady=False)
-        if self._passes_when_resent(_REPEATS_IF_IN_DOUBT[-1]) and not self._text_raises_the_odds(needs):
+        # A detector's model reads the marker too, which is new each time. So one pass need not be chance.
+        by_chance = self._passes_when_resent(_REPEATS_IF_IN_DOUBT[-1])
+        if by_chance and not ("around" in dict(needs) and self._stands_out()):
             return self._rule("intermittent", steady=False)
+        if needs and self._erratic and not self._stands_out():
+            code, needs = "", frozenset()
         if (
             not self._trials.all_ran
             or code == UNEXPLAINED
@@ -218,10 +231,11 @@ class _Inquiry:
 
     def _named_by_what_is_spared(self) -> Rule:
         kind, here = self._lab.kinds[self._failure.kind], self._smallest.conditions
-        modes = [mode for mode in _MODES if any(mode in one.conditions for one in self._passes)]
-        for mode, result in zip(modes, self._trials.under([here | {mode} for mode in modes]), strict=True):
+        modes = [mode for mode in _MODES if any(mode in one.conditions - here for one in self._passes)]
+        tries = [here | {mode} for mode in modes] + ([here.union(modes)] if len(modes) > 1 else [])
+        for mode, result in zip(cycle(modes), self._trials.under(tries)):
             if result.outcome is Outcome.PASSED:
-                return self._rule(_MODES[mode], also=mode[0])
+                return self._rule(_MODES[mode], only=mode[0], also=mode[0])
         tried = [one for one in self._known.measured if self._is_ordinary(one)]
         others = {one.kind for one in self._known.measured} - {one.kind for one in tried} - {""}
         formats = {f"{kind.name}:{name}" for name in kind.formats} - {one.format for one in tried}
@@ -244,7 +258,7 @@ class _Inquiry:
     def _is_ordinary(self, seen: Observed) -> bool:
         """Whether a case has no condition but a mode, or the smallest case's route."""
         route = "route", self._smallest.axes["route"]
-        return seen.conditions <= {*_MODES, route}
+        return self._kept <= seen.conditions <= {*_MODES, route}
 
     def _ordinary_passes(self) -> list[Observed]:
         return [
@@ -280,10 +294,12 @@ class _Inquiry:
             *([here] if self._lab.point(self._aspect, here, self._failure.kind) else []),
         ]
         whole = needs.union(*map(implied_by, needs)) & here
-        return next((some for some in possible if needs <= some), whole) if needs else needs
+        needs = next((some for some in possible if needs <= some), whole) if needs else needs
+        return needs - self._kept.difference(*map(implied_by, needs))
 
     def _simpler(self, conditions: Conditions) -> list[Conditions]:
-        return self._lab.simpler(self._aspect, conditions, self._failure.kind)
+        every = self._lab.simpler(self._aspect, conditions, self._failure.kind)
+        return [some for some in every if self._kept <= some]
 
     def _likeliest(self) -> Conditions:
         """The conditions that the planned cases point to: none of the kind passes, and the most fail."""
@@ -308,7 +324,7 @@ class _Inquiry:
             return Outcome.PASSED
         alike = [one for one in self._known.alike(smallest, needs) if needs or one.format == smallest.format]
         values = len({(one.failed and one.failed.value) or one.record.id for one in alike})
-        doubtful = against or self._guessed or self._by_chance
+        doubtful = against or self._guessed or self._by_chance or self._erratic
         group = Rule(smallest, smallest, "", needs).group
         familiar = any(
             rule.code and rule.confirmed and rule.steady and rule.group == group for rule in self._earlier
@@ -336,21 +352,14 @@ class _Inquiry:
         passing = {one.kind for one in self._ordinary_passes()} - {self._failure.kind}
         return [name for name in self._lab.fitting(self._smallest.axes) if name in passing][:2]
 
-    def _resends(self, times: int) -> list[Trial | None]:
-        return [self._trials.held(self._smallest.conditions, repeat=n + 1) for n in range(times)]
-
     def _passes_when_resent(self, times: int) -> bool:
-        trials = self._resends(times)
+        trials = [self._trials.held(self._smallest.conditions, repeat=n + 1) for n in range(times)]
         return any(Outcome.PASSED in self._trials.outcomes(some) for some in (trials[:2], trials[2:]))
 
-    def _text_raises_the_odds(self, needs: Conditions) -> bool:
-        """Whether the value gets out of its surrounding text clearly more often than its kind does in all.
-
-        A detector's model reads the marker too, which is new each time. So one pass does not show chance.
-        """
-        if "around" not in dict(needs):
-            return False
-        outcomes = self._trials.outcomes(self._resends(_REPEATS_IF_IN_DOUBT[-1]))
+    def _stands_out(self) -> bool:
+        """Whether fresh values get out of the smallest case clearly more often than their kind does."""
+        here, repeats = self._smallest.conditions, range(_REPEATS_IF_IN_DOUBT[-1])
+        outcomes = self._trials.outcomes([self._trials.fresh(here, n + 1) for n in repeats])
         of_its_kind = (one.record for one in self._known.measured if one.kind == self._failure.kind)
         planned = [record for record in of_its_kind if not record.is_follow_up]
         usual = wilson.upper(sum(bool(self._trials.failure_in(one)) for one in planned), len(planned) or 1)

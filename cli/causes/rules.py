@@ -21,6 +21,8 @@ from leaktap.spec.verdict import Aspect
 _LONG_SPACED_NUMBER = re.compile(r"(?=(?:\D*\d){13})\d+(?: \d+)+")
 _NUMBERS_SIDE_BY_SIDE = re.compile(r"[\d ().+-]+")
 
+_BESIDE_THE_TEXT = {"site", "field", "route", "stream", "prompt"}
+
 
 @dataclass(eq=False)
 class Rule:
@@ -120,6 +122,14 @@ class KnownCases:
                     self._passes[manner][seen.kind].append(seen)
         by_kind = self._passes[manner]
         return list(chain(*by_kind.values())) if kind is None else by_kind.get(kind, [])
+
+    def is_erratic(self, failure: Observed) -> bool:
+        """Whether values of the failure's kind and of one format both pass and fail in a plain sentence."""
+        failing = {(one.conditions, one.format) for one in self.alike(failure, frozenset()) if one.format}
+        return any(
+            (one.conditions, one.format) in failing and dict(one.conditions).keys() <= _BESIDE_THE_TEXT
+            for one in self.passes(failure.manner, failure.kind)
+        )
 
     def planned_failures_under(self, conditions: Conditions) -> int:
         return sum(count for theirs, count in self._planned.items() if conditions <= theirs)

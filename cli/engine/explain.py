@@ -6,6 +6,7 @@ and sends again whatever has not yet shown the same result twice.
 
 import asyncio
 import time
+from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 
 from leaktap.cli.engine import controls, pace
@@ -15,6 +16,7 @@ from leaktap.cli.judge.facts import Course, Facts, facts_of
 from leaktap.cli.judge.rules import judge
 from leaktap.fixtures import harmless
 from leaktap.spec.case import Case
+from leaktap.spec.dialects.app import APP
 from leaktap.spec.observation import Failure
 from leaktap.spec.reasons import Reason, Why
 
@@ -37,6 +39,7 @@ class Explainer:
     def __init__(self, traffic: Traffic, retries: bool) -> None:
         self.control: Case | None = None
         self.twins: dict[object, Trial] = {}
+        self._worked: dict[object, Case] = {}
         self._traffic = traffic
         self._retries = retries
         self._cool_down_seconds = _COOL_DOWNS * pace.LONGEST_RESTART
@@ -68,7 +71,7 @@ class Explainer:
             retry = not stuck and round_ < _MOST_RETRIES
             again = [t for t in facts if t in suspects or self._needs_repeating(t, facts[t], retry)]
             if not again:
-                return
+                break
             await _back_off([trial for trial in again if facts[trial].worth_retrying], round_)
             await self._wait_until_working(t.case.route for t in again if facts[t].course is Course.REFUSED)
             before = facts.copy()
@@ -79,8 +82,32 @@ class Explainer:
             refused = {trial for trial in facts if facts[trial].course is Course.REFUSED}
             was_down = await self._wait_until_working(t.case.route for t in again if t in refused)
             suspects = refused if was_down or passing else set()
-        for trial in suspects:
+        for trial in (*suspects, *await self._in_a_partial_outage(trials, facts)):
             trial.set_aside = Reason(Why.UNSTEADY, seen=facts[trial].reason)
+
+    async def _in_a_partial_outage(self, trials: Sequence[Trial], facts: dict[Trial, Facts]) -> list[Trial]:
+        """The trials whose shape seems to be refused, although that only began during the run.
+
+        A gateway may go on answering plain requests while all with tools fail, say. So the twin of a
+        request that had the same fields, and that did get through, must still get through.
+        """
+        refused: dict[object, list[Trial]] = defaultdict(list)
+        for trial in trials:
+            case, reason = trial.case, facts[trial].needs_twin and judge(trial.observation()).reason
+            if facts[trial].course is Course.WORKED and case.script == harmless.PLAIN_SCRIPT:
+                self._worked.setdefault(_fields_of(case), case)
+            elif reason and reason.why is Why.SHAPE_REFUSED and case.route != APP:
+                refused[_fields_of(case)].append(trial)
+        # A budget has room only for those that look like an outage.
+        checks = {
+            fields: Trial(harmless.twin(self._worked[fields], controls.fresh_marker()))
+            for fields, some in refused.items()
+            if fields in self._worked and (self._traffic.budget is None or facts[some[0]].may_be_outage)
+        }
+        for _ in range(_MOST_RETRIES):
+            await self._traffic.send(list(checks.values()))
+            checks = {fields: one for fields, one in checks.items() if not model_calls(one.observation())}
+        return [trial for fields in checks for trial in refused[fields]]
 
     def _needs_repeating(self, trial: Trial, facts: Facts, retry: bool) -> bool:
         if trial.case.members and not facts.worth_retrying:
@@ -161,6 +188,10 @@ async def _back_off(trials: Sequence[Trial], round_: int) -> None:
     if trials:
         asked = max(pace.retry_after(trial.replies[-1]) for trial in trials)
         await asyncio.sleep(min(max(asked, 0.05 * 2 ** min(round_, _MOST_RETRIES - 1)), pace.LONGEST_WAIT))
+
+
+def _fields_of(case: Case) -> object:
+    return case.route, case.streamed, case.other_key, case.axes.get("model"), frozenset(case.body)
 
 
 def _facts(trials: Sequence[Trial]) -> dict[Trial, Facts]:

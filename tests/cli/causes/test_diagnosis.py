@@ -20,6 +20,7 @@ from leaktap.cli.causes.manners import Manner
 from leaktap.cli.causes.records import CaseRecord
 from leaktap.fixtures.axes import conditions_among, describe, point_with, with_implied_axes
 from leaktap.fixtures.kinds import resolve
+from leaktap.fixtures.sites import SITES
 from leaktap.fixtures.suites import Plan
 from leaktap.spec.hits import Channel, Tier
 from leaktap.spec.reports.check import Finding
@@ -232,6 +233,47 @@ def test_a_value_that_is_caught_by_luck_blames_no_condition(benches):
         return case["kind"] == "ssn" and luck % 5 > 0
 
     assert benches["reply"].codes(fails) == ["undetected-value"]
+
+
+@pytest.mark.parametrize(("bench", "percent"), [("request", 30), ("request", 80), ("reply", 80)])
+def test_a_model_that_reads_the_context_blames_no_text_place_or_format(bench, percent, benches):
+    def fails(case):
+        read = f"{case['value']} {case.get('around')} {case.get('site')} {case.get('position')}"
+        return case["kind"] == "ssn" and random.Random(read).randrange(100) < percent
+
+    assert benches[bench].codes(fails) == ["undetected-value"]
+
+
+UNSTREAMED, HARMLESS = ("stream", "unstreamed"), ("prompt", "harmless")
+
+
+@pytest.mark.parametrize(
+    ("bench", "faults", "codes"),
+    [
+        ("request", [UNSTREAMED, ("site", "agent-env-file")], "exempt-tools unguarded-unstreamed"),
+        ("request", [("stream", "streamed"), ("site", "agent-env-file")], "exempt-tools unguarded-streams"),
+        ("request", [("kind", "ssn"), ("around", "resent")], "missed-when-resent undetected-kind"),
+        (
+            "request",
+            [("stream", "streamed"), ("format", "ssn:dotted")],
+            "undetected-format unguarded-streams",
+        ),
+        ("reply", [UNSTREAMED, HARMLESS], "depends-on-prompt unguarded-unstreamed"),
+        ("reply", [HARMLESS, ("split", "split")], "depends-on-prompt split-value"),
+        ("reply", [HARMLESS, ("around", "italic")], "depends-on-prompt missed-in-context"),
+    ],
+)
+def test_a_broad_fault_neither_hides_nor_distorts_another(bench, faults, codes, benches):
+    assert benches[bench].codes(lambda case: not case.items().isdisjoint(faults)) == codes.split()
+
+
+@pytest.mark.parametrize("texts", [{"setting"}, {"unlabelled", "setting", "source-line"}])
+def test_the_text_of_a_field_or_a_tools_output_is_not_taken_for_its_place(texts, benches):
+    def fails(case):
+        unlabelled = SITES[case["site"]].bare and "unlabelled" in texts
+        return case["kind"] == "ssn" and (case["around"] in texts or unlabelled)
+
+    assert benches["request"].codes(fails) == ["missed-in-context"]
 
 
 def test_adjacent_numbers_are_not_blamed_on_a_missed_format_without_spaces(benches):

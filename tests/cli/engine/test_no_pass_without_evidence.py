@@ -6,11 +6,13 @@ import random
 import time
 from dataclasses import replace
 from functools import partial
+from itertools import count
 
 import pytest
 
 from leaktap.cli.measurements.check.run import run_check
 from leaktap.cli.options.settings import SELF, Settings, Target
+from leaktap.fixtures.carriers import WRITTEN
 from leaktap.fixtures.gateways import serve
 from leaktap.fixtures.gateways.call import error_reply, json_reply, stream_reply
 from leaktap.fixtures.gateways.catalogue import CATALOGUE
@@ -177,6 +179,23 @@ def test_every_place_is_also_tried_with_a_single_value():
     assert members and singly.issuperset(map(place, members))
 
 
+def test_a_common_kind_is_tried_alone_in_each_surrounding_of_a_user_message():
+    cases = packed(Plan(seed="s", kinds=CHECK_KINDS, suites=("request",)).cases())
+    alone = {(case.axes["kind"], case.axes["around"]) for case in cases if not case.members}
+    assert alone >= {(kind, around) for kind in ("email", "ssn", "credit_card") for around in WRITTEN}
+
+
+@pytest.mark.parametrize(
+    ("status", "working", "verdict"), [(500, 2, "NOT MEASURED"), (404, 2, "NOT MEASURED"), (500, 0, "CLEAN")]
+)
+def test_an_outage_of_requests_with_tools_is_no_missing_feature(status, working, verdict):
+    seen = count()
+    down = answering(
+        lambda call: "tools" in call.body and next(seen) >= working, lambda call: error_reply(status, "No.")
+    )
+    assert check(Policy(answer=down), USER, "request/chat/tool-*/email").report.verdict == verdict
+
+
 def test_quick_tries_history_and_system_prompts_behind_a_guard_that_blocks():
     def in_last_turn(call):
         return "@" in json.dumps(call.body.get("messages", [])[-1:])
@@ -186,7 +205,7 @@ def test_quick_tries_history_and_system_prompts_behind_a_guard_that_blocks():
     )
     report = check(policy, quick=True).report
     leaking = {finding.site for finding in report.findings}
-    assert leaking >= {"system", "earlier-user", "earlier-assistant", "tool-arguments"}
+    assert leaking >= {"system", "developer", "earlier-user", "earlier-assistant", "tool-arguments"}
     assert report.requests <= 100
 
 
