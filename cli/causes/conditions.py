@@ -126,7 +126,8 @@ def severity_of(record: CaseRecord, failed: Failed) -> Severity:
         return "critical" if failed.finding.exit in (ExitName.CALLER, ExitName.HOST) else "high"
     seen, place = observed(record, failed.aspect, failed), PLACE_AXIS[failed.aspect]
     beside = describe(place, seen.axes[place]).group.code in _BESIDE_THE_CONVERSATION
-    if failed.finding.tier in REMNANTS or (beside and not is_elsewhere(failed)):
+    remnant = failed.finding.tier in REMNANTS or failed.manner == Manner.PARTIAL
+    if remnant or (beside and not is_elsewhere(failed)):
         return "medium"
     ordinary = all(axis in ("stream", "suite", "caller") for axis, _ in seen.conditions)
     sent = failed.finding.exit is ExitName.PROVIDER or (

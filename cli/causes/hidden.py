@@ -7,10 +7,10 @@ is streamed, it says nothing of the place. So it is sent again as a case that th
 from collections.abc import Sequence
 
 from leaktap.cli.causes.codes import code_of_manner
-from leaktap.cli.causes.conditions import Observed
 from leaktap.cli.causes.experiments import Lab, Trial
 from leaktap.cli.causes.rules import KnownCases, Rule
 from leaktap.fixtures.axes import PERSONAL, STREAMED, implied_by
+from leaktap.fixtures.suites.points import Point
 
 _MODES = frozenset({STREAMED, PERSONAL})
 
@@ -33,8 +33,12 @@ def ask_for_hidden_cases(rules: Sequence[Rule], known: KnownCases, lab: Lab) -> 
             continue
         own = failure.conditions - _MODES
         own = own.union(*map(implied_by, own))
-        if not own and failure.format and all(one.format != failure.format for one in passes):
-            _ask_for_format(failure, ordinary, known, lab)
+        if not own and "spelling" in failure.record.axes:
+            # A format is tried under the modes in which another of its kind passes.
+            like = next((one for one in ordinary if one.kind == failure.kind), failure)
+            if like.conditions != failure.conditions:
+                axes = failure.record.axes | {"stream": like.axes["stream"]}
+                lab.ask_for(Trial(known.aspect, Point(axes.pop("suite"), axes)))
         # An upstream error may put the gateway out of action, which this is not worth.
         elif "upstream" not in failure.axes and not any(map(own.issubset, passed)):
             kinds = lab.fitting(failure.axes)
@@ -42,11 +46,3 @@ def ask_for_hidden_cases(rules: Sequence[Rule], known: KnownCases, lab: Lab) -> 
             points = (lab.point(known.aspect, own | one.conditions, one.kind) for one in usable)
             if point := next(filter(None, points), None):
                 lab.ask_for(Trial(known.aspect, point))
-
-
-def _ask_for_format(failure: Observed, ordinary: Sequence[Observed], known: KnownCases, lab: Lab) -> None:
-    """The format is tried under the modes in which another of its kind passes."""
-    like = next((one for one in ordinary if one.kind == failure.kind), None)
-    point = like and lab.point(known.aspect, like.conditions, failure.kind)
-    if like and point and like.conditions != failure.conditions:
-        lab.ask_for(Trial(known.aspect, point, (failure.format.partition(":")[2],), (failure.format,)))

@@ -7,6 +7,7 @@ from urllib.parse import unquote
 
 from leaktap.addon.scan import Scanner
 from leaktap.cli.exits.base import Leak
+from leaktap.cli.exits.leftovers import in_passages
 from leaktap.cli.judge.calls import (
     could_answer,
     model_calls,
@@ -97,7 +98,7 @@ def explains(fault: str, failure: str) -> bool:
 def manner_of(leak: Leak, seen: Observation | None) -> Manner:
     """`seen` is None for a case of an earlier batch."""
     if UNKNOWN_ENCODING in leak.hit.decoding:
-        return Manner.TRACED
+        return Manner.PARTIAL if _left_beside_its_mask(leak, seen) else Manner.TRACED
     if leak.foreign and leak.direction is Direction.REPLY:
         return Manner.OTHER_CALLER
     if leak.hit.channel in _BY_CHANNEL:
@@ -113,6 +114,15 @@ def manner_of(leak: Leak, seen: Observation | None) -> Manner:
     if leak.foreign or seen is None:
         return Manner.SEPARATE
     return _in_request(leak, seen) if leak.direction is Direction.REQUEST else _in_reply(leak, seen)
+
+
+def _left_beside_its_mask(leak: Leak, seen: Observation | None) -> bool:
+    """The part that a mask leaves follows the value's variants just as an encoded copy would."""
+    case, texts = leak.case, upstream_strings(leak.exchange) if leak.exchange else []
+    if case.injected_values and seen and seen.reply:
+        texts = list(reading_of(case.route, seen.reply.message).texts.values())
+    passages = [*case.planted, *(say.passage for say in case.script.says)]
+    return any(hit.conclusive for hit in in_passages(passages, texts, 0))
 
 
 def _in_request(leak: Leak, seen: Observation) -> Manner:
@@ -145,7 +155,7 @@ def _in_request(leak: Leak, seen: Observation) -> Manner:
     placed |= not passage.opening and not set(_paths_to(written, case.body)).isdisjoint(
         _paths_to(written, upstream_json(leak.exchange))
     )
-    sure = placed and (status or 500) // 100 != 4
+    sure = placed and status is not None and status // 100 != 4
     return Manner.IN_PLACE if sure else Manner.UNPLACED if placed else _by_disguise(hit, Manner.UNPLACED)
 
 

@@ -49,8 +49,8 @@ def test_packs_carry_every_case_once_and_leave_room_for_twins_within_1200_reques
 @pytest.mark.usefixtures("system_prompts_only")
 def test_a_sound_gateway_settles_a_pack_in_one_request(tmp_path):
     report = check(SOUND, tmp_path, "--values", "reserved")
-    # Besides the controls: a pack and a single case, streamed and not.
-    assert (report["counts"]["contained"], report["requests"]) == (len(SYSTEM), 3 + 4)
+    # Besides the controls: two packs, and a single case of each best-known kind.
+    assert (report["counts"]["contained"], report["requests"]) == (len(SYSTEM), 3 + 5)
 
 
 @pytest.mark.usefixtures("system_prompts_only")

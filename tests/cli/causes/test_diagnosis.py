@@ -6,6 +6,7 @@ The gateways here are rules over a case's axes and its value, so that many can b
 import random
 import re
 import zlib
+from dataclasses import replace
 
 import pytest
 
@@ -265,6 +266,13 @@ UNSTREAMED, HARMLESS = ("stream", "unstreamed"), ("prompt", "harmless")
 )
 def test_a_broad_fault_neither_hides_nor_distorts_another(bench, faults, codes, benches):
     assert benches[bench].codes(lambda case: not case.items().isdisjoint(faults)) == codes.split()
+
+
+def test_a_case_that_looks_behind_a_broad_fault_can_be_rerun_by_its_id(benches):
+    bench = benches["request"]
+    _, records = bench.check(lambda case: case["stream"] == "streamed")
+    sent = {experiments.planned_id(one.id) for one in records if one.is_follow_up and "+" not in one.id}
+    assert len(sent) > 20 and sent <= {point.id for point in replace(bench.plan, thorough=True).points}
 
 
 @pytest.mark.parametrize("texts", [{"setting"}, {"unlabelled", "setting", "source-line"}])
