@@ -134,7 +134,7 @@ class _Marker:
     def _url(self, url: str) -> str:
         address, _, query = url.partition("#")[0].partition("?")
         scheme, host, path = (
-            re.split(r"(?<=://)([^/]*)", address, maxsplit=1) if "://" in url else ("", "", address)
+            re.split(r"(?<=://)([^/]*)", address, maxsplit=1) if "://" in address else ("", "", address)
         )
         if "@" in host:
             raise LeaktapError("The URL holds a user name or password.", "Pass them with curl's -u instead.")

@@ -126,6 +126,10 @@ def test_init_marks_a_pasted_command_and_moves_its_credentials(saved, tmp_path, 
     assert dict(request.headers)["authorization"] == "Bearer app_token"
 
 
+def test_a_scheme_in_a_fragment_is_no_part_of_the_address():
+    assert "{{text}}" in app_starter("curl 'bot.test/#https://other.test' -d message=hi").chat
+
+
 @pytest.mark.parametrize("around", ["```sh\n{}\n```\n", "#!/bin/sh\n\n# Send a message\n{}\n"])
 def test_init_reads_a_command_from_a_readme_or_a_script(around, tmp_path):
     (tmp_path / "pasted").write_text(around.format(COPIED))
