@@ -154,8 +154,11 @@ class Handler(BaseHTTPRequestHandler):
             return self.chat(bot, fields)
         if self.command != "DELETE" or "refuses-to-delete" in bot.habits:
             return self.say({}, 404)
-        if "only-hides" not in bot.habits:
-            bot.sql("delete from texts where owner = ?", self.path.rpartition("/")[2])
+        deletion = ("delete from texts where owner = ?", self.path.rpartition("/")[2])
+        if "deletes-late" in bot.habits:
+            threading.Timer(2.5, bot.sql, deletion).start()
+        elif "only-hides" not in bot.habits:
+            bot.sql(*deletion)
         return self.say("")
 
     do_DELETE = do_GET = do_POST

@@ -45,11 +45,11 @@ def write_settings(port, **table):
     Path("leaktap.toml").write_text(text.replace("PORT", str(port)))
 
 
-def check(*habits, flags=(), started=False, **table):
+def check(*habits, flags=(), started=False, flush=("--flush-seconds", 0), **table):
     port, capture = free_port(), free_port()
     write_settings(port, **table)
     words = ["check", "--capture-port", capture, "--settle-seconds", 0, "--json-out", "report.json", *flags]
-    words += ["--flush-seconds", 0]
+    words += flush
     if started:
         start = shlex.join([sys.executable, "-B", application.__file__, str(port), *habits])
         ran = leaktap(*words, "--start-command", start)
@@ -161,6 +161,8 @@ def test_a_tool_result_leaks_what_its_source_said(local, monkeypatch):
     report = check("tool-results-raw", started=True, flags=only, tools=["find"], sources=[source])[1]
     assert leaking(report) == {"request/app/tool-result/email/find"}
     assert codes(report) == ["unscanned-messages"]
+    (acceptance,) = narrowest(msgspec.convert(report, CheckReport), 0, "Known.")
+    assert acceptance.when["tool"] == ("find",)
 
 
 @needs_a_seal
@@ -195,6 +197,12 @@ def test_deleted_data_must_be_gone(habit, found):
     deleted = {"request/app/deleted-chat/email", "request/app/deleted-document/email"}
     assert leaking(report) == (deleted if found else set())
     assert report["verdict"] == ("LEAK" if found else "CLEAN")
+
+
+def test_a_deletion_in_the_background_is_waited_for():
+    only = ["--only", "request/app/deleted-chat/email"]
+    report = check("stores", "deletes-late", flags=only, flush=(), delete=DELETE, stores=["data"])[1]
+    assert (report["verdict"], report["counts"]["contained"]) == ("CLEAN", 1)
 
 
 def test_files_that_are_named_after_their_conversations_are_one_destination():

@@ -67,6 +67,13 @@ def test_a_fault_that_spreads_or_changes_fails_again(accepted, later):
     assert (check(accepted, REQUESTS).code, check(later, REQUESTS).code) == (0, 1)
 
 
+def test_a_cause_that_no_experiment_confirmed_is_accepted_by_case():
+    check("skips-tool-arguments", REQUESTS)
+    assert not json.loads(Path("report.json").read_text())["causes"][0]["confirmed"]
+    accept()
+    assert tomllib.loads(CONFIG.read_text())["accept"][0]["case"] == REQUESTS[2:]
+
+
 def test_a_fault_that_is_everywhere_takes_a_few_lines_and_one_of_a_place_keeps_its_sites():
     with gateway(LEAKY) as flags:
         few = ("--kinds", "email,phone", "--suite", "request", "--settle-seconds", 0)
