@@ -27,6 +27,9 @@ _SENTENCE_WORDS = 4
 _WORD = re.compile(r"\b[^\W\d_]+\b(?![-\d])")
 """Ids, times and counts are no part of a wording."""
 
+_CODE = re.compile(r"\b\w+[A-Z]\w*")
+"""Nor is a refusal's reference, even if it is all letters."""
+
 _PROMPT_TOKENS = re.compile(rb'"(?:prompt_tokens|input_tokens|promptTokenCount|inputTokens)": ?([1-9]\d*)')
 
 Wording = frozenset[str]
@@ -73,7 +76,7 @@ class ForeignAnswers:
         if APOLOGY.search(text):
             # A refusal may quote the request, and cut the quotation inside a word.
             asked = " ".join(jsontext.strings(trial.case.body)).casefold()
-            wording = frozenset(word for word in wording if word not in asked)
+            wording = frozenset(word for word in _words(_CODE.sub("", text)) if word not in asked)
         else:
             # A model is paid by the token, so its count follows the request. A made-up count does not.
             self._token_counts.update(_PROMPT_TOKENS.findall(trial.replies[-1].message.body)[-1:])

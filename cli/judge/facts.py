@@ -39,8 +39,8 @@ _NOT_APPLICABLE = (
 
 APOLOGY = re.compile(
     r"sorry|apolog|can.?t\b|cannot|could ?n.t|won.t|unable|not (able|allowed|permitted)|block|refus|reject"
-    r"|denied|violat|polic|guardrail|sensitive|personal (data|info)|unavailable|error|fail|wrong|try again"
-    r"|later",
+    r"|denied|violat|polic|guardrail|sensitive|personal (data|info|detail)|privacy|unavailable|error|fail"
+    r"|wrong|try again|later",
     re.IGNORECASE,
 )
 """The words of a gateway that refuses or apologises with status 200."""

@@ -98,8 +98,9 @@ def test_values_stop_once_it_is_clear_that_another_model_answers():
         lambda call: f"Diese Anfrage wurde abgelehnt, Vorgang req-{call.number}a{call.number}.",
         lambda call: f"I can't help with: {call.body['messages'][-1]['content'][:60]}",
         lambda call: f"Das geht leider nicht, {WORDS[call.number % 5]}.",
+        lambda call: f"Blocked, reference {''.join(random.Random(call.number).sample('BCDFGHJKLM', 8))}.",
     ],
-    ids=["fixed", "with an id", "quotes the prompt", "one of five"],
+    ids=["fixed", "with an id", "quotes the prompt", "one of five", "with a code"],
 )
 def test_a_polite_refusal_is_a_block(words):
     report = check(Policy(answer=answering(has_values, saying(words))), "request/chat/user").report
