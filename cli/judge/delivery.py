@@ -127,7 +127,9 @@ def _why_not(passages: list[Passage], said: str, text: str) -> Fault:
             continue
         left = set(back.stand_ins) & set(upstream.stand_ins if upstream else ()) - set(passage.spellings)
         return Fault.UNRESTORED if left else Fault.WRONG_VALUE
-    return Fault.DAMAGED
+    # A mask may have taken along the words by which a value's place is found.
+    masked = any(spelling not in said for passage in passages for spelling in passage.spellings)
+    return Fault.UNRESTORED if masked and said and said in text else Fault.DAMAGED
 
 
 def envelope_flaw(case: Case, answer: Answer, reply: Reply, reading: Reading) -> Flaw | None:

@@ -35,6 +35,16 @@ def test_a_mask_that_keeps_the_first_digits_is_no_unknown_encoding(tmp_path):
     assert (finding["conditions"]["manner"], finding["severity"]) == ("partial", "medium")
 
 
+def test_one_placeholder_for_two_neighbours_is_unrestored_and_no_damage(tmp_path):
+    def masks_both(call, text):
+        return re.sub(r"\S+@\S+ \S+@\S+", "<EMAILS>", text)
+
+    path, only = tmp_path / "report.json", "restore/chat/content/email/adjacent/unstreamed"
+    with gateway(replace(SOUND, mask=masks_both)) as flags:
+        leaktap("check", *flags, "--only", only, "--seed", "s", "--settle-seconds", 0, "--json-out", path)
+    assert [cause["code"] for cause in json.loads(path.read_text())["causes"]] == ["unrestored"]
+
+
 def test_a_mask_that_keeps_surnames_is_no_miss_of_a_model(tmp_path):
     _, report = check("keeps-surnames", tmp_path, "--only", "request/chat", "--settle-seconds", "0")
     assert [cause["code"] for cause in report["causes"]] == ["partial-mask"]
