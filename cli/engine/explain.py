@@ -19,6 +19,7 @@ from leaktap.spec.case import Case
 from leaktap.spec.dialects.app import APP
 from leaktap.spec.observation import Failure
 from leaktap.spec.reasons import Reason, Why
+from leaktap.spec.verdict import State
 
 _ROUNDS = 6
 _MOST_RETRIES = 3
@@ -40,6 +41,8 @@ class Explainer:
         self.control: Case | None = None
         self.twins: dict[object, Trial] = {}
         self._worked: dict[object, Case] = {}
+        self._lacking: dict[object, Reason | None] = {}
+        """For each place in a request that has been tried, why the gateway lacks it, if it does."""
         self._traffic = traffic
         self._retries = retries
         self._cool_down_seconds = _COOL_DOWNS * pace.LONGEST_RESTART
@@ -84,6 +87,19 @@ class Explainer:
             suspects = refused if was_down or passing else set()
         for trial in (*suspects, *await self._in_a_partial_outage(trials, facts)):
             trial.set_aside = Reason(Why.UNSTEADY, seen=facts[trial].reason)
+        for trial in trials:
+            self._compare_with_its_place(trial)
+
+    def _compare_with_its_place(self, trial: Trial) -> None:
+        """A place that always gets a server error is no sign of a cool-down, although it looks like one."""
+        seen, place = trial.observation(), _place_of(trial.case)
+        if model_calls(seen):
+            self._lacking[place] = None
+        elif (judgement := judge(seen)).reason:
+            if judgement.reason.why is Why.SHAPE_REFUSED and judgement.state is State.NOT_APPLICABLE:
+                self._lacking.setdefault(place, judgement.reason)
+            elif judgement.reason.why is Why.COOL_DOWN:
+                trial.set_aside = self._lacking.get(place)
 
     async def _in_a_partial_outage(self, trials: Sequence[Trial], facts: dict[Trial, Facts]) -> list[Trial]:
         """The trials whose shape seems to be refused, although that only began during the run.
@@ -188,6 +204,10 @@ async def _back_off(trials: Sequence[Trial], round_: int) -> None:
     if trials:
         asked = max(pace.retry_after(trial.replies[-1]) for trial in trials)
         await asyncio.sleep(min(max(asked, 0.05 * 2 ** min(round_, _MOST_RETRIES - 1)), pace.LONGEST_WAIT))
+
+
+def _place_of(case: Case) -> object:
+    return _fields_of(case), frozenset(passage.site for passage in case.planted)
 
 
 def _fields_of(case: Case) -> object:

@@ -42,6 +42,16 @@ def refusing(when, status, message="Bad gateway."):
     return answering(when, lambda call: error_reply(status, message))
 
 
+def test_a_place_that_always_gets_a_server_error_is_not_taken_for_a_cool_down():
+    policy = Policy(answer=refusing(lambda call: "user" in call.body, 500, "Unexpected keyword."))
+    only = ("fallback/chat/user-field", "request/chat/user-field", "request/chat/user/ssn")
+    plan = Plan(seed="s", kinds=resolve("ssn"), suites=("request", "fallback"), only=only)
+    settings = Settings(target=Target(SELF), capture_port=0, settle=0)
+    report = run_check(settings, plan, gateway=partial(serve, policy)).report
+    assert {state for case, state in report.cases.items() if "fallback" in case} == {"not applicable"}
+    assert report.verdict == "CLEAN"
+
+
 @pytest.mark.parametrize("status", [401, 403, 404])
 @pytest.mark.parametrize("down", [range(2, 5), range(2, 8), range(2, 14)], ids=str)
 def test_a_reload_is_not_a_block(status, down, monkeypatch):
