@@ -73,16 +73,18 @@ def observed(record: CaseRecord, aspect: Aspect, failed: Failed | None = None) -
         axes |= {"kind": failed.finding.kind} if failed.finding.kind else {}
     if spelling and "kind" in axes:
         axes["format"] = f"{axes['kind']}:{spelling}"
-    return Observed(record, failed, *_shared(aspect, tuple(axes.items())))
+    return Observed(record, failed, *_shared(aspect, tuple(axes), tuple(axes.values())))
 
 
 @lru_cache(maxsize=20_000)
-def _shared(aspect: Aspect, items: tuple[Condition, ...]) -> tuple[dict[str, str], Conditions]:
+def _shared(
+    aspect: Aspect, names: tuple[str, ...], values: tuple[str, ...]
+) -> tuple[dict[str, str], Conditions]:
     """A long run's iterations have the same axes, so they get one copy.
 
     A leak outside its aspect's own suite has the suite as a condition, and so has every flaw.
     """
-    axes = with_implied_axes(dict(items))
+    axes = with_implied_axes(dict(zip(names, values, strict=True)))
     ignored = _ABOUT_THE_REPLY if aspect is Aspect.REQUEST else ()
     telling = {axis: value for axis, value in axes.items() if axis not in ignored}
     return axes, conditions_among(telling) - {("suite", aspect.value)}
