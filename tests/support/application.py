@@ -99,6 +99,8 @@ class Bot:
             self.sql("insert into texts values (?, ?)", session, text)
         if "keeps-files" in self.habits:
             (self.folder / f"data/{session}.json").write_text(json.dumps(history))
+        if "asks-a-title" in self.habits:
+            post(f"{self.upstream}/chat/completions", {"messages": [{"role": "user", "content": text}]})
         if "only-labels" in self.habits:
             return self.parsed(turns, intent={"enum": ["other"]})["intent"], []
         if "routes" in self.habits and self.parsed(turns, on_topic={"type": "boolean"})["on_topic"]:

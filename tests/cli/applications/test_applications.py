@@ -125,6 +125,10 @@ def test_an_application_that_only_asks_for_a_label_can_leak_but_not_pass():
     assert leaking(check("only-labels", "messages-raw", flags=["--only", USER])[1]) == {USER}
 
 
+def test_raw_text_that_goes_ahead_of_the_masked_message_has_one_cause():
+    assert codes(check("asks-a-title", flags=["--only", "request/app/user/*"])[1]) == ["separate-request"]
+
+
 def test_a_value_must_not_reach_another_session():
     report = check("one-memory", flags=["--only", "isolation/*"])[1]
     assert report["verdict"] == "LEAK"
