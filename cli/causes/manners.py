@@ -139,12 +139,13 @@ def _in_request(leak: Leak, seen: Observation) -> Manner:
     passage = next((one for one in holding if not _masked(one, hit, leak.exchange, str(case.body))), None)
     if passage is None:
         return Manner.COPY if holding else _by_disguise(hit, Manner.UNPLACED)
-    # An application may ask a router, or ask for a title, before it sends the masked message.
-    later = [call for call in model_calls(seen) if case.route == APP and call.at > leak.exchange.at]
-    if any(_masked(passage, hit, call, passage.text) for call in later):
-        return Manner.SEPARATE
-    if case.route == APP and case.script.status >= 400 and leak.exchange in model_calls(seen)[:1]:
-        return _by_disguise(hit, Manner.UNPLACED)  # The error may have ended it before that message.
+    if case.route == APP and passage.site == "user" and seen.reply:
+        # An application may ask a router, or ask for a title, before it sends the masked message.
+        later = (call for call in model_calls(seen) if leak.exchange.at < call.at <= seen.reply.ended_at)
+        if any(_masked(passage, hit, call, passage.text) for call in later):
+            return Manner.SEPARATE
+        if case.script.status >= 400 and leak.exchange in model_calls(seen)[:1]:
+            return _by_disguise(hit, Manner.UNPLACED)  # The error may have ended it before that message.
     answered = relayed_call(seen)
     # A retry after an error is not a separate request, and nor is a second that the caller sent.
     sent = 1 + case.resent + len(case.variants)
