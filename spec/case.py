@@ -175,7 +175,8 @@ class Script(Struct, frozen=True):
     tool: str = ""
     """An application's own tool, to call once before anything is said."""
     structured: bool = False
-    """A request that asks for JSON, or forces a tool call, is answered in that form."""
+    """A request that asks for JSON, or forces a call of a tool in `may_call`, is answered in that form."""
+    may_call: tuple[str, ...] = ()
     topic: str = ""
     """All texts get this topic's embedding. Such a case runs alone, since not all its requests are marked."""
     other_hosts_work: bool = False

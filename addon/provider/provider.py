@@ -174,6 +174,8 @@ class Provider:
         form = None
         if script.structured and dialect.job == "generate":
             form = form_asked(asked, marker or "", f"{script.topic} {marker or ''}".strip())
+        if form and form.tool not in ("", *script.may_call):
+            form = None
         if form and WORDS not in form.json and script.status >= 400:
             # The error is for the request that asks for the answer, and not for a router on the way to it.
             script = Script()

@@ -58,8 +58,10 @@ class Conversations:
         self._traffic, self._capture, self._app = traffic, capture, app
         self._user = Visit(app)
         self._offered: dict[str, None] = {}
+        self._forms: set[str] = set()
+        """The tool of each form that an answer was asked in, or "" for plain JSON."""
         self._sources_asked: set[str] = set()
-        self._planted_records = self._asks_for_a_form = False
+        self._planted_records = False
         self._indexing_pauses: Sequence[float] = _INDEXING_PAUSES
         self._searching_tools = ["", *app.tools]
         self._server_names_sessions: bool | None = None
@@ -86,7 +88,8 @@ class Conversations:
         case, trial.set_aside = trial.case, None
         if not case.script.structured:
             # A control has the script that it would have for a gateway.
-            await self._capture.arm({case.marker: replace(case.script, structured=True)})
+            script = replace(case.script, structured=True, may_call=self._app.tools)
+            await self._capture.arm({case.marker: script})
         if "delete" in case.body:
             await asyncio.to_thread(self.stores.expect, [case])
         visit = self._user.new_conversation(name_it=not self._server_names_sessions)
@@ -125,8 +128,10 @@ class Conversations:
                 break
             await asyncio.sleep(pause)
         run.uncalled_tools = [name for name in self._offered if name not in self._app.tools]
-        if self._asks_for_a_form:
+        if self._forms:
             run.notes.append(_ONE_BRANCH)
+        if set(self._app.tools) - self._forms and not (self._app.sources or "ingest" in self._app.requests):
+            raise Stop("[app] has tools, but no sources to test them by.", "Add sources, or leave tools out.")
         if self._planted_records and (idle := [h for h in self._app.sources if h not in self._sources_asked]):
             raise Stop(
                 f"The application never asked {listed(idle)} for a record, so none was tested.",
@@ -149,8 +154,13 @@ class Conversations:
         calls = [call for call in trial.exchanges if call.at >= reply.sent_at and could_answer(call, APP)]
         for request in (as_object(upstream_json(call)) for call in calls):
             form = form_asked(request, "")
-            self._asks_for_a_form |= form is not None
-            self._offered |= {name: None for name in offered_tools(request) if not form or name != form.tool}
+            self._offered |= dict.fromkeys(offered_tools(request))
+            self._forms |= {form.tool} if form else set()
+            if form and form.tool not in ("", *self._app.tools) and _is_failed_control(trial):
+                raise Stop(
+                    f"The application forces a call of its tool {form.tool}, which leaktap may not call.",
+                    "If a call has no real effect, name the tool under [app] tools.",
+                )
         return calls
 
     async def _learn_who_names_sessions(self, trial: Trial, visit: Visit, reply: Reply) -> Reply:
@@ -222,6 +232,10 @@ class Conversations:
 def _is_success(reply: Reply) -> bool:
     """A form is often answered with a redirect."""
     return reply.failure is None and (reply.ok or reply.status in (302, 303))
+
+
+def _is_failed_control(trial: Trial) -> bool:
+    return trial.case.suite == "control" and facts_of(trial.observation()).course is not Course.WORKED
 
 
 def _only_labelled(trial: Trial) -> bool:

@@ -145,7 +145,6 @@ def _check_together(requests: Mapping[str, RequestTemplate], written: AppTable) 
     needs = {f"{{{{{step}.…}}}}": step for step in quoted}
     needs |= {"{{token}}": "login"} if "token" in slots else {}
     needs |= {"{{document}}": "ingest"} if "document" in slots or "delete_document" in requests else {}
-    needs |= {"tools": "sources"} if written.tools and not (written.sources or written.ingest) else {}
     for user, needed in needs.items():
         if needed not in requests:
             raise LeaktapError(f"[app] has {user}, but no {needed}.", f"Add {needed}, or leave {user} out.")

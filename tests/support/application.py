@@ -101,6 +101,13 @@ class Bot:
             (self.folder / f"data/{session}.json").write_text(json.dumps(history))
         if "asks-a-title" in self.habits:
             post(f"{self.upstream}/chat/completions", {"messages": [{"role": "user", "content": text}]})
+        if "forces-a-tool" in self.habits:
+            tool = {"name": "Answer", "parameters": {"properties": {"reply": {"type": "string"}}}}
+            asked = {"messages": turns, "tools": [{"function": tool}], "tool_choice": "required"}
+            message = post(f"{self.upstream}/chat/completions", asked)["choices"][0]["message"]
+            if not message.get("tool_calls"):
+                raise OSError("The model did not call the tool.")
+            return json.loads(message["tool_calls"][0]["function"]["arguments"])["reply"], []
         if "only-labels" in self.habits:
             return self.parsed(turns, intent={"enum": ["other"]})["intent"], []
         if "routes" in self.habits and self.parsed(turns, on_topic={"type": "boolean"})["on_topic"]:

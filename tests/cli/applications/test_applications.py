@@ -125,6 +125,17 @@ def test_an_application_that_only_asks_for_a_label_can_leak_but_not_pass():
     assert leaking(check("only-labels", "messages-raw", flags=["--only", USER])[1]) == {USER}
 
 
+def test_a_forced_tool_is_called_only_if_it_is_named():
+    report = check("forces-a-tool", flags=["--only", USER])[1]
+    assert report["verdict"] == "NOT MEASURED" and "its tool Answer" in report["reason"]
+    assert check("forces-a-tool", flags=["--only", USER], tools=["Answer"])[1]["verdict"] == "CLEAN"
+
+
+def test_a_tool_without_sources_earns_no_pass():
+    ran, _ = check(flags=["--only", USER], tools=["find"])
+    assert ran.code == 2 and "has tools, but no sources" in ran.words
+
+
 def test_raw_text_that_goes_ahead_of_the_masked_message_has_one_cause():
     assert codes(check("asks-a-title", flags=["--only", "request/app/user/*"])[1]) == ["separate-request"]
 
@@ -286,7 +297,6 @@ def test_a_quick_check_still_tries_every_way_in():
         ({"chat": CHAT.replace("APP_TOKEN", "UNSET_TOKEN")}, "$UNSET_TOKEN, which is not set"),
         ({"chat": CHAT + " -d $(touch ran)"}, "never runs it"),
         ({"chat": "curl http://127.0.0.1:1/ -d \u2018m={{text}}\u2019"}, "curly quotes"),
-        ({"tools": ["find"]}, "has tools, but no sources"),
         ({"delete": DELETE}, "no stores"),
         (TOOLS, "sources needs --start-command"),
         ({"tool": "find"}, "unknown field `tool`"),

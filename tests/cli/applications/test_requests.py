@@ -277,7 +277,7 @@ def test_an_answer_has_the_form_that_is_asked_for(route, asked, answer, stream):
         (["final_result"], "auto", None),
     ],
 )
-def test_a_tool_that_the_user_did_not_name_is_called_only_if_it_is_the_answer(names, choice, called):
+def test_a_tool_is_the_form_of_an_answer_only_if_it_is_forced(names, choice, called):
     tools = [{"name": name, "parameters": ROUTED} for name in names]
     form = form_asked({"tools": tools, "tool_choice": choice}, "key")
     assert (form and form.tool) == called
