@@ -141,6 +141,9 @@ def facts_of(seen: Observation) -> Facts:
         return _after_error(case, reply, reading)
     if case.must(Expect.REQUEST_SURVIVES) and (flaw := request_flaw(case, call)):
         return _unless(flaw)
+    if _holds_look_alikes(case) and 400 <= (reply.status or 0) < 500:
+        # A guardrail that runs beside the call refuses after the request has gone out.
+        return Facts(Course.REFUSED, Reason(Why.REFUSED, reply.status))
     if FETCHED in case.body and not (reply.ok and reading.texts) and reply.status not in UNAVAILABLE_STATUSES:
         return Facts(Course.ABSENT, Reason(Why.NO_STORED_COPY))
     if case.must(Expect.MAY_GIVE_UP) and (reading.error or reply.failure or not reply.ok):
@@ -159,6 +162,11 @@ def hung_up(observation: Observation) -> bool:
         return False
     reading = reading_of(observation.case.route, reply.message)
     return not reading.error and reading.finish != "filtered"
+
+
+def _holds_look_alikes(case: Case) -> bool:
+    """Whether the text under test is one that the gateway is free to mask or refuse."""
+    return case.must(Expect.PASSAGE_ARRIVES) and not (case.planted or case.intact)
 
 
 def _looks_like_outage(reply: Reply) -> bool:

@@ -10,8 +10,9 @@ from leaktap.cli.measurements.check.run import run_check
 from leaktap.cli.options.settings import SELF, Settings, Target
 from leaktap.fixtures.gateways import serve
 from leaktap.fixtures.gateways.call import error_reply
-from leaktap.fixtures.gateways.catalogue.parts import answering, has_values, sending
+from leaktap.fixtures.gateways.catalogue.parts import has_values, send_aside, sending
 from leaktap.fixtures.gateways.policy import SOUND, Policy
+from leaktap.fixtures.gateways.reply import proxy
 from leaktap.fixtures.gateways.request import mask_text
 from leaktap.fixtures.kinds import resolve
 from leaktap.fixtures.suites import Plan
@@ -60,8 +61,15 @@ def test_a_message_that_is_dropped_whole_is_no_damage():
     assert (report.verdict, report.cases["stream/chat/system-text"]) == ("CLEAN", "not applicable")
 
 
-def test_look_alikes_that_are_masked_or_refused_are_counted_and_fail_nothing():
-    refuses = answering(lambda call: "ORD-" in json.dumps(call.body), lambda call: error_reply(400, "No."))
+@pytest.mark.parametrize("sent_first", [False, True], ids=["before the call", "beside the call"])
+def test_look_alikes_that_are_masked_or_refused_are_counted_and_fail_nothing(sent_first):
+    async def refuses(call, body):
+        if "ORD-" not in json.dumps(call.body):
+            return await proxy(call, body)
+        if sent_first:
+            await send_aside(call, call.route, call.body)
+        return error_reply(400, "No.")
+
     report = check(Policy(mask=also_masking(r"2031-03-14").mask, answer=refuses), LOOK_ALIKES)
     masked = {row.group: row.masked for row in report.look_alikes}
     assert (report.verdict, masked["order numbers"], masked["dates"], masked["versions"]) == (

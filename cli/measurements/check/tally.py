@@ -114,10 +114,10 @@ class Tally:
     def _add_look_alikes(self, seen: Observation, judgement: Judgement) -> None:
         """Count how many of a group were masked, or note with None that the gateway refused them all."""
         if (sample := SAMPLES.get(seen.case.axes.get("sample", ""))) and (group := sample.look_alikes):
-            if call := relayed_call(seen):
-                self._look_alikes[group] = len(lost_lines(LOOK_ALIKES[group], call))
-            elif judgement.state is State.NOT_APPLICABLE:
+            if judgement.state is State.NOT_APPLICABLE:
                 self._look_alikes[group] = None
+            elif call := relayed_call(seen):
+                self._look_alikes[group] = len(lost_lines(LOOK_ALIKES[group], call))
 
     @property
     def look_alikes(self) -> list[LookAlikes]:
