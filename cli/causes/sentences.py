@@ -101,8 +101,12 @@ def shared_group(axis: str, values: Sequence[str]) -> str:
     """The phrase for all of these values, if they have one and are too many to name.
 
     A group of special forms needs no phrase of its own where the value that they are forms of fails too.
+    Where a group's simplest member is spared, its phrase would blame that member as well.
     """
     of_value = {value: describe(axis, value).group for value in values}
+    for group in of_value.values():
+        if group.simplest and group.simplest not in values and describe(axis, group.simplest).group == group:
+            return ""
     groups = {of_value.get(group.simplest, group).phrase for group in of_value.values()}
     return groups.pop() if len(values) > MOST_NAMED and len(groups) == 1 else ""
 

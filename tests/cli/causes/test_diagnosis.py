@@ -328,3 +328,10 @@ def test_without_follow_ups_only_what_the_planned_cases_show_is_named(benches):
     found, _ = benches["request"].check(fails, most=0)
     assert {cause.code for cause in found} == {"unexplained", "unscanned-messages"}
     assert not any(cause.confirmed for cause in found)
+
+
+def test_a_group_is_not_blamed_when_its_simplest_place_is_masked(benches):
+    places = ("earlier-reasoning", "earlier-refusal", "thinking")
+    (cause,), _ = benches["request"].check(lambda case: case["site"] in places)
+    assert "earlier thinking" in cause.summary and cause.summary.endswith("are not masked")
+    assert cause.passed == 0
