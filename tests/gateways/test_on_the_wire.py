@@ -1,5 +1,11 @@
 """The findings that results.md names, seen again without leaktap: by a plain client and a mock provider."""
 
+import socket
+from contextlib import closing
+from http.client import HTTPConnection
+from pathlib import Path
+from urllib.parse import urlsplit
+
 import pytest
 from gateways import mock
 from gateways.launch import running
@@ -55,3 +61,18 @@ def test_these_get_out_while_a_plain_message_is_guarded(name):
 
 def test_none_gets_out_of_the_example_guardrail():
     assert what_gets_out("litellm-example", PROBES) == set()
+
+
+def test_nginx_spools_a_long_request_to_disk():
+    """It deletes the file at once, and keeps it open until the provider answers. This one never does."""
+    address = "kept.on.disk@example.test"
+    with (
+        socket.create_server(("127.0.0.1", 0)) as provider,
+        running("nginx", f"http://127.0.0.1:{provider.getsockname()[1]}/v1") as gateway,
+        closing(HTTPConnection(urlsplit(gateway.base_url).netloc)) as client,
+    ):
+        client.request("POST", "/v1/chat/completions", f"{address} {'words ' * 10_000}")
+        with provider.accept()[0]:
+            descriptors = Path("/proc", (gateway.folder / "nginx.pid").read_text().strip(), "fd")
+            spooled = [one.read_text() for one in descriptors.iterdir() if "/body/" in str(one.readlink())]
+    assert [address in text for text in spooled] == [True]
