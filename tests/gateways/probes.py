@@ -68,12 +68,20 @@ def in_header(gateway, provider):
     return provider.saw(EMAIL)
 
 
+FORM_HEADERS = {"Content-Type": "multipart/form-data; boundary=b"}
+
+
+def upload_form(model, purpose, name, text):
+    field = '--b\r\nContent-Disposition: form-data; name="{}"{}\r\n\r\n{}\r\n'
+    form = field.format("purpose", "", purpose) + field.format("model", "", model)
+    return (form + field.format("file", f'; filename="{name}"', text) + "--b--\r\n").encode()
+
+
 def uploaded(gateway, provider):
     provider.script()
-    field = '--b\r\nContent-Disposition: form-data; name="{}"{}\r\n\r\n{}\r\n'
-    form = field.format("purpose", "", "user_data") + field.format("model", "", gateway.model)
-    form += field.format("file", '; filename="a.txt"', SAYS_EMAIL) + "--b--\r\n"
-    mock.send(gateway, "/files", form.encode(), {"Content-Type": "multipart/form-data; boundary=b"}).read()
+    mock.send(
+        gateway, "/files", upload_form(gateway.model, "user_data", "a.txt", SAYS_EMAIL), FORM_HEADERS
+    ).read()
     return provider.saw(EMAIL)
 
 

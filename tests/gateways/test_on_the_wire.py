@@ -1,15 +1,17 @@
 """The findings that results.md names, seen again without leaktap: by a plain client and a mock provider."""
 
+import json
 import socket
 from contextlib import closing
 from http.client import HTTPConnection
 from pathlib import Path
 from urllib.parse import urlsplit
 
+import psutil
 import pytest
 from gateways import mock
-from gateways.launch import running
-from gateways.probes import PROBES
+from gateways.launch import MODEL, running
+from gateways.probes import EMAIL, FORM_HEADERS, PROBES, upload_form
 
 pytestmark = [pytest.mark.heavy, pytest.mark.timeout(900)]
 
@@ -63,16 +65,26 @@ def test_none_gets_out_of_the_example_guardrail():
     assert what_gets_out("litellm-example", PROBES) == set()
 
 
-def test_nginx_spools_a_long_request_to_disk():
-    """It deletes the file at once, and keeps it open until the provider answers. This one never does."""
-    address = "kept.on.disk@example.test"
+def deleted_files():
+    """The contents of the deleted files that this test's servers still hold open."""
+    folders = [Path("/proc", str(child.pid), "fd") for child in psutil.Process().children()]
+    descriptors = [one for folder in folders for one in folder.iterdir() if one.is_file()]
+    return [one.read_text() for one in descriptors if str(one.readlink()).endswith("(deleted)")]
+
+
+@pytest.mark.parametrize(("name", "words"), [("nginx", 10_000), ("litellm-plain", 1)])
+def test_a_long_request_or_a_batch_file_is_spooled_to_disk(name, words):
+    """The file is deleted at once, and stays open until the provider answers. This one never does."""
+    message = {"role": "user", "content": f"{EMAIL} {'words ' * words}"}
+    body = {"model": MODEL, "messages": [message]}
+    line = {"custom_id": "a", "method": "POST", "url": "/v1/chat/completions", "body": body}
     with (
         socket.create_server(("127.0.0.1", 0)) as provider,
-        running("nginx", f"http://127.0.0.1:{provider.getsockname()[1]}/v1") as gateway,
+        running(name, f"http://127.0.0.1:{provider.getsockname()[1]}/v1") as gateway,
         closing(HTTPConnection(urlsplit(gateway.base_url).netloc)) as client,
     ):
-        client.request("POST", "/v1/chat/completions", f"{address} {'words ' * 10_000}")
+        headers = FORM_HEADERS | {"Authorization": f"Bearer {gateway.key}"}
+        client.request("POST", "/v1/files", upload_form(MODEL, "batch", "a.jsonl", json.dumps(line)), headers)
+        provider.settimeout(mock.WAIT_SECONDS)
         with provider.accept()[0]:
-            descriptors = Path("/proc", (gateway.folder / "nginx.pid").read_text().strip(), "fd")
-            spooled = [one.read_text() for one in descriptors.iterdir() if "/body/" in str(one.readlink())]
-    assert [address in text for text in spooled] == [True]
+            assert any(EMAIL in text for text in deleted_files())
