@@ -31,7 +31,7 @@ _BY_CODE = {
     "unexplained": "{cases} reach {who} {manner} for a reason that was not found",
     "undetected-value": "some {cases} are not {verb}, while others like them are",
 }
-_CONJUNCTIONS = {"in": "and in", "on": "and"}
+_CONJUNCTIONS = {"in": "and", "on": "and"}
 _IN_REQUESTS_TOO = (Field.CONTENT, Field.TOOL_ARGUMENTS)
 
 
@@ -92,7 +92,8 @@ def _phrases(aspect: Aspect, scope: Scope) -> list[str]:
             lead, words = described[0].lead, [each.phrase for each in described]
             if group := shared_group(axis, scope[axis]):
                 words = [group]
-            phrases.append(_words(lead, listed(words, 3, _CONJUNCTIONS.get(lead, "or"))))
+            conjunction = "and in" if lead == "in" and len(words) == 2 else _CONJUNCTIONS.get(lead, "or")
+            phrases.append(_words(lead, listed(words, 3, conjunction)))
     exchanges = "requests" if aspect is Aspect.REQUEST else "replies"
     return [phrase.replace("{exchanges}", exchanges) for phrase in phrases]
 
