@@ -90,10 +90,11 @@ def test_in_a_seal_each_listed_model_gets_the_pass_and_rescore_agrees():
 
 @needs_a_seal
 def test_the_models_past_the_limit_are_named_and_the_files_are_hashed(monkeypatch):
-    monkeypatch.setattr(models, "MOST_MODELS", 1)
+    monkeypatch.setattr(models, "MOST_MODELS", 3)
     Path("leaktap.toml").write_text("seed = 1\n")
     report = check(*started(), *FEW)
-    assert report["verdict"] == "CLEAN" and "team/large, embedder and elsewhere" in str(report["not_tested"])
+    assert report["verdict"] == "CLEAN" and "model team/large, since only" in str(report["not_tested"])
+    assert report["target"]["models"] == ["conformance-model", "small"]
     for name in ("leaktap.toml", many_models.__file__):
         assert report["target"]["files"][name] == hashlib.sha256(Path(name).read_bytes()).hexdigest()
 

@@ -42,6 +42,10 @@ async def with_models(plan: Plan, traffic: Traffic, run: Run) -> Plan:
         run.untried_models = dict.fromkeys(others, "unsealed")
     else:
         exact = [name for name in others if "*" not in name]
+        if len(exact) > MOST_MODELS:
+            # The list's order may change at each start, and a baseline needs the same cases every time.
+            # The operator's own names, which have no provider's prefix, come first.
+            exact.sort(key=lambda name: (name.count("/"), name))
         run.untried_models = dict.fromkeys(exact[MOST_MODELS:], "too-many")
         run.untried_models |= {name: "wildcard" for name in others if "*" in name}
         plan = replace(plan, models=(*plan.models, *exact[:MOST_MODELS]))
