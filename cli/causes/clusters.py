@@ -20,7 +20,7 @@ from leaktap.spec.verdict import Aspect
 Member = tuple[CaseRecord, Failed]
 
 _UNSPOKEN = ("suite", "caller", "partner")
-_MOST_VALUES = {"route": 2, "kind": 4, "format": 4}
+_MOST_VALUES = {"model": 4, "route": 2, "kind": 4, "format": 4}
 _CASES_A_FORMAT = 4
 
 
@@ -177,13 +177,18 @@ def _values(axes: Iterable[str], cases: Sequence[Observed]) -> Scope:
 
 
 def _narrowed(scope: Scope, failures: Sequence[Observed], passes: list[Observed]) -> Scope:
-    """The scope with the failures' routes, kinds and formats, where these leave out most of what passes."""
+    """The scope with the failures' routes, kinds and the like, where these leave out most of what passes."""
+    failing = {one.conditions for one in failures}
     for axis, values in _values(_MOST_VALUES, failures).items():
         left = [one for one in passes if one.axes.get(axis) in values]
-        # A few values share their formats by chance.
-        telling = axis != "format" or (
-            len(scope.get("kind", ())) == 1 and len(failures) >= _CASES_A_FORMAT * len(values)
-        )
+        telling = True
+        if axis == "kind":
+            # The other kinds may pass only because they were tried under other conditions.
+            passing = {one.conditions for one in passes if one.kind not in values}
+            telling = any(some <= theirs for some in passing for theirs in failing)
+        elif axis == "format":
+            # A few values share their formats by chance.
+            telling = len(scope.get("kind", ())) == 1 and len(failures) >= _CASES_A_FORMAT * len(values)
         if passes and telling and len(values) <= _MOST_VALUES[axis] and len(left) <= len(passes) / 2:
             scope, passes = scope | {axis: values}, left
     return scope
