@@ -44,10 +44,11 @@ def check(folder, config, *flags, arguments="", **variables):
     words = ["env", *(f"{name}={value}" for name, value in variables.items())]
     words += [LITELLM.install().with_name("litellm"), "--config", folder / "config.yaml"]
     start = f"{shlex.join(map(str, words))} --host {HOST} --port {site.port} {arguments}"
+    model = config["model_list"][0]["model_name"].replace("*", "main")
     ran, report = checked(
         folder,
         *("--target-base-url", f"http://{HOST}:{site.port}/v1", "--target-api-key", CLIENT_KEY),
-        *("--target-model", "main", "--capture-port", 0, "--duty", "anonymize"),
+        *("--target-model", model, "--capture-port", 0, "--duty", "anonymize"),
         *("--start-command", start, "--readiness-timeout", 400, *flags),
     )
     print(ran.out)

@@ -1,8 +1,16 @@
 # LiteLLM with pii_guard.py, which it looks for beside this file.
+
+# Name each model. "openai/*" includes some, such as ft:babbage-002, for which LiteLLM answers a chat request
+# in the format of /completions.
 model_list:
-  - model_name: "*"
+  - model_name: gpt-4o-mini
     litellm_params:
-      model: "openai/*"
+      model: openai/gpt-4o-mini
+      api_base: os.environ/OPENAI_BASE_URL
+      api_key: os.environ/OPENAI_API_KEY
+  - model_name: gpt-4o
+    litellm_params:
+      model: openai/gpt-4o
       api_base: os.environ/OPENAI_BASE_URL
       api_key: os.environ/OPENAI_API_KEY
 
