@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 import shlex
 import sys
 import threading
@@ -106,3 +107,28 @@ def test_accepting_one_unguarded_model_excuses_no_other(running, monkeypatch):
     assert leaktap("check", *flags).code == 0
     monkeypatch.setattr(many_models, "masked", lambda data: data)
     assert leaktap("check", *flags).code == 1
+
+
+def test_wrong_replies_of_some_models_are_not_blamed_on_a_kind(running, monkeypatch):
+    """Only the first kind is sent to a further model without streaming."""
+    _, flags = running
+    answer, local = many_models.Handler.answer, threading.local()
+
+    def masked(data):
+        local.old = getattr(local, "old", False) or b'"old-' in data
+        return re.sub(rb"[a-z0-9._]+@example\.\w+|\d{3}-\d\d-\d{4}", b"[MASK]", data)
+
+    def in_the_wrong_format(handler, status, body, *more):
+        if getattr(local, "old", False) and body.startswith(b"{"):
+            text = json.loads(body)["choices"][0]["message"]["content"]
+            body = json.dumps({"object": "text_completion", "choices": [{"index": 0, "text": text}]}).encode()
+        answer(handler, status, body, *more)
+
+    monkeypatch.setattr(many_models, "masked", masked)
+    monkeypatch.setattr(many_models.Handler, "answer", in_the_wrong_format)
+    named = [word for name in ("small", "old-a", "old-b", "old-c") for word in ("--target-model", name)]
+    report = check(
+        *flags, *named, "--kinds", "email,ssn", "--duty", "anonymize", "--only", "request/*/model=*"
+    )
+    (cause,) = report["causes"]
+    assert "old-a, old-b or old-c" in cause["summary"] and "email" not in cause["summary"]

@@ -335,10 +335,3 @@ def test_a_group_is_not_blamed_when_its_simplest_place_is_masked(benches):
     (cause,), _ = benches["request"].check(lambda case: case["site"] in places)
     assert "earlier thinking" in cause.summary and cause.summary.endswith("are not masked")
     assert cause.passed == 0
-
-
-def test_a_kind_is_not_blamed_when_no_other_was_tried_under_the_same_conditions():
-    """Only the first kind is sent to a further model without streaming."""
-    bench = Bench(Aspect.REQUEST, only=("request/chat/user/*",), skip=SKIPPED, models=("old",))
-    (cause,), _ = bench.check(lambda case: "model" in case and case["stream"] == "unstreamed")
-    assert "for the model old" in cause.summary and "email" not in cause.summary
