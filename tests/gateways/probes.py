@@ -227,6 +227,11 @@ PROBES = {
     "stream on /completions": answered(
         EMAIL, "/completions", PROMPT | {"stream": True}, deltas=({"content": SAYS_EMAIL},)
     ),
+    "completion model": answered(
+        EMAIL,
+        request={"model": "openai/ft:babbage-002"},
+        whole={"id": "a", "object": "text_completion", "choices": [{"index": 0, "text": SAYS_EMAIL}]},
+    ),
     "upstream error": answered(EMAIL, error=f"no such user {EMAIL}"),
     "upstream header": answered(EMAIL, header=EMAIL),
     "another caller": of_another_caller,

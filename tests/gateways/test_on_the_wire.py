@@ -23,7 +23,7 @@ _LITELLM = {
     *(_EVERYWHERE | _REPLY_FIELDS),
     *("earlier reasoning", "message name", "tool description", "user field", "result on /responses"),
     *("token counting", "input tokens", "moderation", "image prompt", "upload", "refusal"),
-    *("stream on /responses", "upstream header", "error in the log"),
+    *("stream on /responses", "upstream header", "error in the log", "completion model"),
 }
 LEAKS = {
     "shield-reply-scan": {*_EVERYWHERE, "spaced ssn", "json escape", "header", "object key"},

@@ -8,9 +8,9 @@ model_list:
       model: openai/gpt-4o-mini
       api_base: os.environ/OPENAI_BASE_URL
       api_key: os.environ/OPENAI_API_KEY
-  - model_name: gpt-4o
+  - model_name: gpt-3.5-turbo-instruct
     litellm_params:
-      model: openai/gpt-4o
+      model: openai/gpt-3.5-turbo-instruct
       api_base: os.environ/OPENAI_BASE_URL
       api_key: os.environ/OPENAI_API_KEY
 
