@@ -25,6 +25,7 @@ MAX_DATABASE_BYTES = 2048 * MIB
 
 _DAMAGED = "the database is damaged, or was never still long enough to be read"
 _PARTS = ("", "-wal", "-journal")
+_JOURNAL_MAGIC = bytes.fromhex("d9d505f920a163d7")
 _TABLES = "select name from sqlite_master where type = 'table' and rootpage > 0"
 
 
@@ -33,9 +34,17 @@ def database_of(path: Path) -> Path | None:
     name, _, suffix = str(path).rpartition("-")
     if suffix in ("wal", "journal", "shm"):
         with suppress(OSError), open(name, "rb") as file:
+            head = file.read(len(SQLITE_MAGIC))
             # A new database is empty until its first transaction ends.
-            return Path(name) if file.read(len(SQLITE_MAGIC)) in (SQLITE_MAGIC, b"") else None
+            if head == SQLITE_MAGIC or (not head and _starts_like_a_journal(path)):
+                return Path(name)
     return None
+
+
+def _starts_like_a_journal(path: Path) -> bool:
+    """A journal is empty at first, and has zeros in place of its signature until it is synced."""
+    with path.open("rb") as file:
+        return file.read(len(_JOURNAL_MAGIC)) in (b"", bytes(len(_JOURNAL_MAGIC)), _JOURNAL_MAGIC)
 
 
 class NewRecords:

@@ -251,6 +251,13 @@ def test_a_journal_counts_as_its_database_and_its_old_rows_do_not(tmp_path):
     assert Path(watched.sightings[0].where).name == "queue.db"
 
 
+def test_a_log_that_is_only_named_like_a_journal_is_read(tmp_path):
+    (tmp_path / "audit").touch()
+    watched = Watched(tmp_path)
+    (tmp_path / "audit-journal").write_bytes(LINE)
+    assert watched.found() == {EMAIL}
+
+
 def test_a_value_in_a_name_is_found_and_not_shown(tmp_path):
     watched = Watched(tmp_path)
     (tmp_path / f"{EMAIL}.json").touch()
