@@ -168,6 +168,15 @@ def test_a_thousand_idle_connections_change_nothing(tmp_path):
     assert (len(idle), code, report["verdict"]) == (1000, 0, "CLEAN")
 
 
+@pytest.fixture
+def _without_nohup():
+    """leaktap keeps ignoring SIGHUP if its parent does, and the tests may run under nohup."""
+    before = signal.signal(signal.SIGHUP, signal.SIG_DFL)
+    yield
+    signal.signal(signal.SIGHUP, before)
+
+
+@pytest.mark.usefixtures("_without_nohup")
 @pytest.mark.parametrize(
     ("number", "only", "verdict"),
     [
