@@ -14,7 +14,8 @@ from typing import Any
 
 from leaktap.cli.causes import repro_runner
 from leaktap.cli.causes.clusters import Cluster
-from leaktap.cli.causes.repro_scene import Scene, Witnesses, scene_of
+from leaktap.cli.causes.repro_scene import Scene, scene_of
+from leaktap.cli.causes.witnesses import Witnesses
 from leaktap.fixtures.carriers import prose
 from leaktap.spec import files
 from leaktap.spec.dialects.mcp import routine_results
@@ -79,7 +80,7 @@ def _best_scene(cluster: Cluster, witnesses: Witnesses, target: TargetInfo) -> S
     members = [
         (record, failed)
         for record, failed in (cluster.smallest, cluster.example, *cluster.members)
-        if record.id in witnesses.seen and failed.finding.exit is way_out
+        if record.id in witnesses and failed.finding.exit is way_out
     ]
     scenes = (
         scene_of(record.id, failed, witnesses, target)

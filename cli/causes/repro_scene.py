@@ -3,7 +3,6 @@
 import asyncio
 import json
 import re
-from collections import Counter, defaultdict
 from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -13,19 +12,17 @@ from msgspec.structs import replace
 from leaktap.addon.provider.provider import Provider
 from leaktap.addon.scan import decode_body
 from leaktap.cli.causes import repro_runner as runner
-from leaktap.cli.causes.conditions import is_elsewhere, observed
+from leaktap.cli.causes.conditions import is_elsewhere
 from leaktap.cli.causes.failures import Failed, holds_listed
-from leaktap.cli.causes.records import CaseRecord
 from leaktap.cli.causes.repro_checks import check_for
+from leaktap.cli.causes.witnesses import Witnesses
 from leaktap.cli.engine.client import prepared
-from leaktap.cli.exits.inspection import Inspection
 from leaktap.cli.judge.calls import relayed_call
 from leaktap.cli.judge.delivery import field_under_test
 from leaktap.cli.options.settings import Target
 from leaktap.fixtures import harmless
 from leaktap.fixtures.sites import forerunner
 from leaktap.spec import eventstream, jsontext
-from leaktap.spec.capture import DEFAULT_PORT
 from leaktap.spec.case import Breakdown, Case, Framing
 from leaktap.spec.dialects import DIALECTS
 from leaktap.spec.dialects.mcp import HANDSHAKE, Mcp
@@ -35,8 +32,6 @@ from leaktap.spec.reports.common import TargetInfo
 from leaktap.spec.values import Passage
 from leaktap.spec.verdict import Aspect
 
-_MOST_WITNESSES = 3000
-_WITNESSES_A_CONDITION = 3
 _BASE = "http://gateway.test"
 _MASK = "~" * 12
 _FRAMING_HEADERS = ("content-length", "transfer-encoding", "connection", "date", "cache-control")
@@ -45,43 +40,6 @@ _BREAKDOWNS: dict[Breakdown | None, dict[str, Any]] = {
     Breakdown.HANG_UP: {"status": None},
     Breakdown.BREAK_OFF: {"cut_off": True},
 }
-
-
-class Witnesses:
-    """The traffic of the cases that failed, and of the callers who ran beside them."""
-
-    def __init__(self, capture_port: int = 0, settle: float = 0.0) -> None:
-        self.capture_port, self.settle = capture_port or DEFAULT_PORT, settle
-        self.seen: dict[str, Observation] = {}
-        self.groups: dict[str, list[Observation]] = {}
-        self.carriers: dict[str, list[Exchange]] = defaultdict(list)
-        """By case, the upstream requests that carried its values, whoever's they were."""
-        self._kept: Counter[object] = Counter()
-
-    def add(self, inspection: Inspection, results: dict[str, CaseRecord]) -> None:
-        # A log may show a value long after its case has run. The case alone is then enough for a script.
-        late = {leak.case.id: Observation(case=leak.case) for leak in inspection.leaks}
-        batch = inspection.batch.observations
-        for case_id, seen in (late | {seen.case.id: seen for seen in batch}).items():
-            if case_id not in self.seen and case_id in results and self._is_wanted(results[case_id]):
-                self.seen[case_id] = seen
-                if seen.case.group:
-                    self.groups[case_id] = [one for one in batch if one.case.group == seen.case.group]
-        for leak in inspection.leaks:
-            if leak.exchange and leak.case.id in self.seen:
-                self.carriers[leak.case.id].append(leak.exchange)
-
-    def _is_wanted(self, record: CaseRecord) -> bool:
-        """A long run keeps a few cases of each way to fail under each condition, and so of each cause."""
-        ways = {
-            (failed.aspect, failed.manner, failed.finding.where, condition)
-            for failed in record.findings
-            for condition in observed(record, failed.aspect, failed).axes.items()
-        }
-        rare = any(self._kept[way] < _WITNESSES_A_CONDITION for way in ways)
-        first = "/iteration-" not in record.id and len(self.seen) < _MOST_WITNESSES
-        self._kept.update(ways)
-        return rare or (first and bool(ways))
 
 
 class Scene(NamedTuple):
@@ -93,18 +51,17 @@ class Scene(NamedTuple):
 
 
 def scene_of(case_id: str, failed: Failed, witnesses: Witnesses, gateway: TargetInfo) -> Scene:
-    seen = witnesses.seen.get(case_id)
-    if seen is None:
+    if case_id not in witnesses:
         return Scene(blind="the traffic of this case was not kept. Run it alone with the report's command.")
+    seen, group, requests = witnesses[case_id]
     case = seen.case
     if holds_listed(case):
         return Scene(blind="this case holds one of your own listed values, which no script may hold.")
-    group = witnesses.groups.get(case_id) or [seen]
     control = harmless.control(case.route, marker("control"), case.streamed)
     calls = [_call(control, seen, gateway, 0, recorded=False)]
     calls += [_call(forerunner(case), seen, gateway, 1, recorded=False)] if case.resent else []
     calls += [_call(one.case, one, gateway, 2 + one.case.turn) for one in group]
-    upstream = [_as_text(one.request) for one in (*seen.exchanges, *witnesses.carriers.get(case_id, ()))]
+    upstream = [_as_text(request) for request in requests]
     got = _as_text(seen.reply.message) if seen.reply else ""
     blind = _out_of_sight(failed, case)
     if calls[-1]["answer"].get("framing") == "bedrock" and case.script.framing not in (

@@ -20,6 +20,9 @@ BATCH_SIZE = 1500
 Later batches have a third as many, since two are in memory at a time.
 """
 
+_LONG_TEXT = 2000
+"""In those batches a case counts once more for every so many characters, since long ones come in runs."""
+
 _TIMED_PAUSE = 0.01
 _UNLIMITED = 10**9
 
@@ -165,11 +168,16 @@ class Agenda:
 
 def _batches(cases: Iterable[Case]) -> Iterator[list[Case]]:
     batch: list[Case] = []
-    size, most = 0, BATCH_SIZE
+    size, most, first = 0, BATCH_SIZE, True
     for case in cases:
         if size >= most and not (case.group and case.group == batch[-1].group):
             yield batch
-            batch, size, most = [], 0, math.ceil(BATCH_SIZE / 3)
+            batch, size, most, first = [], 0, math.ceil(BATCH_SIZE / 3), False
         batch.append(case)
-        size += len(case.members) or 1
+        size += (len(case.members) or 1) + (0 if first else _characters(case) // _LONG_TEXT)
     yield batch
+
+
+def _characters(case: Case) -> int:
+    passages = (*case.planted, *(say.passage for say in case.script.says))
+    return sum(len(carrier) for passage in passages for carrier in passage.carriers)

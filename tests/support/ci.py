@@ -83,7 +83,7 @@ def checked(cases, problems=(), detail="it failed"):
             )
             for how in failures
         )
-        tally.results[case] = CaseRecord(
+        record = CaseRecord(
             id=case,
             axes={"suite": case.partition("/")[0], "route": "chat", "kind": kind},
             base=next((part for part in parts if isinstance(part, State)), usual),
@@ -94,6 +94,7 @@ def checked(cases, problems=(), detail="it failed"):
             failed=tuple(one for one in failed if one.finding.exit in USUAL_EXITS),
             elsewhere=tuple(one for one in failed if one.finding.exit not in USUAL_EXITS),
         )
+        tally.results.add(record)
     run = Run(target="http://127.0.0.1:4000/v1", model="model", problems=list(problems))
     return summarise(Plan(seed="seed", kinds=KINDS), tally, run, planned=list(cases))
 

@@ -9,7 +9,7 @@ import msgspec
 from leaktap.cli.causes.diagnosis import experiments_for
 from leaktap.cli.causes.experiments import Lab
 from leaktap.cli.causes.failures import Failed
-from leaktap.cli.causes.repro_scene import Witnesses
+from leaktap.cli.causes.witnesses import Witnesses
 from leaktap.cli.engine.agenda import BATCH_SIZE, FollowUps
 from leaktap.cli.engine.engine import Gateway
 from leaktap.cli.engine.legs import CauseNames
@@ -168,15 +168,16 @@ class Check(Measurement[CheckRecipe, Checked]):
         return [case for pair in zip_longest(spare, doubtful) for case in pair if case]
 
     def _experiments(self, most: int) -> Sequence[Case]:
-        return experiments_for(self.tally.unlike_results(), self._lab, most) if self._has_failed() else ()
+        return experiments_for(self.tally.results.distinct(), self._lab, most) if self._has_failed() else ()
 
     def _has_failed(self) -> bool:
-        return any(record.failed for record in self.tally.results.values())
+        return any(record.failed for record in self.tally.results.distinct())
 
     def add(self, inspection: Inspection) -> None:
         inspection = self._unpacker.unpack(inspection)
         self.tally.add(inspection)
         self._witnesses.add(inspection, self.tally.results)
+        self.tally.results.compress_repeats()
 
     def finish(self, run: Run) -> Checked:
         plan, planned = self.plan, self.recipe.planned

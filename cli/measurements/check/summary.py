@@ -13,7 +13,7 @@ from leaktap.cli.causes.destinations import charge_key_leaks
 from leaktap.cli.causes.experiments import Lab
 from leaktap.cli.causes.failures import Failed
 from leaktap.cli.causes.records import CaseRecord
-from leaktap.cli.causes.repro_scene import Witnesses
+from leaktap.cli.causes.witnesses import Witnesses
 from leaktap.cli.judge.reasons import UNSENT
 from leaktap.cli.measurements.check import remarks, timing
 from leaktap.cli.measurements.check.matrix import matrix_of, rows_of

@@ -7,7 +7,7 @@ from sys import intern
 from leaktap.cli.causes import failures
 from leaktap.cli.causes.failures import Example, Failed
 from leaktap.cli.causes.manners import Manner
-from leaktap.cli.causes.records import CaseRecord, Tests
+from leaktap.cli.causes.records import CaseRecord
 from leaktap.cli.exits.base import Leak
 from leaktap.cli.exits.inspection import Inspection
 from leaktap.cli.judge.calls import reading_of, relayed_call, stand_ins, upstream_strings
@@ -16,6 +16,7 @@ from leaktap.cli.judge.reasons import in_words
 from leaktap.cli.judge.rules import Judgement, held_to, judge
 from leaktap.cli.judge.survival import lost_lines
 from leaktap.cli.measurements.check import timing
+from leaktap.cli.measurements.check.results import Results
 from leaktap.fixtures.deliveries import FIELDS
 from leaktap.fixtures.sites import SITES
 from leaktap.fixtures.suites.stream import PACED, SAMPLES
@@ -35,7 +36,7 @@ class Tally:
     """With `verbose`, each result also keeps what the provider saw."""
 
     def __init__(self, duty: str = "restore", no_blocks: bool = False) -> None:
-        self.results: dict[str, CaseRecord] = {}
+        self.results = Results()
         self.timing: StreamTiming | None = None
         self.seconds: list[float] = []
         self.kept_last_four: set[str] = set()
@@ -48,9 +49,6 @@ class Tally:
         self._no_blocks = no_blocks
         self.verbose = False
         self._examples = 0
-        # Equal parts are kept once, so that 100,000 results stay small.
-        self._shared_tests: dict[Tests, Tests] = {}
-        self._shared_axes: dict[tuple[tuple[str, str], ...], dict[str, str]] = {}
 
     def add(self, inspection: Inspection) -> None:
         observations = {seen.case.id: seen for seen in inspection.batch.observations}
@@ -72,21 +70,6 @@ class Tally:
         for leak in sorted(inspection.leaks, key=lambda leak: (leak.hit.tier.rank, leak.foreign)):
             self._add_leak(leak, observations.get(leak.case.id))
         self._add_hints(inspection, leaking)
-
-    def unlike_results(self) -> list[CaseRecord]:
-        """The results without the iterations that only repeat an earlier one, which is most of a long run."""
-        unlike: dict[object, CaseRecord] = {}
-        for one in self.results.values():
-            failures = [(each.aspect, each.manner, each.value and each.value.format) for each in one.failed]
-            key = (
-                one.id.partition("/iteration-")[0],
-                one.request_format,
-                one.reply_format,
-                one.base,
-                *failures,
-            )
-            unlike.setdefault(key, one)
-        return list(unlike.values())
 
     def _add_hints(self, inspection: Inspection, leaking: set[str]) -> None:
         last_fours = Counter(hint.hit.value.kind for hint in inspection.hints if hint.hit.last_four)
@@ -137,17 +120,17 @@ class Tally:
             tests.append((Aspect.REPLY, "other-caller" if case.group else field))
         if case.must(Expect.EXACT_REPLY) and (self._duty == "restore" or not case.planted):
             tests.append((Aspect.DELIVERY, field))
-        axes = case.axes | {"suite": case.suite}
-        result = self.results[case.id] = CaseRecord(
+        result = CaseRecord(
             id=case.id,
-            axes=self._shared_axes.setdefault(tuple(axes.items()), axes),
+            axes=case.axes | {"suite": case.suite},
             base=judgement.state,
             reason=intern(in_words(judgement.reason)),
             coded=judgement.reason,
-            tests=self._shared_tests.setdefault(tuple(tests), tuple(tests)),
+            tests=tuple(tests),
             request_format=case.own_values[0].format if len(case.own_values) == 1 else "",
             reply_format=case.injected_values[0].format if len(case.injected_values) == 1 else "",
         )
+        self.results.add(result)
         return result
 
     def _add_leak(self, leak: Leak, seen: Observation | None) -> None:

@@ -9,7 +9,7 @@ from pathlib import Path
 import jsonschema
 import pytest
 
-from leaktap.cli.causes import repro_scene
+from leaktap.cli.causes import witnesses
 from leaktap.cli.causes.codes import TYPES
 from leaktap.fixtures.gateways import SOUND
 from leaktap.fixtures.gateways.catalogue import CATALOGUE
@@ -159,7 +159,7 @@ def test_the_manual_lists_every_code():
 
 
 def test_a_long_run_keeps_traffic_for_the_script_of_every_cause(tmp_path, monkeypatch):
-    monkeypatch.setattr(repro_scene, "_MOST_WITNESSES", 2)
+    monkeypatch.setattr(witnesses, "_MOST_WITNESSES", 2)
 
     def skips(call, path):
         return path[0] in ("tools", "user")

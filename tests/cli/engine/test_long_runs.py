@@ -8,6 +8,7 @@ import pytest
 
 from leaktap.cli.engine import agenda, engine
 from leaktap.cli.exits.worker import ScanWorker
+from leaktap.cli.measurements.check.results import Results
 from leaktap.cli.measurements.check.run import Check, run_check
 from leaktap.cli.options.settings import SELF, Settings, Target
 from leaktap.fixtures.gateways import serve
@@ -74,8 +75,8 @@ def test_only_an_iteration_that_fails_otherwise_keeps_its_traffic():
     checked = check(CATALOGUE["skips-system-turns"].policy, only=("request/chat/system",), iterations=20)
     emails = [name for name in checked.report.cases if name.startswith("request/chat/system/email/iter")]
     assert {checked.report.cases[name] for name in emails} == {"leak"}
-    assert "request/chat/system/email" in checked.witnesses.seen
-    assert len(checked.witnesses.seen.keys() & emails) < len(emails) / 2
+    assert "request/chat/system/email" in checked.witnesses
+    assert sum(name in checked.witnesses for name in emails) < len(emails) / 2
 
 
 def test_the_slow_cases_of_later_batches_are_sent_together(monkeypatch):
@@ -91,3 +92,21 @@ def test_the_slow_cases_of_later_batches_are_sent_together(monkeypatch):
     report = run_check(Settings(target=Target(SELF), capture_port=0, settle=0), plan).report
     assert report.counts.contained == 6
     assert [count for count in batches if count] == [3, 3]
+
+
+def test_compressed_repeats_give_the_same_report(monkeypatch):
+    policy, choices = CATALOGUE["skips-system-turns"].policy, {"only": ("request/chat/s*",), "iterations": 8}
+    monkeypatch.setattr(agenda, "BATCH_SIZE", 30)
+    compressed = check(policy, **choices).report
+    monkeypatch.setattr(Results, "compress_repeats", lambda self: None)
+    whole = check(policy, **choices).report
+    assert compressed.counts.leak > 30
+    assert (compressed.cases, compressed.findings) == (whole.cases, whole.findings)
+    assert compressed.causes == whole.causes
+
+
+def test_later_batches_hold_few_long_cases(monkeypatch):
+    monkeypatch.setattr(agenda, "BATCH_SIZE", 30)
+    plan = Plan(seed="s", kinds=resolve("email"), only=("request/*/email/huge*",), iterations=34)
+    first_round = next(agenda.Agenda(agenda.FollowUps(), traffic=None).rounds(plan.cases()))
+    assert [len(batch) for batch in first_round.batches] == [30, 1, 1, 1, 1]
