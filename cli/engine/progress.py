@@ -27,7 +27,9 @@ class Meter:
             self._bar.update(task.id, advance=cases, total=total, description=self._description)
 
     def waiting(self, why: str, seconds: float) -> None:
+        """A wait of no time ends the one before."""
         if not self._bar or seconds < _NOTICEABLE_WAIT:
+            self(0)
             return
         task, words = self._bar.tasks[0], f"{why}: waiting up to {seconds:.0f} s"
         self._bar.update(task.id, description=words)

@@ -133,6 +133,7 @@ class Watch:
                 # What waits for a full buffer rather than for a timer needs more to come after it.
                 await traffic.send([Trial(last) for _ in range(_NUDGES // 4)], most=1)
                 nudges += _NUDGES // 4
+        traffic.client.pace.on_wait("", 0)
         recently = max(time.monotonic() - _STILL_TALKING_SECONDS, ended)
         self._talking = {place for place in arrivals.behind if arrivals.heard[place] > recently}
         self._waited = most
