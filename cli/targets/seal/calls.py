@@ -42,6 +42,7 @@ _NUMBERS = {
     "linkat": (265, 37),
     "unlink": (87, None),
     "unlinkat": (263, 35),
+    "truncate": (76, 45),
     "ftruncate": (77, 46),
 }
 """Each system call's number on those architectures."""
@@ -57,7 +58,7 @@ class _FileCall(NamedTuple):
 
 FILE_CALLS = {
     "open": _FileCall(0, flags=1),
-    **dict.fromkeys(("creat", "unlink"), _FileCall(0)),
+    **dict.fromkeys(("creat", "unlink", "truncate"), _FileCall(0)),
     "unlinkat": _FileCall(1, folder=0),
     "ftruncate": _FileCall(None, folder=0),
     "openat": _FileCall(1, folder=0, flags=2),
@@ -153,7 +154,10 @@ class Call:
 
     def messages(self) -> Iterator[tuple[Address, bytes]]:
         """The destination and data of each message that a send addresses by itself."""
-        _, start, count, _, name, length = self._arguments
+        _, start, count, flags, name, length = self._arguments
+        if (count if self.name == "sendmsg" else flags) & socket.MSG_FASTOPEN:
+            # So says a kernel that has TCP Fast Open turned off. A program then connects as usual.
+            raise OSError(errno.EOPNOTSUPP, "")
         if self.name == "sendto":
             yield self._address(name, length), self._read(start, min(count, _LONGEST_PART))
             return

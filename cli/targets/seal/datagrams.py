@@ -5,6 +5,7 @@ import socket
 import struct
 import threading
 from contextlib import suppress
+from ipaddress import ip_address
 
 from leaktap.cli.targets.seal import pipes
 from leaktap.cli.targets.seal.contacts import Contact, Plan, Tell, Way, host_and_port, is_local, unix_name
@@ -43,6 +44,8 @@ class Datagrams:
                     self._tell(contact._replace(unread="the gateway listens on the same UDP port itself"))
                 inner.close()
                 return
+            if ip_address(address).is_multicast:
+                _join_group(inner, address)
             outer = None
             if port == _DNS_PORT:
                 contact = contact._replace(way=Way.DNS)
@@ -91,3 +94,12 @@ class Datagrams:
                     inner.sendto(reply, sender)
         if _DROPS.unpack(inner.getsockopt(socket.SOL_SOCKET, _SO_MEMINFO, _DROPS.size))[0]:
             self._tell(contact._replace(unread="datagrams came faster than they could be read"))
+
+
+def _join_group(inner: socket.socket, address: str) -> None:
+    """Multicast reaches only the members of its group. The seal's one interface is loopback."""
+    group = ip_address(address).packed
+    if inner.family == socket.AF_INET:
+        inner.setsockopt(socket.IPPROTO_IP, socket.IP_ADD_MEMBERSHIP, group + socket.inet_aton("127.0.0.1"))
+    else:
+        inner.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_JOIN_GROUP, group + struct.pack("=I", 1))

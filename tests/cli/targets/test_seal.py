@@ -151,6 +151,34 @@ async def test_datagrams_are_read_however_they_are_sent(tmp_path):
         assert seen.sent_to(where).split() == got
 
 
+async def test_multicast_and_broadcast_are_read():
+    seen = await run_sealed(
+        python("""
+        link = socket.socket(type=socket.SOCK_DGRAM)
+        link.setsockopt(socket.SOL_SOCKET, socket.SO_BROADCAST, 1)
+        for address in ("233.252.0.1", "255.255.255.255"):
+            link.sendto(b"one", (address, 9999))
+        """)
+    )
+    assert seen.sent_to("233.252.0.1:9999") == seen.sent_to("255.255.255.255:9999") == b"one\n"
+
+
+async def test_a_client_that_tries_tcp_fast_open_falls_back_and_is_read():
+    seen = await run_sealed(
+        python("""
+        import errno
+        link, address = socket.socket(), ("shipper.test", 5044)
+        try:
+            link.sendto(b"one", socket.MSG_FASTOPEN, address)
+        except OSError as error:
+            assert error.errno == errno.EOPNOTSUPP
+            link.connect(address)
+            link.sendall(b"one")
+        """)
+    )
+    assert seen.sent_to("shipper.test:5044") == b"one"
+
+
 async def test_another_protocol_is_read_and_never_keeps_its_sender_waiting():
     seen = await run_sealed(
         python("""
