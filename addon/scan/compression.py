@@ -22,6 +22,7 @@ SIGNATURES = {
     "zstd": re.compile(rb"\x28\xb5\x2f\xfd"),
     "bzip2": re.compile(rb"BZh[1-9]1AY&SY"),
     "xz": re.compile(rb"\xfd7zXZ\x00"),
+    "lzma": re.compile(rb"\x5d\0\0..\xff{8}", re.DOTALL),
 }
 DAMAGE = (zlib.error, zstandard.ZstdError, brotli.error, lzma.LZMAError, OSError)
 """What the decompressors raise."""
@@ -60,7 +61,7 @@ _DECOMPRESSORS: dict[str, tuple[Callable[[], Any], int]] = {
     "raw-deflate": (lambda: zlib.decompressobj(-15), 4096),
     "zstd": (lambda: zstandard.ZstdDecompressor(max_window_size=2 * MAX_BODY_BYTES).decompressobj(), 256),
     "bzip2": (bz2.BZ2Decompressor, 32),
-    "xz": (lambda: lzma.LZMADecompressor(memlimit=2 * MAX_BODY_BYTES), 256),
+    **dict.fromkeys(("xz", "lzma"), (lambda: lzma.LZMADecompressor(memlimit=2 * MAX_BODY_BYTES), 256)),
 }
 
 

@@ -185,7 +185,7 @@ _FILE_KEYS = ("file_data", "data", "bytes")
 _FILE_OWNERS = ("source", "inlineData", "inline_data")
 _STANDARD = bytes.maketrans(b"-_", b"+/")
 # How pictures, sound and video begin. What they show is a stated blind spot.
-_MEDIA = re.compile(
+MEDIA = re.compile(
     rb"\x89PNG|\xff[\xd8\xe0-\xff]|GIF8|BM|II\*\0|MM\0\*|RIFF|OggS|fLaC|ID3|....ftyp|\x1aE\xdf\xa3", re.DOTALL
 )
 
@@ -200,7 +200,7 @@ def check_file(data: bytes, budget: Budget) -> None:
 
 def _has_known_format(data: bytes) -> bool:
     is_readable = is_document(data) or form_of(data) or data.startswith(BOMS)
-    return bool(is_readable or _MEDIA.match(data) or any(unpack(data)))
+    return bool(is_readable or MEDIA.match(data) or any(unpack(data)))
 
 
 def check_inline_files(fields: Iterable[Leaf], budget: Budget) -> None:

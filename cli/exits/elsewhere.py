@@ -13,7 +13,7 @@ from leaktap.addon.scan import decode_body
 from leaktap.addon.scan.text import skeleton
 from leaktap.cli.exits.base import QUOTABLE_BITS, BareNumbers, Evidence, Leak
 from leaktap.cli.exits.origins import Owners
-from leaktap.cli.exits.texts import joined_pieces
+from leaktap.cli.exits.texts import joined_pieces, why_unread
 from leaktap.spec.hits import Hit, Tier
 from leaktap.spec.observation import Message
 from leaktap.spec.verdict import ExitName
@@ -28,10 +28,10 @@ def search_hosts(evidence: Evidence) -> Iterator[None]:
     for exchange in sent:
         host = evidence.host_name(exchange)
         what, body = f"A request to {host}", b""
-        if exchange.problem:
-            evidence.cannot_read(what, exchange.problem)
         with suppress(ValueError):
             body = decode_body(exchange.request)
+        if problem := exchange.problem or why_unread(body):
+            evidence.cannot_read(what, problem)
         own, size = owners.at_risk_in(body), len(body) + len(exchange.request.target)
         numbers.size += size
         bodies[host].append(body)

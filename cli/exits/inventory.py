@@ -11,7 +11,7 @@ from leaktap.cli.exits.keys import ProviderKeys
 from leaktap.cli.exits.logs import LogSearch
 from leaktap.cli.exits.spool import NO_ROOM, Log, Place, Spool
 from leaktap.cli.exits.stores import is_in_a_store
-from leaktap.cli.exits.texts import in_lines, readable
+from leaktap.cli.exits.texts import in_lines, readable, why_unread
 from leaktap.spec.exits import KeyLeak, LogHit, Outlet
 from leaktap.spec.grouping import grouped
 from leaktap.spec.observation import Exchange, Problem
@@ -61,8 +61,8 @@ class Inventory:
             self._detectors.add(place)
         if exchange.to_other_host and not exchange.trusted:
             try:
-                self._arrivals.hear(place, decode_body(request), records=[b""])
-                outlet.unread = outlet.unread or exchange.problem or ""
+                self._arrivals.hear(place, body := decode_body(request), records=[b""])
+                outlet.unread = outlet.unread or exchange.problem or why_unread(body)
             except ValueError as error:
                 outlet.unread = str(error)
 

@@ -55,6 +55,11 @@ def is_compressed(head: bytes) -> bool:
     return head.startswith(ZIP) or bool(form_of(head))
 
 
+def closed_format(head: bytes) -> str:
+    """Why data that begins so cannot be read, if it is in a format that leaktap does not open."""
+    return next((why for magic, why in _UNREADABLE.items() if head.startswith(magic)), "")
+
+
 @dataclass(eq=False)
 class Log:
     """The bytes that one place received, in order. `problem` says why some of them could not be read.
@@ -140,7 +145,7 @@ class Spool:
     def blocks(self, log: Log) -> Iterator[bytes]:
         """What the log says, decompressed. A stream that is still being written is read as far as it goes."""
         head, size, block = self.read(log, 0, 16), 0, bytearray()
-        log.problem = next((why for magic, why in _UNREADABLE.items() if head.startswith(magic)), log.problem)
+        log.problem = closed_format(head) or log.problem
         try:
             for piece in self._decompressed(log):
                 if (size := size + len(piece)) > MAX_SPOOLED_BYTES:

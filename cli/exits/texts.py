@@ -7,8 +7,9 @@ from collections.abc import Iterable, Iterator
 
 from leaktap.addon.scan.binary import compressed_streams, document_contents, has_controls, unmarked_streams
 from leaktap.addon.scan.budget import Budget
-from leaktap.cli.exits.spool import BLOCK
-from leaktap.spec.documents import DAMAGED
+from leaktap.addon.scan.messages import MEDIA
+from leaktap.cli.exits.spool import BLOCK, closed_format
+from leaktap.spec.documents import DAMAGED, is_document
 
 _OVERLAP = 4096
 _COLOUR = re.compile(rb"\x1b\[[0-9;]{0,40}[A-Za-z]")
@@ -62,6 +63,14 @@ def readable(block: bytes) -> tuple[list[bytes], str]:
     elif len(inflated) < len(block) // 2 and _is_noise(block[-_SAMPLE:]):
         problem = "it is encrypted, or compressed in an unknown way"
     return [text, inflated], problem
+
+
+def why_unread(body: bytes) -> str:
+    """What is uploaded to another host is held to the same rule as a file. The scanner judges documents."""
+    if not has_controls(body) or is_document(body) or MEDIA.match(body):
+        return ""
+    is_opened = any(unmarked_streams(body, Budget()))
+    return "" if is_opened else closed_format(body) or readable(body)[1]
 
 
 def strings_in(data: bytes) -> bytes:

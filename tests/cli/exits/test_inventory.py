@@ -116,6 +116,34 @@ def test_whatever_cannot_be_read_rules_out_clean_and_says_what_to_do(tmp_path):
 
 
 @needs_a_seal
+def test_an_upload_that_cannot_be_read_rules_out_clean_as_such_a_file_does(tmp_path):
+    code = """
+        import gzip, lzma, random, struct, zlib
+        noise, text = os.urandom(3000), (masked + os.urandom(2000).hex()).encode()
+        bodies = {
+            "encrypted": noise,
+            "parquet": b"PAR1\\x15\\x04" + text,
+            "lz4": b"\\0\\0\\x04\\x22\\x4d\\x18\\x64" + text,
+            "picture": b"\\x89PNG" + noise,
+            "gzip": gzip.compress(text),
+            "lzma": lzma.compress(text, lzma.FORMAT_ALONE, preset=0),
+            "deflate": zlib.compress(text, wbits=-15),
+            "vector": struct.pack("1536f", *(random.gauss(0, 0.03) for _ in range(1536))),
+        }
+        for name, body in bodies.items(): urllib.request.urlopen(f"http://{name}.test/", body).close()
+    """
+    _, report = checked(tmp_path, *started(code))
+    assert report["verdict"] == "NOT MEASURED"
+    hosts = {where: state for where, state in places(report).items() if where.endswith(".test")}
+    assert {where for where, state in hosts.items() if state != "clean"} == {
+        "encrypted.test",
+        "parquet.test",
+        "lz4.test",
+    }
+    assert len(hosts) == 8
+
+
+@needs_a_seal
 def test_a_file_is_read_however_briefly_it_holds_a_value(tmp_path):
     code = """
         import pathlib, tempfile
@@ -126,11 +154,14 @@ def test_a_file_is_read_however_briefly_it_holds_a_value(tmp_path):
                     with make("w", dir=make.__name__) as file: file.write(text); file.flush()
                 pathlib.Path("last").write_text(text)
             with open("emptied", "ab", 0) as file: file.write(raw.encode()); file.truncate(0)
+            pathlib.Path("cut").write_text(raw); os.truncate("cut", 0)
+            for text in ("padding " * 20000 + raw, ""): pathlib.Path("large").write_text(text)
             with tempfile.NamedTemporaryFile("w") as file: file.write(masked); file.flush()
         with globals().setdefault("turn", threading.Lock()): spool(raw, masked)
     """
     _, report = checked(tmp_path, *started(code))
-    leaking = dict.fromkeys(["NamedTemporaryFile/*", "TemporaryFile/*", "last", "emptied"], "leak")
+    names = ["NamedTemporaryFile/*", "TemporaryFile/*", "last", "emptied", "cut", "large"]
+    leaking = dict.fromkeys(names, "leak")
     assert places(report) == leaking | {str(tmp_path / "TMPDIR/*"): "clean"}
 
 

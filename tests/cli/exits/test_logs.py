@@ -78,6 +78,7 @@ FORMS = {
     "base64": lambda text: base64.b64encode(f"is {text} and so on".encode()),
     "gzip in base64": lambda text: base64.b64encode(gzip.compress(f"is {text} or so".encode() * 3)),
     "bzip2 in base64": lambda text: base64.b64encode(bz2.compress(f"is {text} or so".encode())),
+    "lzma in binary": lambda text: lzma.compress(f"is {text} or so".encode() * 3, lzma.FORMAT_ALONE),
     "xz in binary": lambda text: lzma.compress(f"is {text} or so".encode() * 3),
     "deflate for Redis": lambda text: in_redis(zlib.compress(f"is {text} or so".encode() * 3, wbits=-15)),
     "a wrapped document": lambda text: base64.encodebytes(WORD.write(f"is {text} or so", BODY)),
