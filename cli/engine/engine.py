@@ -306,6 +306,8 @@ class _Engine:
     async def _keep(self, inspection: Inspection, target: Target) -> None:
         self._run.problems += inspection.problems
         self._has_leaked |= bool(inspection.leaks)
+        if self._watch:
+            self._watch.mark_unread(inspection.unread_hosts)
         if controls.forgot_token(inspection.batch):
             self._run.problems.append(controls.NO_TOKEN)
         self._job.score(inspection)

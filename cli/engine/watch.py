@@ -4,7 +4,7 @@ import asyncio
 import os
 import threading
 import time
-from collections.abc import AsyncIterator, Callable, Iterable
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, closing, suppress
 from dataclasses import replace
 from functools import partial
@@ -107,6 +107,9 @@ class Watch:
 
     def expect(self, cases: Iterable[Case]) -> None:
         self._owners.add(cases)
+
+    def mark_unread(self, hosts: Mapping[str, str]) -> None:
+        self._inventory.mark_unread(hosts)
 
     async def await_late_senders(self, traffic: Traffic, has_leaked: bool) -> None:
         """Send the last marker, and wait for it and for whatever is sent in batches."""

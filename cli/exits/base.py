@@ -63,6 +63,7 @@ class Evidence:
         self.leaks: list[Leak] = []
         self.hints: list[Leak] = []
         self.unreadable: dict[str, str] = {}
+        self.unread_hosts: dict[str, str] = {}
         self.problems: Counter[str] = Counter()
         background = scanner.scan([exchange.request for exchange in batch.background])
         self._quoted = {hit.value for hit in background.hits if hit.value.bits < QUOTABLE_BITS}
@@ -81,17 +82,20 @@ class Evidence:
         case: Case | None = None,
         at_risk: Sequence[Value] = (),
         ignore: Sequence[Value] = (),
+        host: str = "",
     ) -> list[Hit]:
         """`what` names such a message, should one be unreadable. Values `at_risk` are also sought in part."""
         scan = self.scanner.scan(messages, at_risk, ignore)
         for problem in scan.problems:
-            self.cannot_read(what, problem, case)
+            self.cannot_read(what, problem, case, host)
         return [hit for hit in scan.hits if hit.value not in self._quoted]
 
-    def cannot_read(self, what: str, problem: str, case: Case | None = None) -> None:
+    def cannot_read(self, what: str, problem: str, case: Case | None = None, host: str = "") -> None:
         self.problems[f"{what} could not be inspected: {problem.rstrip('.')}"] += 1
         if case:
             self.unreadable[case.id] = f"{what.lower()} could not be inspected"
+        if host:
+            self.unread_hosts.setdefault(host, problem)
 
     def host_name(self, exchange: Exchange) -> str:
         """The host that a request was meant for, as a report may show it."""

@@ -31,11 +31,11 @@ def search_hosts(evidence: Evidence) -> Iterator[None]:
         with suppress(ValueError):
             body = decode_body(exchange.request)
         if problem := exchange.problem or why_unread(body):
-            evidence.cannot_read(what, problem)
+            evidence.cannot_read(what, problem, host=host)
         own, size = owners.at_risk_in(body), len(body) + len(exchange.request.target)
         numbers.size += size
         bodies[host].append(body)
-        for hit in evidence.scan([exchange.request], what, at_risk=own):
+        for hit in evidence.scan([exchange.request], what, at_risk=own, host=host):
             sure = replace(hit, conclusive=True)
             leak = evidence.leak_at(ExitName.HOST, host, sure, hit.value in own, exchange)
             if not numbers.takes(hit, own, size, leak) and hit.conclusive:

@@ -83,7 +83,8 @@ class Files:
 
     def add(self, path: Path, old_size: int) -> None:
         """The gateway is about to write to a file that has so many bytes. Any thread may call this."""
-        if path.parent.name != "__pycache__" and not path.name.startswith(SQLITE_SCRATCH):
+        is_bytecode = path.parent.name == "__pycache__" and ".pyc" in path.name
+        if not (is_bytecode or path.name.startswith(SQLITE_SCRATCH)):
             self._announced.put((path, old_size))
 
     def remember(self, path: Path) -> None:

@@ -29,13 +29,15 @@ class Inspection(Struct, kw_only=True):
     """A batch with everything that the scanner found in it.
 
     `leaks` may name a case of any earlier batch. `hints` are matches too weak to count.
-    `unreadable` gives, by case id, why part of that case's traffic could not be inspected.
+    `unreadable` gives, by case id, why part of that case's traffic could not be inspected, and
+    `unread_hosts` gives that for each other host.
     """
 
     batch: Batch
     leaks: list[Leak] = []
     hints: list[Leak] = []
     unreadable: dict[str, str] = {}
+    unread_hosts: dict[str, str] = {}
     problems: list[Problem] = []
 
 
@@ -70,6 +72,7 @@ class Inspector:
                 hint for hint in evidence.hints if id(hint) not in promoted and not self._is_excused(hint)
             ],
             unreadable=evidence.unreadable,
+            unread_hosts=evidence.unread_hosts,
             problems=[Problem(f"{text} ({count}×).", fix) for text, count in evidence.problems.items()],
         )
 

@@ -1,7 +1,8 @@
 """The account of every host, port, socket, stream and file that a gateway used."""
 
 import re
-from collections.abc import Container, Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -11,7 +12,7 @@ from leaktap.cli.exits.keys import ProviderKeys
 from leaktap.cli.exits.logs import LogSearch
 from leaktap.cli.exits.spool import NO_ROOM, Log, Place, Spool
 from leaktap.cli.exits.stores import is_in_a_store
-from leaktap.cli.exits.texts import in_lines, readable, why_unread
+from leaktap.cli.exits.texts import in_lines, readable
 from leaktap.spec.exits import KeyLeak, LogHit, Outlet
 from leaktap.spec.grouping import grouped
 from leaktap.spec.observation import Exchange, Problem
@@ -21,6 +22,7 @@ from leaktap.spec.verdict import ExitName
 DNS = "DNS (port 53)"
 
 _UNANSWERED = "it speaks a protocol that leaktap cannot answer, so more may have been held back"
+_NEVER_ASKED = "the gateway connected but sent no request, so it may pin a certificate or await a greeting"
 _ASKS_A_DETECTOR = re.compile(
     rb"(?i)POST \S*(?:analy[sz]e\b|anonymi[sz]e|detect|de-?identify|redact|guard|moderat|classif|inspect|pii)"
 )
@@ -42,6 +44,8 @@ class Inventory:
         self._spool, self._arrivals = spool, arrivals
         self._connections: dict[tuple[str, int], Log] = {}
         self._unanswered: set[Place] = set()
+        self._connected: set[Place] = set()
+        self._asked: set[str] = set()
         self._detectors: set[Place] = set()
         self._late: set[Place] = set()
         self._unread: set[Place] = set()
@@ -57,14 +61,22 @@ class Inventory:
         outlet.requests += 1
         outlet.bytes += len(request.body)
         outlet.trusted = exchange.trusted
+        if request.start or exchange.problem:
+            self._asked.add(place[1])
+        else:
+            self._connected.add(place)
         if _ASKS_A_DETECTOR.match(f"{request.start} {request.target}".encode(errors="replace")):
             self._detectors.add(place)
         if exchange.to_other_host and not exchange.trusted:
-            try:
-                self._arrivals.hear(place, body := decode_body(request), records=[b""])
-                outlet.unread = outlet.unread or exchange.problem or why_unread(body)
-            except ValueError as error:
-                outlet.unread = str(error)
+            with suppress(ValueError):
+                self._arrivals.hear(place, decode_body(request), records=[b""])
+
+    def mark_unread(self, hosts: Mapping[str, str]) -> None:
+        """Enter why the search of a batch could not read all the requests to these hosts."""
+        for host, why in hosts.items():
+            if (outlet := self.outlets.get(place := (ExitName.HOST, host))) and not outlet.unread:
+                outlet.unread = why
+                outlet.advice = self._advice(place, outlet)
 
     def add_bytes(
         self, where: str, connection: int, data: bytes, *, trusted: bool, unread: str, answered: bool
@@ -95,6 +107,10 @@ class Inventory:
             is_used = log.size or log.problem or not log.earlier
             if is_used and (log.place in responded or log.place not in self.uncertain):
                 self._enter(log, search)
+        for place in self._connected:
+            if place[1] not in self._asked:
+                self.outlets[place].unread = _NEVER_ASKED
+                self._unread.add(place)
         leaks = []
         for one in sightings:
             outlet = self.outlet((one.exit, one.where))

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 
 from leaktap.addon.scan.binary import compressed_streams, document_contents, has_controls, unmarked_streams
 from leaktap.addon.scan.budget import Budget
+from leaktap.addon.scan.compression import form_of, inflate
 from leaktap.addon.scan.messages import MEDIA
 from leaktap.cli.exits.spool import BLOCK, closed_format
 from leaktap.spec.documents import DAMAGED, is_document
@@ -67,6 +68,8 @@ def readable(block: bytes) -> tuple[list[bytes], str]:
 
 def why_unread(body: bytes) -> str:
     """What is uploaded to another host is held to the same rule as a file. The scanner judges documents."""
+    if form := form_of(body):
+        body = inflate(form, body).data
     if not has_controls(body) or is_document(body) or MEDIA.match(body):
         return ""
     is_opened = any(unmarked_streams(body, Budget()))

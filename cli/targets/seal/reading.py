@@ -7,6 +7,7 @@ from leaktap.addon.proxy.http1 import Http1
 from leaktap.addon.proxy.http2 import PREFACE, Http2
 from leaktap.addon.proxy.request import Event, ReadFailure, Request, UnparsedBytes
 from leaktap.addon.scan import decode_body
+from leaktap.cli.exits.texts import why_unread
 from leaktap.cli.targets.seal.contacts import Contact, Way
 
 _HTTP1 = re.compile(rb"(GET|HEAD|POST|PUT|PATCH|DELETE|OPTIONS|CONNECT) (/|\*|[\w.-]+:)")
@@ -84,6 +85,7 @@ def _texts(contact: Contact, events: list[Event]) -> Iterator[Contact]:
             message, unread = event.message(), str(event.problem or "")
             try:
                 body = decode_body(message)
+                unread = unread or why_unread(body)
             except ValueError as error:
                 body, unread = message.body, unread or str(error)
             fields = map(": ".join, message.headers + message.trailers)

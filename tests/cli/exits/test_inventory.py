@@ -124,6 +124,8 @@ def test_an_upload_that_cannot_be_read_rules_out_clean_as_such_a_file_does(tmp_p
             "encrypted": noise,
             "parquet": b"PAR1\\x15\\x04" + text,
             "lz4": b"\\0\\0\\x04\\x22\\x4d\\x18\\x64" + text,
+            "gzipped-parquet": gzip.compress(b"PAR1\\x15\\x04" + text),
+            "attached": b"--b\\r\\nContent-Disposition: file; filename=a\\r\\n\\r\\n\\0\\1\\2\\r\\n--b--",
             "picture": b"\\x89PNG" + noise,
             "gzip": gzip.compress(text),
             "lzma": lzma.compress(text, lzma.FORMAT_ALONE, preset=0),
@@ -138,9 +140,28 @@ def test_an_upload_that_cannot_be_read_rules_out_clean_as_such_a_file_does(tmp_p
     assert {where for where, state in hosts.items() if state != "clean"} == {
         "encrypted.test",
         "parquet.test",
+        "gzipped-parquet.test",
+        "attached.test",
         "lz4.test",
     }
-    assert len(hosts) == 8
+    assert len(hosts) == 10
+
+
+@needs_a_seal
+def test_a_host_that_is_connected_to_and_never_asked_is_unread(tmp_path):
+    """A client that pins a certificate hangs up after the handshake, and one for mail waits to be greeted."""
+    code = """
+        import ssl
+        context = globals().get("context") or globals().setdefault("context", ssl.create_default_context())
+        for host, port in [("pinned.test", 443), ("mail.test", 465), ("warmed.test", 443)]:
+            context.wrap_socket(socket.create_connection((host, port)), server_hostname=host).unwrap().close()
+        urllib.request.urlopen("https://warmed.test/", masked.encode(), context=context).close()
+    """
+    _, report = checked(tmp_path, *started(code))
+    assert report["verdict"] == "NOT MEASURED"
+    states = {"pinned.test": "unread", "mail.test:465": "unread", "warmed.test": "clean"}
+    assert places(report) == states | {"DNS (port 53)": "clean"}
+    assert any("--trust-host" in problem["fix"] for problem in report["problems"])
 
 
 @needs_a_seal

@@ -132,6 +132,17 @@ async def test_a_local_service_gets_http_read_and_tls_listed_as_unread():
     assert seen.unread == {f"127.0.0.1:{secure}": "it is encrypted"}
 
 
+async def test_an_upload_to_a_local_service_that_cannot_be_read_is_unread():
+    with listener() as ((_, port), _):
+        seen = await run_sealed(
+            python(f"""
+            link = socket.create_connection(("localhost", {port}))
+            link.sendall(b"PUT /bucket/log HTTP/1.1\\r\\nContent-Length: 6\\r\\n\\r\\nPAR1\\x15\\x04")
+            """)
+        )
+    assert seen.unread == {f"127.0.0.1:{port}": "it is a Parquet file"}
+
+
 async def test_datagrams_are_read_however_they_are_sent(tmp_path):
     log = str(tmp_path / "log")
     with listener(kind=socket.SOCK_DGRAM) as (local, got), listener(log, socket.SOCK_DGRAM) as (_, logged):
