@@ -10,6 +10,7 @@ import time
 from typing import Any
 from urllib.parse import parse_qs
 
+from leaktap.addon.provider.lookups import is_read
 from leaktap.addon.provider.response import Response, Write, json_response
 from leaktap.addon.provider.side_routes import answer_side_route
 from leaktap.addon.scan.compression import decoded_or_raw
@@ -36,7 +37,12 @@ _FIXED: tuple[tuple[str, int, Any], ...] = (
     (r"/_bulk$", 200, {"took": 0, "errors": False, "items": []}),  # Elasticsearch
     (r"/loki/api/v1/push$", 204, None),
     (r"^/(batch|capture|e|i/v\d/.*)/?$", 200, {"status": 1, "results": {}}),  # PostHog
+    (r"/mlflow/experiments/get", 200, {"experiment": {"experiment_id": "1", "lifecycle_stage": "active"}}),
+    (r"^/collections/[^/]+/exists$", 200, {"result": {"exists": True}, "status": "ok"}),  # Qdrant
 )
+_CREATED = {"id": "1", "ok": True}
+"""Many senders first create a project or a run, and then write to its id."""
+_IS_ELASTICSEARCH = (("x-elastic-product", "Elasticsearch"),)
 
 
 def receipt(request: Message, origin: str) -> Response:
@@ -44,10 +50,12 @@ def receipt(request: Message, origin: str) -> Response:
     if (usual := answer_side_route(request, {})).status == 200:
         return usual
     path, body = path_of(request.target), decoded_or_raw(request)
+    headers = _IS_ELASTICSEARCH if request.header("x-elastic-client-meta") else ()
     for pattern, status, answer in _FIXED:
         if re.search(pattern, path):
-            return json_response(status, answer)
-    return _login(request, body, origin) or _upload(request, body, origin) or json_response(200, {})
+            return json_response(status, answer, headers=headers)
+    usual = json_response(200, {} if is_read(request) else _CREATED, headers=headers)
+    return _login(request, body, origin) or _upload(request, body, origin) or usual
 
 
 def _login(request: Message, body: bytes, origin: str) -> Response | None:
@@ -85,6 +93,8 @@ def _upload(request: Message, body: bytes, origin: str) -> Response | None:
     if content_type.startswith("application/grpc"):
         # One empty message, which is a valid one of any type. HTTP/2 sends the status as a trailer.
         return _plain(200, bytes(5), ("content-type", "application/grpc"), ("grpc-status", "0"))
+    if request.header("x-amz-target") == "AmazonSQS.GetQueueUrl":
+        return json_response(200, {"QueueUrl": f"{origin}/queue"})
     if _SIGNED_FOR_S3.search(request.header("authorization") + request.target):
         return _s3(request, body)
     if request.header("x-ms-version") and request.start == "PUT":  # Azure Storage

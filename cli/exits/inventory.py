@@ -1,11 +1,14 @@
 """The account of every host, port, socket, stream and file that a gateway used."""
 
 import re
+from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from enum import Enum, auto
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from leaktap.addon.provider.lookups import is_lookup, is_read
 from leaktap.addon.scan import decode_body
 from leaktap.cli.exits.arrivals import Arrivals
 from leaktap.cli.exits.keys import ProviderKeys
@@ -23,6 +26,7 @@ DNS = "DNS (port 53)"
 
 _UNANSWERED = "it speaks a protocol that leaktap cannot answer, so more may have been held back"
 _NEVER_ASKED = "the gateway connected but sent no request, so it may pin a certificate or await a greeting"
+_ONLY_ASKED = "the gateway only looked something up there, and leaktap's answer may have kept it from writing"
 _ASKS_A_DETECTOR = re.compile(
     rb"(?i)POST \S*(?:analy[sz]e\b|anonymi[sz]e|detect|de-?identify|redact|guard|moderat|classif|inspect|pii)"
 )
@@ -35,6 +39,29 @@ _TO_READ_IT = {
 }
 
 
+class _Request(Enum):
+    NONE = auto()
+    """The gateway only connected."""
+    LOOKUP = auto()
+    READ = auto()
+    WRITE = auto()
+
+
+def _kind_of(exchange: Exchange) -> _Request:
+    if not (exchange.request.start or exchange.problem):
+        return _Request.NONE
+    if exchange.to_other_host and is_lookup(exchange.request):
+        return _Request.LOOKUP
+    return _Request.READ if is_read(exchange.request) else _Request.WRITE
+
+
+def _why_held_back(requests: set[_Request]) -> str:
+    """Why the gateway may have had more for a host that got only such requests."""
+    if requests == {_Request.NONE}:
+        return _NEVER_ASKED
+    return _ONLY_ASKED if _Request.LOOKUP in requests and _Request.WRITE not in requests else ""
+
+
 class Inventory:
     """`uncertain` places may be another process's, and count only if they show something of this run."""
 
@@ -44,8 +71,7 @@ class Inventory:
         self._spool, self._arrivals = spool, arrivals
         self._connections: dict[tuple[str, int], Log] = {}
         self._unanswered: set[Place] = set()
-        self._connected: set[Place] = set()
-        self._asked: set[str] = set()
+        self._requests: dict[str, set[_Request]] = defaultdict(set)
         self._detectors: set[Place] = set()
         self._late: set[Place] = set()
         self._unread: set[Place] = set()
@@ -61,10 +87,7 @@ class Inventory:
         outlet.requests += 1
         outlet.bytes += len(request.body)
         outlet.trusted = exchange.trusted
-        if request.start or exchange.problem:
-            self._asked.add(place[1])
-        else:
-            self._connected.add(place)
+        self._requests[place[1]].add(_kind_of(exchange))
         if _ASKS_A_DETECTOR.match(f"{request.start} {request.target}".encode(errors="replace")):
             self._detectors.add(place)
         if exchange.to_other_host and not exchange.trusted:
@@ -107,9 +130,9 @@ class Inventory:
             is_used = log.size or log.problem or not log.earlier
             if is_used and (log.place in responded or log.place not in self.uncertain):
                 self._enter(log, search)
-        for place in self._connected:
-            if place[1] not in self._asked:
-                self.outlets[place].unread = _NEVER_ASKED
+        for host, requests in self._requests.items():
+            if why := _why_held_back(requests):
+                self.outlet(place := (ExitName.HOST, host)).unread = why
                 self._unread.add(place)
         leaks = []
         for one in sightings:

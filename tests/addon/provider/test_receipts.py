@@ -7,6 +7,7 @@ import cramjam
 import pytest
 
 from leaktap.addon.flows.credentials import Masker
+from leaktap.addon.provider.lookups import is_lookup
 from leaktap.addon.provider.receipts import receipt
 from leaktap.addon.scan import decode_body
 from leaktap.spec.observation import Message
@@ -34,6 +35,10 @@ def test_discovery_leads_to_a_token():
         (("/cache/a", b"", "GET", FOR_S3), 404, b"NoSuchKey"),
         (("/api/v1/auth/login", b"{}"), 200, b'"token"'),
         (("/i/v1/analytics/events", b"{}"), 200, b'"results"'),
+        (("/v1/project", b"{}"), 200, b'"id"'),
+        (("/api/2.0/mlflow/experiments/get-by-name?experiment_name=a", b"", "GET"), 200, b'"active"'),
+        (("/collections/cache/exists", b"", "GET"), 200, b'"exists"'),
+        (("/", b"{}", "POST", (("x-amz-target", "AmazonSQS.GetQueueUrl"),)), 200, b'"QueueUrl"'),
         (("/Export", bytes(5), "POST", (("content-type", "application/grpc"),)), 200, bytes(5)),
     ],
 )
@@ -45,6 +50,35 @@ def test_a_sender_gets_what_it_takes_for_success(request_, status, said):
 def test_a_resumable_upload_is_told_where_to_send_its_bytes():
     reply = receipt(Message(start="POST", target="/upload/b/logs/o?uploadType=resumable"), "https://id.test")
     assert dict(reply.headers)["location"].startswith("https://id.test/")
+
+
+@pytest.mark.parametrize("target", ["/logs", "/_bulk"])
+def test_elasticsearchs_client_is_told_that_it_reached_elasticsearch(target):
+    request = Message(start="PUT", target=target, headers=(("X-Elastic-Client-Meta", "es=9"),))
+    assert ("x-elastic-product", "Elasticsearch") in receipt(request, "https://search.test").headers
+
+
+@pytest.mark.parametrize(
+    ("line", "body", "header", "expected"),
+    [
+        ("GET https://store.test/indexes/chats?a=b", b"", (), True),
+        ("GET /bigquery/v2/projects/p/datasets/d/tables/t", b"", (), True),
+        ("GET /api/v2/auth/identity", b"", (), True),
+        ("POST /graphql", b'{"query":"query Project($name: String!) {}"}', (), True),
+        ("POST /", b"SELECT version(), timezone()", (), True),
+        ("POST /", b'["GET","key"]', (), True),
+        ("POST /", b"{}", ("X-Amz-Target", "DynamoDB_20120810.DescribeTable"), True),
+        ("HEAD /logs", b"", ("x-elastic-client-meta", "es=9"), True),
+        ("POST /logs/_doc", b"{}", ("x-elastic-client-meta", "es=9"), False),
+        ("POST /", b"{}", ("X-Amz-Target", "Logs_20140328.PutLogEvents"), False),
+        ("POST /graphql", b'{"query":"mutation Add {}"}', (), False),
+        ("GET /releases/latest", b"", (), False),
+    ],
+)
+def test_a_lookup_is_told_from_a_write_and_from_a_download(line, body, header, expected):
+    method, target = line.split()
+    request = Message(start=method, target=target, body=body, headers=(header,) if header else ())
+    assert is_lookup(request) is expected
 
 
 def in_aws_chunks(data):

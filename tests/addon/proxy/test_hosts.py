@@ -36,7 +36,7 @@ async def test_a_model_request_to_any_host_is_played(origin):
     [
         ("/v1/traces", "application/x-protobuf", (200, b"")),
         ("/api/v2/logs", "application/json", (202, b"{}")),
-        ("/channels/1/messages", "application/json", (200, b"{}")),
+        ("/channels/1/messages", "application/json", (200, b'{"id":"1","ok":true}')),
     ],
 )
 async def test_telemetry_gets_its_receipt_and_is_no_call_of_the_case(path, content_type, expected):
@@ -74,7 +74,7 @@ async def test_a_source_host_answers_with_its_text_and_is_never_a_model():
             200,
             b'{"name": "Ann"}',
         )
-        assert await post(capture, "https://other.test/find") == (200, b"{}")
+        assert await post(capture, "https://other.test/find") == (200, b'{"id":"1","ok":true}')
         assert all(exchange.to_other_host for exchange in await capture.drain())
 
 

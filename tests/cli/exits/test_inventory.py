@@ -165,6 +165,20 @@ def test_a_host_that_is_connected_to_and_never_asked_is_unread(tmp_path):
 
 
 @needs_a_seal
+def test_a_store_that_is_only_asked_is_unread_and_a_created_id_keeps_a_sender_going(tmp_path):
+    code = """
+        def call(url, text=None): return json.load(urllib.request.urlopen(url, text and text.encode()))
+        for host in ("asked", "written"): call(f"http://{host}.test/indexes/chats")
+        call("http://written.test/vectors/upsert", masked)
+        call("http://updates.test/releases/latest")
+        call("http://runs.test/runs/" + call("http://runs.test/runs", "{}")["id"], raw)
+    """
+    states = {"asked": "unread", "written": "clean", "updates": "clean", "runs": "leak"}
+    found = places(checked(tmp_path, *started(code))[1])
+    assert {name: found[f"{name}.test"] for name in states} == states
+
+
+@needs_a_seal
 def test_a_file_is_read_however_briefly_it_holds_a_value(tmp_path):
     code = """
         import pathlib, tempfile
