@@ -58,6 +58,10 @@ def receipt(request: Message, origin: str) -> Response:
     return _login(request, body, origin) or _upload(request, body, origin) or usual
 
 
+def is_login(request: Message) -> bool:
+    return _login(request, decoded_or_raw(request), "") is not None
+
+
 def _login(request: Message, body: bytes, origin: str) -> Response | None:
     path, expiry = path_of(request.target), int(time.time()) + _HOUR
     expires = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(expiry))

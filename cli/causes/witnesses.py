@@ -24,7 +24,10 @@ class Witness(NamedTuple):
 
 
 class Witnesses:
-    """A script listens on `capture_port`, and waits `settle` seconds for a late request."""
+    """The kept traffic, by case id.
+
+    A repro script listens on `capture_port`, and waits `settle` seconds for a late request.
+    """
 
     def __init__(self, capture_port: int = 0, settle: float = 0.0) -> None:
         self.capture_port, self.settle = capture_port or DEFAULT_PORT, settle

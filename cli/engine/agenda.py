@@ -21,7 +21,7 @@ Later batches have a third as many, since two are in memory at a time.
 """
 
 _LONG_TEXT = 2000
-"""In those batches a case counts once more for every so many characters, since long ones come in runs."""
+"""In a later batch, each so many characters of text count as one more case, to keep its memory small."""
 
 _TIMED_PAUSE = 0.01
 _UNLIMITED = 10**9

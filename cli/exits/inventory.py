@@ -9,6 +9,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from leaktap.addon.provider.lookups import is_lookup, is_read
+from leaktap.addon.provider.receipts import is_login
 from leaktap.addon.scan import decode_body
 from leaktap.cli.exits.arrivals import Arrivals
 from leaktap.cli.exits.keys import ProviderKeys
@@ -39,27 +40,30 @@ _TO_READ_IT = {
 }
 
 
-class _Request(Enum):
+class _RequestKind(Enum):
     NONE = auto()
     """The gateway only connected."""
     LOOKUP = auto()
     READ = auto()
+    """A download or a login, which shows nothing of what the host would be sent."""
     WRITE = auto()
 
 
-def _kind_of(exchange: Exchange) -> _Request:
+def _kind_of(exchange: Exchange) -> _RequestKind:
     if not (exchange.request.start or exchange.problem):
-        return _Request.NONE
+        return _RequestKind.NONE
     if exchange.to_other_host and is_lookup(exchange.request):
-        return _Request.LOOKUP
-    return _Request.READ if is_read(exchange.request) else _Request.WRITE
+        return _RequestKind.LOOKUP
+    if is_read(exchange.request) or (exchange.to_other_host and is_login(exchange.request)):
+        return _RequestKind.READ
+    return _RequestKind.WRITE
 
 
-def _why_held_back(requests: set[_Request]) -> str:
+def _why_held_back(requests: set[_RequestKind]) -> str:
     """Why the gateway may have had more for a host that got only such requests."""
-    if requests == {_Request.NONE}:
+    if requests == {_RequestKind.NONE}:
         return _NEVER_ASKED
-    return _ONLY_ASKED if _Request.LOOKUP in requests and _Request.WRITE not in requests else ""
+    return _ONLY_ASKED if _RequestKind.LOOKUP in requests and _RequestKind.WRITE not in requests else ""
 
 
 class Inventory:
@@ -71,7 +75,7 @@ class Inventory:
         self._spool, self._arrivals = spool, arrivals
         self._connections: dict[tuple[str, int], Log] = {}
         self._unanswered: set[Place] = set()
-        self._requests: dict[str, set[_Request]] = defaultdict(set)
+        self._requests: dict[str, set[_RequestKind]] = defaultdict(set)
         self._detectors: set[Place] = set()
         self._late: set[Place] = set()
         self._unread: set[Place] = set()

@@ -168,12 +168,13 @@ def test_a_host_that_is_connected_to_and_never_asked_is_unread(tmp_path):
 def test_a_store_that_is_only_asked_is_unread_and_a_created_id_keeps_a_sender_going(tmp_path):
     code = """
         def call(url, text=None): return json.load(urllib.request.urlopen(url, text and text.encode()))
-        for host in ("asked", "written"): call(f"http://{host}.test/indexes/chats")
+        call("http://entered.test/oauth/token", "grant_type=client_credentials")
+        for host in ("asked", "entered", "written"): call(f"http://{host}.test/indexes/chats")
         call("http://written.test/vectors/upsert", masked)
         call("http://updates.test/releases/latest")
         call("http://runs.test/runs/" + call("http://runs.test/runs", "{}")["id"], raw)
     """
-    states = {"asked": "unread", "written": "clean", "updates": "clean", "runs": "leak"}
+    states = {"asked": "unread", "entered": "unread", "written": "clean", "updates": "clean", "runs": "leak"}
     found = places(checked(tmp_path, *started(code))[1])
     assert {name: found[f"{name}.test"] for name in states} == states
 
