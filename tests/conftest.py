@@ -6,6 +6,7 @@ import pytest
 
 from leaktap.cli.engine import pace
 from leaktap.cli.options import plan
+from leaktap.fixtures import suites
 
 OTHER_VARIABLES = ("SOURCE_DATE_EPOCH", "VIRTUAL_ENV", "CONDA_PREFIX")
 
@@ -28,9 +29,12 @@ def _little_patience(monkeypatch):
 
 @pytest.fixture(autouse=True)
 def _same_values_each_time(monkeypatch, request):
-    """A run without `--seed` draws one. A test draws the same ones each time, so its failures repeat."""
-    draw = random.Random(request.node.nodeid)
-    monkeypatch.setattr(plan, "secrets", SimpleNamespace(token_hex=lambda n: draw.randbytes(n).hex()))
+    """A run draws its seed and its markers. A test draws the same ones each time, so its failures repeat."""
+    for module in (plan, suites):
+        draw = random.Random(request.node.nodeid)
+        monkeypatch.setattr(
+            module, "secrets", SimpleNamespace(token_hex=lambda n, draw=draw: draw.randbytes(n).hex())
+        )
 
 
 @pytest.fixture(autouse=True)

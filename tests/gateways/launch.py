@@ -10,7 +10,7 @@ import signal
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -55,10 +55,15 @@ def install(name: str) -> None:
 
 
 @contextmanager
-def running(name: str, upstream: str, port: int = 0) -> Iterator[Gateway]:
-    """The named configuration, forwarding to `upstream`, which need not be listening yet."""
-    with prepared(name, upstream, port) as (gateway, servers), serving(servers[-1], gateway.folder):
-        yield gateway
+def running(name: str, upstream: str, port: int = 0, **env: str) -> Iterator[Gateway]:
+    """The named configuration, forwarding to `upstream`, which need not be listening yet.
+
+    `env` has further variables for the gateway.
+    """
+    with prepared(name, upstream, port) as (gateway, servers):
+        server = replace(servers[-1], env={**servers[-1].env, **env})
+        with serving(server, gateway.folder):
+            yield gateway
 
 
 @contextmanager

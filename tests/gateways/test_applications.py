@@ -11,7 +11,7 @@ pytestmark = [needs_a_seal, pytest.mark.timeout(1800)]
 
 
 def check(name, folder, *flags):
-    ran = APPLICATIONS[name].check("--json-out", folder / "report.json", *flags)
+    ran = APPLICATIONS[name].check("--seed", name, "--json-out", folder / "report.json", *flags)
     print(ran.stdout, ran.stderr)
     return json.loads((folder / "report.json").read_text())
 

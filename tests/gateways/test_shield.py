@@ -11,11 +11,15 @@ from support.cli import free_port, leaktap
 
 pytestmark = [pytest.mark.gateway, pytest.mark.timeout(600)]
 
+# Without a key its stand-ins differ from run to run. Now and then a phone number's is 13 digits long, such
+# as 001-857-755-9712, and its own reply scan then redacts that as a card instead of restoring it.
+SAME_STAND_INS = {"SHIELD_ENCRYPTION_KEY": "01" * 32}
+
 
 @pytest.fixture(scope="module")
 def report(tmp_path_factory):
     port, path = free_port(), tmp_path_factory.mktemp("shield") / "report.json"
-    with running("shield-reply-scan", f"http://127.0.0.1:{port}/v1") as shield:
+    with running("shield-reply-scan", f"http://127.0.0.1:{port}/v1", **SAME_STAND_INS) as shield:
         ran = leaktap("check", *shield.flags, "--capture-port", port, "--seed", "shield", "--json-out", path)
     print(ran.out)
     assert ran.code == 1
@@ -45,6 +49,7 @@ def test_user_messages_are_contained_unless_a_pattern_misses(report):
     assert states(report, "request/chat/user/*") == {"contained"}
     leaks = {case for case, state in report["cases"].items() if state == "leak"}
     assert {"request/chat/user/ssn/spaced", "request/chat/user/credit_card/file-end"} <= leaks
+    assert "request/chat/user/email/unstreamed/apostrophe" in leaks  # Only its second half is replaced.
     assert {"undetected-format", "missed-in-context"} <= {cause["code"] for cause in report["causes"]}
 
 
@@ -70,7 +75,7 @@ def test_user_messages_are_restored_unless_the_value_touches_a_letter(report):
         if case.startswith("restore/chat/") and not MISSED.search(case)
     }
     assert len(cases) > 50
-    assert {state for case, state in cases.items() if "/accented" not in case} == {"contained"}
+    assert [case for case, state in cases.items() if state != "contained" and "/accented" not in case] == []
     assert states(report, "restore/chat/*/accented*") == {"broken"}
 
 
