@@ -59,6 +59,9 @@ _SHORTEST_INNER = 4
 _IN_A_STAND_IN = 4
 """A realistic stand-in may begin with so many of the value's random characters, such as an area code."""
 
+_RANDOM_WORD = re.compile("a{5,}")
+"""In a value's shape. A stand-in has a word of so many random letters less than once in ten million times."""
+
 _SHARED_WORD = 0.04
 """How often a realistic stand-in shares a part with a name or a date, as when both are a Smith."""
 
@@ -92,6 +95,7 @@ def _kept_characters(value: Value, place: str, sent: Value) -> Leftover | None:
     # What the value has itself is no mask, although it may look like one.
     pieces = _AMONG_CHARACTERS.sub(lambda mask: mask[0] if mask[0] in sent.text else "\0", place).split("\0")
     kept = random.keys() & _beside_masks(text, list(map(_bare, pieces)), set(random))
+    kept |= set(_in_whole_words(sent, place))
     if kept & telling.keys():
         return Leftover(len(kept) / len(random))
     stand_in = _bare(place)
@@ -119,6 +123,15 @@ def _beside_masks(text: str, pieces: list[str], random: set[int]) -> Iterator[in
         elif (at := text.find(piece)) >= 0:
             inner = random.intersection(range(at, at + len(piece)))
             yield from inner if len(inner) >= _SHORTEST_INNER else ()
+
+
+def _in_whole_words(value: Value, place: str) -> Iterator[int]:
+    """The positions of the value's random words that are words of `place` too, as beside a stand-in."""
+    words = _WORD.findall(place.lower())
+    for word in _RANDOM_WORD.finditer(value.shape):
+        if value.text[word.start() : word.end()].lower() in words:
+            at = len(_bare(value.text[: word.start()]))
+            yield from range(at, at + len(word[0]))
 
 
 def _bare(text: str) -> str:

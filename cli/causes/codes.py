@@ -197,7 +197,8 @@ LEAKS = {
     "undetected-format": FaultType(
         "A way of writing a value is not detected",
         _SENT,
-        "Let the pattern take the value with spaces, dashes, dots or no separator at all.",
+        "Let the pattern take the whole value in each of these formats, whatever its separators and "
+        "punctuation.",
     ),
     "undetected-value": FaultType(
         "Some values of a kind are not detected",

@@ -39,6 +39,19 @@ def test_any_part_beside_a_mask_is_a_leak(value, place):
 
 
 @pytest.mark.parametrize(
+    ("place", "share"),
+    [
+        ("kqzvb.econtreras@example.org", 5 / 12),
+        ("kqzvb.mbennett@example.org", 5 / 12),
+        ("Kqzvb.jones@example.org", 5 / 12),
+        ("peter.mwhtrpx@example.com", 7 / 12),
+    ],
+)
+def test_a_random_word_beside_a_realistic_stand_in_is_a_leak(place, share):
+    assert leftover(EMAIL, place) == (pytest.approx(share), 0)
+
+
+@pytest.mark.parametrize(
     ("value", "place"),
     [
         *((SSN, place) for place in ("", "<SSN_912>", "9<SSN>", "***-**-5678", "912-34-0001", "«SSN:3»")),
