@@ -33,6 +33,8 @@ _SCHEME = re.compile(r"(?i)\A(?:bearer|basic|token|api-?key) +")
 _PAIR = re.compile(r"(?<![\w.-])([\w.-]{1,64})=[\"']?([^\s&;,\"']+)")
 _LINE = re.compile(r"(?m)^([\w-]{1,64}) ?: *([^\r\n]+)")
 _JSON_PAIR = re.compile(r'"([\w.-]{1,64})"\s*:\s*(?="([^"\\]+)")')
+_LOGPROB = re.compile(r'(?i)"token"\s*:\s*"[^"]*"\s*,\s*"(?:logprob|bytes")|"logprob"\s*:[^,{}]*,\s*"token"')
+"""Beside a log-probability, a token is a piece of the reply's text."""
 _PRINTED_PAIR = re.compile(r"(?<![\w.-])([\w.-]{1,64})'?[:,] b?'?(?=[\w+/=.~-]{0,64}\d)([\w+/=.~-]{8,})")
 """A header or a dict in an error's prose. Without a digit, what follows the name is an ordinary word."""
 _ESCAPED = re.compile(r'\\{1,3}(?=["/])')
@@ -68,7 +70,7 @@ def learn(message: Message, own_names: Collection[str] = ()) -> set[str]:
     text = _ESCAPED.sub("", "\n".join(loose))
     named = [*fields, *_LINE.findall(unparsed), *_PAIR.findall(text), *_JSON_PAIR.findall(text)]
     named += _PRINTED_PAIR.findall(text)
-    named += [pair for pair in _JSON_PAIR.findall(body) if pair[0] not in own_names]
+    named += [pair for pair in _JSON_PAIR.findall(_LOGPROB.sub("", body)) if pair[0] not in own_names]
     if "urlencoded" in message.header("content-type"):
         named += _PAIR.findall(body)
     found = [secret for name, value in named if _NAME.search(name) for secret in _secrets_in(name, value)]

@@ -1,5 +1,6 @@
 import base64
 import gzip
+import json
 from urllib.parse import quote
 
 import pytest
@@ -40,6 +41,17 @@ def test_ordinary_traffic_has_none():
     assert (
         learn(Message(target="/v1/messages", headers=headers, body=b'{"token": "ours"}'), {"token"}) == set()
     )
+
+
+@pytest.mark.parametrize("sort_keys", [False, True])
+def test_the_tokens_of_log_probabilities_are_no_credentials(sort_keys):
+    tokens = [
+        {"token": text, "logprob": -0.5, "bytes": list(text.encode())} for text in ("mber", " mentions")
+    ]
+    body = json.dumps(
+        {"logprobs": {"content": tokens}, "session": {"token": "opensesame"}}, sort_keys=sort_keys
+    )
+    assert learn(Message(start="200", body=body.encode())) == {"opensesame"}
 
 
 @pytest.mark.parametrize("before", [b"", b"a", b"ab"])
