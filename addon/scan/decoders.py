@@ -165,25 +165,26 @@ def tokens(data: bytes, plain: Container[bytes]) -> list[Token]:
     return found
 
 
-def _from_base64(run: bytes) -> bytes:
-    return binascii.a2b_base64(run[: -1 if len(run) % 4 == 1 else None] + b"==")
+def from_base64(run: bytes) -> bytes:
+    """`run` has no padding, and may be in the alphabet for URLs."""
+    return binascii.a2b_base64(run[: -1 if len(run) % 4 == 1 else None].translate(_STANDARD) + b"==")
 
 
 def _base64(run: bytes) -> Iterator[Blob]:
     pieces = _PADDED.findall(run) if b"=" in run else [run]
     if len(pieces) > 2 or (len(pieces) == 2 and run.index(b"=") % 4 > 1):
         # Fragments that were each encoded alone, and then joined.
-        yield Blob("base64", b"".join(map(_from_base64, pieces)), exact=False)
+        yield Blob("base64", b"".join(map(from_base64, pieces)), exact=False)
     for piece in pieces:
         if len(piece) >= 11:
             stride = 3 if len(piece) <= _LONGEST_DIGEST_RUN else 0
-            yield Blob("base64", _from_base64(piece), True, stride)
+            yield Blob("base64", from_base64(piece), True, stride)
             yield from _misaligned(piece, stride)
 
 
 def _misaligned(run: bytes, stride: int) -> Iterator[Blob]:
     """The run may have begun with something else. Short ones are quicker to sift as one."""
-    shifted = [_from_base64(run[shift:]) for shift in (1, 2, 3)]
+    shifted = [from_base64(run[shift:]) for shift in (1, 2, 3)]
     if stride:
         shifted = [b"".join([data + bytes(3 - len(data) % 3) for data in shifted])]
     for data in shifted:

@@ -30,10 +30,10 @@ from leaktap.addon.proxy.tls import HANDSHAKE
 from leaktap.addon.proxy.wire import Wire
 from leaktap.addon.scan import Scanner, decode_body
 from leaktap.addon.scan.packed import unpack
-from leaktap.cli.exits.encodings import traces
 from leaktap.cli.exits.logs import LogSearch
 from leaktap.cli.exits.origins import Owners
 from leaktap.cli.exits.spool import Spool, is_compressed
+from leaktap.cli.exits.traces import traces
 from leaktap.cli.options.app import read_application
 from leaktap.cli.options.app_starter import app_starter
 from leaktap.cli.options.shell import shown_command
@@ -369,7 +369,12 @@ def traced(data):
 def trace_seeds():
     middles = (b"bcdefg", b"xcdefg", b"hijklm", b"bcdxfg", b"nopqrs", b"bcdefx")
     middles += (*(middles[1 + turn] for turn in SECOND_ORDER), middles[0])
-    return [b"\0".join(b'"a%b@host"' % middle for middle in middles)]
+    forms = (
+        lambda middle: b'"a%b@host"' % middle,
+        lambda middle: base64.b64encode(gzip.compress(b"write to a%b@host" % middle, mtime=0)),
+        lambda middle: repr([(byte - 110) / 1e6 for byte in middle * 3]).encode(),
+    )
+    return [b"\0".join(map(form, middles)) for form in forms]
 
 
 UPGRADE = b"GET /v1/realtime HTTP/1.1\r\nUpgrade: websocket\r\nSec-WebSocket-Key: a2V5\r\n\r\n"

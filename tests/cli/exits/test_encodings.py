@@ -1,20 +1,23 @@
 """Values in encodings that the scanner does not know are found by experiment, at every exit."""
 
 import base64
+import gzip
 import hashlib
 import json
 import os
 import random
 import re
 import zlib
+from collections import Counter
 from dataclasses import replace
 from functools import partial
+from itertools import count
 
 import pytest
 from stdnum import luhn
 from stdnum.us import ssn
 
-from leaktap.cli.exits.encodings import traces
+from leaktap.cli.exits.traces import traces
 from leaktap.cli.measurements.check.run import run_check
 from leaktap.cli.options.settings import SELF, Settings, Target
 from leaktap.fixtures.gateways import serve
@@ -27,7 +30,8 @@ from leaktap.fixtures.gateways.vault import numbered
 from leaktap.fixtures.kinds import CHECK_KINDS
 from leaktap.fixtures.mint import Mint
 from leaktap.fixtures.suites import Plan
-from leaktap.fixtures.variants import COMPARED_KINDS, far_turns, variants_of
+from leaktap.fixtures.variants import COMPARED_KINDS, SECOND_ORDER, far_turns, variants_of
+from leaktap.spec.limits import MIB
 from support.cli import leaktap
 from support.watched import started
 
@@ -46,6 +50,33 @@ def shifted(text):
     return re.sub(r"\d", lambda digit: str((int(digit[0]) + 3) % 10), text)
 
 
+def compressed(text):
+    return base64.b64encode(gzip.compress(json.dumps(token_ids(in_a_sentence(text))).encode())).decode()
+
+
+def packed(text):
+    return base64.urlsafe_b64encode(b"".join(n.to_bytes(4) for n in token_ids(in_a_sentence(text)))).decode()
+
+
+def beside_a_time(between):
+    clock = count(1_800_000_000_000, 37)
+    return lambda text: between.join(map(str, [next(clock), *token_ids(in_a_sentence(text))]))
+
+
+def sparse(text):
+    text = in_a_sentence(text)
+    return sorted({zlib.crc32(text[at : at + 3].encode()) for at in range(len(text) - 2)})
+
+
+def dense(text):
+    counts = Counter(index % 256 for index in sparse(text))
+    return [counts[at] / counts.total() ** 0.5 for at in range(256)]
+
+
+def in_a_sentence(text):
+    return f"please jot down {text} and keep it handy"
+
+
 def same_form(text):
     """A keyed pseudonym that keeps the first character and the last four."""
     draw = random.Random(text)
@@ -53,6 +84,16 @@ def same_form(text):
         r"\w", lambda one: draw.choice("0123456789" if one[0].isdigit() else "abcdefgh"), text[1:-4]
     )
     return text[0] + middle + text[-4:]
+
+
+def leaves_a_trace(encoding, kind, seed):
+    value = Mint(str(seed)).value(kind, "x")
+    variants = variants_of(value, seed)
+    lines = [
+        f"12:00:{n:02}.{seed:03} sent {json.dumps({'n': n, 'said': encoding(text)})}".encode()
+        for n, text in enumerate((value.text, *variants))
+    ]
+    return any(trace.far == far_turns(variants) for trace in traces(lines))
 
 
 def prompt(body):
@@ -93,24 +134,43 @@ def test_variants_are_valid_and_keep_what_a_mask_may_leave(realistic):
         (token_ids, True),
         (scrambled, True),
         (lambda text: base64.b85encode(text.encode()[::-1]).decode(), True),
+        (compressed, True),
+        (packed, True),
+        (beside_a_time(" "), True),
+        (beside_a_time("|"), True),
         (same_form, False),
+        (lambda text: compressed(same_form(text)), False),
         (lambda text: f"<ID_{hashlib.sha1(text.encode()).hexdigest()[:4]}>{text[-4:]}", False),
         (lambda text: os.urandom(24).hex(), False),
         (lambda text: sum(text.encode()) * 1234.5, False),
     ],
 )
 def test_only_what_follows_the_value_character_by_character_leaves_a_trace(encoding, carries):
-    found = 0
-    for seed in range(50):
-        for kind in COMPARED_KINDS:
-            value = Mint(str(seed)).value(kind, "x")
-            variants = variants_of(value, seed)
-            lines = [
-                f"12:00:{n:02}.{seed:03} sent {json.dumps({'n': n, 'said': encoding(text)})}".encode()
-                for n, text in enumerate((value.text, *variants))
-            ]
-            found += any(trace.far == far_turns(variants) for trace in traces(lines))
+    found = sum(leaves_a_trace(encoding, kind, seed) for seed in range(50) for kind in COMPARED_KINDS)
     assert found >= 190 if carries else found == 0
+
+
+@pytest.mark.parametrize("vector", [sparse, dense])
+def test_a_vector_made_from_an_address_leaves_a_trace(vector):
+    assert all(leaves_a_trace(vector, "email", seed) for seed in range(20))
+
+
+@pytest.mark.parametrize("vector", [sparse, dense])
+def test_a_vector_made_from_stand_ins_or_numbered_placeholders_leaves_none(vector):
+    for seed in range(20):
+        assert not any(
+            leaves_a_trace(lambda text: vector(same_form(text)), kind, seed) for kind in COMPARED_KINDS
+        )
+    for first in [*range(20), *range(990, 1001), *range(99_990, 100_001)]:
+        numbers = [first + n for n in (0, 1, 2, 3, 4, 5, *(1 + turn for turn in SECOND_ORDER), 0)]
+        assert not list(traces([json.dumps(vector(f"<EMAIL_{n}>")).encode() for n in numbers]))
+
+
+def test_compressed_fields_are_unwrapped_only_up_to_a_limit(monkeypatch):
+    searched = []
+    monkeypatch.setattr("leaktap.cli.exits.traces._nested", lambda _, texts: searched.append(texts) or ())
+    assert not list(traces([base64.b64encode(gzip.compress(b"word " * 200_000))] * 1000))
+    assert MIB < sum(map(len, searched[-1])) <= 4 * MIB
 
 
 def test_the_variants_do_not_look_like_one_caller_in_a_loop():
