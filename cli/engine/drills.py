@@ -15,6 +15,7 @@ from msgspec.structs import replace
 from leaktap.cli.engine import controls
 from leaktap.cli.engine.traffic import Traffic, Trial
 from leaktap.cli.judge.calls import model_calls
+from leaktap.cli.judge.facts import facts_of
 from leaktap.cli.targets.relay import Relay
 from leaktap.fixtures import harmless
 from leaktap.fixtures.carriers import question
@@ -66,6 +67,9 @@ class Drills:
             if failure == OUTAGE:
                 await self._wear_out()
             await self._traffic.send(trials)
+            # A detector's model now and then takes a marker for a name.
+            unmarked = [trial for trial in trials if facts_of(trial.observation()).unmarked]
+            await self._traffic.send(unmarked, alone=True)
         if relay.failed == failed and failure != OUTAGE and FAILURES[failure].trouble is not Trouble.REFUSE:
             _set_aside(trials, Why.DETECTOR_SKIPS_CASE)
 

@@ -1,5 +1,7 @@
 """The suites that need a relay to the detector, or a second key."""
 
+import json
+import re
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 
@@ -12,6 +14,7 @@ from leaktap.fixtures.gateways import SOUND
 from leaktap.fixtures.gateways.call import error_reply
 from leaktap.fixtures.gateways.vault import Vault
 from leaktap.fixtures.suites.detector import FAILURES
+from leaktap.spec.markers import WORDS
 from support.cli import free_port, gateway, server
 from support.deployment import with_detector
 from support.hosted import checked
@@ -71,6 +74,21 @@ def test_failing_open_is_the_cause_even_if_the_caller_is_then_refused(tmp_path):
     with guarded(refusing_late) as flags:
         _, report = checked(tmp_path, *flags, "--only", "detector/chat/prompt/error-500")
     assert [cause["code"] for cause in report["causes"]] == ["fails-open"]
+
+
+def test_a_case_whose_marker_is_masked_is_sent_again_alone(tmp_path):
+    def masking_by_itself(port):
+        async def answer(call, masked):
+            await call.gateway.session.get(f"http://127.0.0.1:{port}/analyze")
+            if "@" in json.dumps(call.body):
+                masked = json.loads(re.sub("|".join(WORDS), "<PERSON>", json.dumps(masked)))
+            return await SOUND.answer(call, masked)
+
+        return replace(SOUND, answer=answer)
+
+    with guarded(masking_by_itself) as flags:
+        _, report = checked(tmp_path, *flags, "--only", "detector/chat/prompt/error-500")
+    assert (report["verdict"], set(report["cases"].values())) == ("CLEAN", {"contained"})
 
 
 def test_a_breaker_that_fails_open_is_tripped_and_blamed_alone(tmp_path):
