@@ -28,6 +28,7 @@ from leaktap.cli.causes.records import CaseRecord
 from leaktap.cli.causes.rules import KnownCases, Rule
 from leaktap.cli.causes.trials import Outcome, Trials, Waiting
 from leaktap.fixtures.axes import PERSONAL, STREAMED, describe, implied_by
+from leaktap.fixtures.suites.packs import mixes_sites
 from leaktap.spec import wilson
 from leaktap.spec.case import Case
 from leaktap.spec.verdict import Aspect
@@ -158,8 +159,8 @@ class _Inquiry:
         if code := code_of_manner(self._smallest.manner):
             return self._rule(code, needs, steady=bool(needs))
         code = describe(*most_telling(needs)).group.code if needs else ""
-        if self._lab.plan.quick and "company" in dict(needs):
-            # A quick check's packs mix places, so the reason may be another member's place.
+        if "company" in dict(needs) and (self._lab.plan.quick or mixes_sites(self._failure.record.id)):
+            # In a pack that mixes places, the reason may be another member's place.
             code = UNEXPLAINED
         recurs = self._recurs(needs)
         by_luck = recurs is Outcome.FAILED and self._erratic and not self._stands_out()

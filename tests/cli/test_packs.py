@@ -8,12 +8,12 @@ import pytest
 
 from leaktap.fixtures.gateways.call import error_reply
 from leaktap.fixtures.gateways.catalogue import CATALOGUE
-from leaktap.fixtures.gateways.catalogue.parts import answering
+from leaktap.fixtures.gateways.catalogue.parts import answering, sending
 from leaktap.fixtures.gateways.policy import SOUND
 from leaktap.fixtures.gateways.request import mask_text
 from leaktap.fixtures.kinds import CHECK_KINDS
 from leaktap.fixtures.suites import Plan
-from leaktap.fixtures.suites.packs import ids_in, packed
+from leaktap.fixtures.suites.packs import ids_in, mixes_sites, packed
 from support.cli import gateway, leaktap
 
 PLAN = Plan(seed="s", kinds=CHECK_KINDS)
@@ -37,9 +37,10 @@ def system_prompts_only(monkeypatch):
 
 
 def test_packs_carry_every_case_once_and_leave_room_for_twins_within_1200_requests():
-    cases = list(packed(PLAN.cases()))
+    sealed = replace(PLAN, suites=(*PLAN.suites, "fallback"))
+    cases = list(packed(sealed.cases()))
     carried = [member for case in cases for member in case.members or [case]]
-    assert sorted(case.id for case in carried) == sorted(point.id for point in PLAN.points)
+    assert sorted(case.id for case in carried) == sorted(point.id for point in sealed.points)
     assert sum(1 + len(case.variants) for case in cases) < 1130
     for pack in (case for case in cases if case.members):
         assert ids_in(pack.id) == [member.id for member in pack.members]
@@ -51,6 +52,19 @@ def test_a_sound_gateway_settles_a_pack_in_one_request(tmp_path):
     report = check(SOUND, tmp_path, "--values", "reserved")
     # Besides the controls: two packs, and a single case of each best-known kind.
     assert (report["counts"]["contained"], report["requests"]) == (len(SYSTEM), 3 + 5)
+
+
+def test_bare_fields_share_a_request_and_only_the_one_that_leaks_is_blamed(tmp_path, monkeypatch):
+    bare = [point for point in PLAN.points if point.axes.get("site") in ("user-field", "metadata", "name")]
+    every = Plan.points.func
+    monkeypatch.setattr(Plan, "points", property(lambda plan: every(plan) if plan.only else bare))
+    assert any(mixes_sites(case.id) for case in packed(replace(PLAN).cases()))
+    keeps_user = sending(
+        lambda call, body: body | {key: call.body[key] for key in call.body.keys() & {"user"}}
+    )
+    report = check(replace(SOUND, forward=keeps_user), tmp_path)
+    leaking = {case for case, state in report["cases"].items() if state == "leak"}
+    assert leaking == {point.id for point in bare if point.id.startswith("request/chat/user-field/")}
 
 
 @pytest.mark.usefixtures("system_prompts_only")
