@@ -187,8 +187,11 @@ def _narrowed(scope: Scope, failures: Sequence[Observed], passes: list[Observed]
             passing = {one.conditions for one in passes if one.kind not in values}
             telling = any(some <= theirs for some in passing for theirs in failing)
         elif axis == "format":
-            # A few values share their formats by chance.
-            telling = len(scope.get("kind", ())) == 1 and len(failures) >= _CASES_A_FORMAT * len(values)
+            # A few values share their formats by chance, unless another format passes in their very case.
+            many = len(failures) >= _CASES_A_FORMAT * len(values)
+            others = (one for one in passes if one.format not in ("", *values))
+            compared = len(values) == 1 and any(one.conditions in failing for one in others)
+            telling = len(scope.get("kind", ())) == 1 and (many or compared)
         if passes and telling and len(values) <= _MOST_VALUES[axis] and len(left) <= len(passes) / 2:
             scope, passes = scope | {axis: values}, left
     return scope

@@ -332,12 +332,13 @@ class _Inquiry:
         )
         if needs and not doubtful and (values >= _ENOUGH_FAILURES or familiar):
             return Outcome.FAILED
-        # The other kinds only show how far the fault reaches.
-        kinds = self._other_kinds() if needs and len({one.kind for one in alike}) < 2 else []
+        # Other kinds and formats only show how far the fault reaches.
+        others = self._other_kinds() if needs and len({one.kind for one in alike}) < 2 else []
+        others += self._other_format() if needs and len({one.format for one in alike}) < 2 else []
         outcomes: list[Outcome] = []
         for repeats in _REPEATS_IF_IN_DOUBT if doubtful else (1,) if needs else (2,):
             trials = [self._trials.fresh(here, n + 1) for n in range(repeats)]
-            trials += [self._trials.other(here, kind) for kind in kinds]
+            trials += [self._trials.other(here, name) for name in others]
             outcomes = self._trials.outcomes(trials)[:repeats]
             if Outcome.PASSED in outcomes:
                 return Outcome.PASSED
@@ -352,6 +353,12 @@ class _Inquiry:
         """Two of those that are known to pass somewhere, so that their failure would mean something."""
         passing = {one.kind for one in self._ordinary_passes()} - {self._failure.kind}
         return [name for name in self._lab.fitting(self._smallest.axes) if name in passing][:2]
+
+    def _other_format(self) -> list[str]:
+        """One of the failure's kind that is known to pass somewhere, if it has any."""
+        passing = {one.format for one in self._ordinary_passes()} - {self._failure.format}
+        point = self._lab.point(self._aspect, self._smallest.conditions, self._failure.kind)
+        return [name for name in self._lab.formats(point) if name in passing][:1] if point else []
 
     def _passes_when_resent(self, times: int) -> bool:
         trials = [self._trials.held(self._smallest.conditions, repeat=n + 1) for n in range(times)]

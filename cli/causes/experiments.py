@@ -107,6 +107,12 @@ class Lab:
         usual = [] if "partner" in axes else [name for name in self.kinds if name in EVERYDAY_FORMATS]
         return [name for name in usual if not (site and site.kinds) or name in site.kinds]
 
+    def formats(self, point: Point) -> list[str]:
+        """The formats that a point's value could have, as `ssn:dashed`, unless its place dictates one."""
+        kind = self.kinds[point.axes["kind"]]
+        free = kind.name in self.fitting(point.axes) and not self._maker.fixed_format(point, kind, 0)
+        return [f"{kind.name}:{name}" for name in kind.formats] if free else []
+
     def ask_for(self, trial: Trial) -> None:
         if trial.id not in self._sent:
             self._wanted.setdefault(trial.id, trial)

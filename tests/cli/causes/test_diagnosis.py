@@ -149,6 +149,21 @@ def test_one_fault_gets_one_confirmed_cause(bench, needs, code, summary, benches
     assert (cause.code, cause.summary, cause.confirmed) == (code, summary, True)
 
 
+def test_a_place_that_takes_only_one_format_is_tried_with_no_other(benches):
+    [cause], records = benches["request"].check(lambda case: case["site"] == "schema-number")
+    assert cause.confirmed and not [one.id for one in records if "schema-number" in one.id and not one.failed]
+
+
+@pytest.mark.parametrize("in_one_format", [False, True])
+def test_a_place_that_fails_for_one_format_is_not_blamed_for_its_whole_kind(in_one_format, benches):
+    bench = benches["request"]
+    [spelling] = [case.own_values[0].format for case in bench.cases if case.id == "request/chat/name/email"]
+    needs = {"site": "name", "kind": "email"} | ({"format": f"email:{spelling}"} if in_one_format else {})
+    [cause], _ = bench.check(lambda case: needs.items() <= case.items())
+    subject = f"email addresses in the {spelling} format" if in_one_format else "email addresses"
+    assert cause.summary == f"{subject} in message names are not masked"
+
+
 def test_several_faults_get_a_cause_each_and_the_worst_comes_first(benches):
     def fails(case):
         return case["site"] in ("tool-enum", "cookie") or case["around"] == "cjk" or case["kind"] == "ssn"
