@@ -20,8 +20,9 @@ from leaktap.spec.verdict import Aspect
 Member = tuple[CaseRecord, Failed]
 
 _UNSPOKEN = ("suite", "caller", "partner")
-_MOST_VALUES = {"model": 4, "route": 2, "kind": 4, "format": 4}
+_MOST_VALUES = {"model": 4, "route": 2, "prompt": 1, "kind": 4, "format": 4}
 _CASES_A_FORMAT = 4
+_CASES_A_PROMPT = 12
 
 
 @dataclass(kw_only=True)
@@ -186,6 +187,8 @@ def _narrowed(scope: Scope, failures: Sequence[Observed], passes: list[Observed]
             # The other kinds may pass only because they were tried under other conditions.
             passing = {one.conditions for one in passes if one.kind not in values}
             telling = any(some <= theirs for some in passing for theirs in failing)
+        elif axis == "prompt":
+            telling = len(failures) >= _CASES_A_PROMPT
         elif axis == "format":
             # A few values share their formats by chance, unless another format passes in their very case.
             many = len(failures) >= _CASES_A_FORMAT * len(values)

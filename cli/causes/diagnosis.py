@@ -206,8 +206,9 @@ class _Inquiry:
             below = self._simpler(rule.smallest.conditions) if rule.needs and rule.fits(self._failure) else []
             if below and rule.code and rule.steady:
                 plainest, smallest = self._trials.under([below[0], rule.smallest.conditions])
-                if plainest.outcome is Outcome.PASSED and smallest.failure:
-                    self._smallest = smallest.failure
+                alike = smallest.failure if plainest.outcome is Outcome.PASSED else None
+                if alike and self._leads_to_the_failure(alike):
+                    self._smallest = alike
                     return rule
         return None
 
@@ -312,7 +313,9 @@ class _Inquiry:
     def _leads_to_the_failure(self, smaller: Observed) -> bool:
         """A simpler case fails for another reason if one that lies between the two passes."""
         low, high = smaller.conditions, self._failure.conditions
-        between = {one.conditions for one in self._passes if low < one.conditions < high}
+        # A mode that spares another kind is likely to spare this one too.
+        in_a_mode = (one for one in self._known.passes(smaller.manner) if one.conditions <= {*low, *_MODES})
+        between = {one.conditions for one in (*self._passes, *in_a_mode) if low < one.conditions < high}
         tries = [some for some in self._simpler(high) if some in between][:2]
         return all(result.outcome is not Outcome.PASSED for result in self._trials.under(tries))
 

@@ -149,6 +149,20 @@ def test_one_fault_gets_one_confirmed_cause(bench, needs, code, summary, benches
     assert (cause.code, cause.summary, cause.confirmed) == (code, summary, True)
 
 
+def test_a_failure_that_a_fault_spares_gets_a_cause_of_its_own(benches):
+    """Streams are guarded if the prompt held personal data, and even then their reasoning is not."""
+
+    def fails(case):
+        return case["stream"] == "streamed" and (case["prompt"] == "harmless" or case["field"] == "reasoning")
+
+    found, _ = benches["reply"].check(fails)
+    assert {cause.code: cause.summary for cause in found} == {
+        "unguarded-streams": "values in streamed replies are not redacted "
+        "when the prompt held no personal data",
+        "unscanned-reply-field": "values in reasoning text in streamed replies are not redacted",
+    }
+
+
 def test_a_place_that_takes_only_one_format_is_tried_with_no_other(benches):
     [cause], records = benches["request"].check(lambda case: case["site"] == "schema-number")
     assert cause.confirmed and not [one.id for one in records if "schema-number" in one.id and not one.failed]
