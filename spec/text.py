@@ -39,7 +39,9 @@ def printable(text: str) -> str:
 def listed(items: Sequence[str], most: int = MOST_LISTED, conjunction: str = "and") -> str:
     if len(items) > most:
         items = [*items[: most - 1], f"{len(items) - most + 1} more"]
-    return f" {conjunction} ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
+    # In "hashes and ids, and measurements", the comma shows where the last item begins.
+    comma = "," if any(f" {conjunction} " in item for item in items) else ""
+    return f"{comma} {conjunction} ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
 
 
 def counted(count: int, noun: str) -> str:

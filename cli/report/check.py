@@ -159,7 +159,7 @@ def _look_alikes(report: CheckReport) -> str:
     if not masked:
         return f"none of {tried} order numbers, dates, versions and the like is masked" if tried else ""
     groups = listed([row.group for row in report.look_alikes if row.masked], most=9)
-    return f"{masked} of {tried} are masked or refused ({masked / tried:.0%}), among {groups}"
+    return f"{masked} of {tried} masked or refused ({masked / tried:.0%}), among {groups}"
 
 
 def _blocks(report: CheckReport) -> Table:
