@@ -109,9 +109,12 @@ class Lab:
 
     def formats(self, point: Point) -> list[str]:
         """The formats that a point's value could have, as `ssn:dashed`, unless its place dictates one."""
+        if point.axes.get("kind") not in self.fitting(point.axes):
+            return []
         kind = self.kinds[point.axes["kind"]]
-        free = kind.name in self.fitting(point.axes) and not self._maker.fixed_format(point, kind, 0)
-        return [f"{kind.name}:{name}" for name in kind.formats] if free else []
+        if self._maker.fixed_format(point, kind, 0):
+            return []
+        return [f"{kind.name}:{name}" for name in kind.formats]
 
     def ask_for(self, trial: Trial) -> None:
         if trial.id not in self._sent:
