@@ -8,6 +8,7 @@ import asyncio
 import time
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterable, Sequence
+from itertools import count
 
 from leaktap.cli.engine import controls, pace
 from leaktap.cli.engine.traffic import Stop, Traffic, Trial
@@ -23,6 +24,10 @@ from leaktap.spec.verdict import State
 
 _ROUNDS = 6
 _MOST_RETRIES = 3
+
+_MOST_RETRIES_IF_FLAKY = 10
+_NEGLIGIBLE = 1e-6
+"""The chance that one case may have of failing every attempt through bad luck alone."""
 
 _COOL_DOWNS = 3
 """A run waits for cool-downs, in all, as long as it would for this many restarts."""
@@ -45,6 +50,8 @@ class Explainer:
         """For each place in a request that has been tried, why the gateway lacks it, if it does."""
         self._traffic = traffic
         self._retries = retries
+        self._explained = self._recovered = 0
+        """How many cases there were so far, and how many of them failed and then worked."""
         self._cool_down_seconds = _COOL_DOWNS * pace.LONGEST_RESTART
 
     async def while_working(self, send: Callable[[], Awaitable[None]]) -> None:
@@ -69,9 +76,13 @@ class Explainer:
     async def explain(self, trials: Sequence[Trial]) -> None:
         facts, suspects, stuck = _facts(trials), set[Trial](), False
         await self._wait_until_working(t.case.route for t in facts if facts[t].may_be_outage)
-        for round_ in range(_ROUNDS):
+        self._explained += len(trials)
+        for round_ in count():
+            for_luck = self._retries_for_luck()
+            if round_ >= _ROUNDS + max(for_luck - _MOST_RETRIES, 0):
+                break
             await self._add_twins(facts)
-            retry = not stuck and round_ < _MOST_RETRIES
+            retry = round_ < for_luck or (not stuck and round_ < _MOST_RETRIES)
             again = [t for t in facts if t in suspects or self._needs_repeating(t, facts[t], retry)]
             if not again:
                 break
@@ -79,6 +90,7 @@ class Explainer:
             await self._wait_until_working(t.case.route for t in again if facts[t].course is Course.REFUSED)
             before = facts.copy()
             facts |= _facts(await self._resend(again, facts, round_))
+            self._recovered += sum(_has_recovered(before[t], facts[t]) for t in again)
             stuck = len(again) >= _MANY and all(facts[t] == before[t] for t in again)
             # If one refusal was only passing, so may the others be.
             passing = any(_was_passing(before[t], facts[t]) for t in again)
@@ -89,6 +101,12 @@ class Explainer:
             trial.set_aside = Reason(Why.UNSTEADY, seen=facts[trial].reason)
         for trial in trials:
             self._compare_with_its_place(trial)
+
+    def _retries_for_luck(self) -> int:
+        """How many retries must fail to rule out bad luck, given how often this gateway fails by chance."""
+        rate = self._recovered / max(self._explained, 1)
+        enough = (n for n in range(_MOST_RETRIES_IF_FLAKY) if rate ** (n + 1) <= _NEGLIGIBLE)
+        return next(enough, _MOST_RETRIES_IF_FLAKY)
 
     def _compare_with_its_place(self, trial: Trial) -> None:
         """A place that always gets a server error is no sign of a cool-down, although it looks like one."""
@@ -216,6 +234,10 @@ def _fields_of(case: Case) -> object:
 
 def _facts(trials: Sequence[Trial]) -> dict[Trial, Facts]:
     return {trial: facts_of(trial.observation()) for trial in trials}
+
+
+def _has_recovered(before: Facts, after: Facts) -> bool:
+    return before.worth_retrying and not (before.unmarked or after.worth_retrying)
 
 
 def _was_passing(before: Facts, after: Facts) -> bool:

@@ -197,6 +197,25 @@ def test_an_outage_of_requests_with_tools_is_no_missing_feature(status, working,
     assert check(Policy(answer=down), USER, "request/chat/tool-*/email").report.verdict == verdict
 
 
+@pytest.mark.parametrize(
+    ("others_fail", "failures", "verdict"),
+    [(True, 6, "CLEAN"), (True, 99, "CHECK FAILED"), (False, 6, "CHECK FAILED")],
+)
+def test_a_flaky_gateway_gets_more_attempts_before_it_is_blamed(others_fail, failures, verdict):
+    left = {}
+
+    def fails(call):
+        if not has_values(call):
+            return False
+        request, once = json.dumps(call.body), int(others_fail and len(left) % 3 == 0)
+        left.setdefault(request, once if left else failures)
+        left[request] -= 1
+        return left[request] >= 0
+
+    flaky = answering(fails, lambda call: error_reply(503, "Not now."))
+    assert check(Policy(answer=flaky), "request/chat/*/email").report.verdict == verdict
+
+
 def test_quick_tries_history_and_system_prompts_behind_a_guard_that_blocks():
     def in_last_turn(call):
         return "@" in json.dumps(call.body.get("messages", [])[-1:])
