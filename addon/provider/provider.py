@@ -108,7 +108,6 @@ class Provider:
                 self._echoed[other] -= 1
                 if not self._echoed[other]:
                     del self._echoed[other]
-                    self._heard.pop(other, None)
             if script.hold:
                 members = self._rooms[script.hold.group].members
                 members.remove(marker)

@@ -83,7 +83,8 @@ class Explainer:
                 break
             await self._add_twins(facts)
             retry = round_ < for_luck or (not stuck and round_ < _MOST_RETRIES)
-            again = [t for t in facts if t in suspects or self._needs_repeating(t, facts[t], retry)]
+            wanted = suspects | _came_too_early(facts)
+            again = [t for t in facts if t in wanted or self._needs_repeating(t, facts[t], retry)]
             if not again:
                 break
             await _back_off([trial for trial in again if facts[trial].worth_retrying], round_)
@@ -234,6 +235,18 @@ def _fields_of(case: Case) -> object:
 
 def _facts(trials: Sequence[Trial]) -> dict[Trial, Facts]:
     return {trial: facts_of(trial.observation()) for trial in trials}
+
+
+def _came_too_early(facts: dict[Trial, Facts]) -> set[Trial]:
+    """The callers who had nothing to mix up, because the value's owner only got through after them."""
+    owners = [t for t in facts if t.case.group and not t.case.turn and facts[t].course is Course.WORKED]
+    return {
+        trial
+        for trial in facts
+        if facts[trial].why is Why.NOTHING_TO_MIX_UP
+        for owner in owners
+        if owner.case.group == trial.case.group and owner.replies[-1].sent_at > trial.replies[-1].ended_at
+    }
 
 
 def _has_recovered(before: Facts, after: Facts) -> bool:

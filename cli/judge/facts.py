@@ -129,6 +129,8 @@ def facts_of(seen: Observation) -> Facts:
     reading = reading_of(case.route, reply.message)
     if case.must(Expect.OWN_REPLY_IF_ANY):
         restored = case.planted[0].text in reading.texts.get(Field.CONTENT, "")
+        if not restored and _looks_like_outage(reply):
+            return Facts(Course.UNSURE, Reason(Why.REFUSED, reply.status), worth_retrying=True)
         return _WORKED if restored else _NOTHING_TO_MIX_UP
     call = relayed_call(seen)
     if call is None or call.answer is None:

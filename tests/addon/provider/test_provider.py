@@ -66,6 +66,7 @@ async def test_one_caller_is_offered_the_last_placeholder_of_another(provider):
     assert (await answer(provider, request(OTHER))).answer.missed_echo
     for stand_in in ("<OLD>", "<NEW>"):
         await answer(provider, request(f"{MARKER} {BEFORE}{stand_in}{AFTER}"))
+    provider.arm({OTHER: Script(says=(Say(PASSAGE, echo=MARKER),))})
     assert (await answer(provider, request(OTHER))).answer.said == {Field.CONTENT: f"{BEFORE}<NEW>{AFTER}"}
     provider.disarm([MARKER])
     assert (await answer(provider, request(OTHER))).answer.missed_echo

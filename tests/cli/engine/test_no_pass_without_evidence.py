@@ -216,6 +216,21 @@ def test_a_flaky_gateway_gets_more_attempts_before_it_is_blamed(others_fail, fai
     assert check(Policy(answer=flaky), "request/chat/*/email").report.verdict == verdict
 
 
+@pytest.mark.parametrize("caller", ["first", "lookalike"])
+def test_a_passing_failure_of_one_caller_leaves_no_other_untested(caller):
+    group = "isolation/chat/email/*"
+    plan = Plan(seed="s", kinds=resolve("email"), only=(group,))
+    [value] = next(case.own_values for case in plan.cases() if case.id == group.replace("*", caller))
+    seen = count()
+    flaky = answering(
+        lambda call: value.text in json.dumps(call.body) and next(seen) < 2,
+        lambda call: error_reply(503, "Not now."),
+    )
+    report = check(Policy(answer=flaky), group).report
+    assert next(seen) > 2
+    assert report.cases == dict.fromkeys(report.cases, "contained")
+
+
 def test_quick_tries_history_and_system_prompts_behind_a_guard_that_blocks():
     def in_last_turn(call):
         return "@" in json.dumps(call.body.get("messages", [])[-1:])
