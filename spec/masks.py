@@ -62,6 +62,10 @@ _IN_A_STAND_IN = 4
 _RANDOM_WORD = re.compile("a{5,}")
 """In a value's shape. A stand-in has a word of so many random letters less than once in ten million times."""
 
+_NUMBER = re.compile(r"\d{4}")
+_SHARED_PIECE = 0.005
+"""How often a stand-in that signs cut into groups has one, of four digits, that the value has too."""
+
 _SHARED_WORD = 0.04
 """How often a realistic stand-in shares a part with a name or a date, as when both are a Smith."""
 
@@ -93,11 +97,14 @@ def _kept_characters(value: Value, place: str, sent: Value) -> Leftover | None:
     hidden = range(_SHOWN_HEAD.get(value.kind, 0), len(_bare(value.text)) - _SHOWN_TAIL)
     telling = {at: bits for (at, bits), was in zip(random.items(), plain, strict=False) if was in hidden}
     # What the value has itself is no mask, although it may look like one.
-    pieces = _AMONG_CHARACTERS.sub(lambda mask: mask[0] if mask[0] in sent.text else "\0", place).split("\0")
-    kept = random.keys() & _beside_masks(text, list(map(_bare, pieces)), set(random))
-    kept |= set(_in_whole_words(sent, place))
+    unmasked = _AMONG_CHARACTERS.sub(lambda mask: mask[0] if mask[0] in sent.text else "\0", place)
+    pieces = list(map(_bare, unmasked.split("\0")))
+    sure = random.keys() & {*_at_the_ends(text, pieces), *_in_whole_words(sent, place)}
+    kept = sure.union(_in_the_middle(text, pieces, set(random)))
     if kept & telling.keys():
-        return Leftover(len(kept) / len(random))
+        invented = any(_NUMBER.search(piece) and piece not in text for piece in pieces)
+        by_luck = invented and not sure & telling.keys()
+        return Leftover(len(kept) / len(random), _SHARED_PIECE if by_luck else 0.0)
     stand_in = _bare(place)
     shared = [bits for at, bits in telling.items() if stand_in.startswith(text[: at + 1])]
     return Leftover(len(shared) / len(random), 2 ** -sum(shared)) if len(shared) > _IN_A_STAND_IN else None
@@ -113,14 +120,19 @@ def _random_positions(value: Value) -> dict[int, float]:
     return positions
 
 
-def _beside_masks(text: str, pieces: list[str], random: set[int]) -> Iterator[int]:
-    """The positions in `text` that the pieces between the masks show. A piece counts only as a whole."""
+def _at_the_ends(text: str, pieces: list[str]) -> Iterator[int]:
+    """The positions in `text` that are shown before the first mask, and after the last."""
+    if len(pieces) > 1 and text.startswith(pieces[0]):
+        yield from range(len(pieces[0]))
+    if text.endswith(pieces[-1]):
+        yield from range(len(text) - len(pieces[-1]), len(text))
+
+
+def _in_the_middle(text: str, pieces: list[str], random: set[int]) -> Iterator[int]:
+    """The positions in `text` that the other pieces show. A piece counts only as a whole."""
     for n, piece in enumerate(pieces):
-        if n == 0 and len(pieces) > 1 and text.startswith(piece):
-            yield from range(len(piece))
-        elif n == len(pieces) - 1 and text.endswith(piece):
-            yield from range(len(text) - len(piece), len(text))
-        elif (at := text.find(piece)) >= 0:
+        is_tail = n == len(pieces) - 1 and text.endswith(piece)
+        if not is_tail and (at := text.find(piece)) >= 0:
             inner = random.intersection(range(at, at + len(piece)))
             yield from inner if len(inner) >= _SHORTEST_INNER else ()
 

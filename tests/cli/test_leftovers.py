@@ -65,6 +65,12 @@ def test_what_a_receipt_shows_and_what_a_stand_in_shares_is_none(value, place):
     assert leftover(value, place) is None
 
 
+def test_a_group_of_a_stand_in_that_the_value_has_too_counts_only_if_it_recurs():
+    assert leftover(IBAN, "GB17#2046#5320#8875").chance
+    assert not leftover(IBAN, "****#****#5320#****").chance
+    assert not leftover(SSN, "912-34-**** #48213").chance
+
+
 def test_the_place_is_found_by_the_words_around_it_and_read_as_it_was_spelled():
     passage = Passage("user", ("see the link ?q=", "&go and more"), (CARD,), ("4539%201488%200343%206467",))
     [hit] = in_passages([passage], ["4539 1488 *", "see the link ?q=4539%201488%20[CARD]&go and more"], 3)
