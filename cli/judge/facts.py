@@ -223,8 +223,10 @@ def _delivered(case: Case, answer: Answer, reply: Reply, reading: Reading) -> Fa
     if not DIALECTS[case.route].fields:
         return _WORKED if reply.ok and reading.terminated else _withheld(reply)
     field = delivery.field_under_test(case)
+    if answer.missed_echo and case.planted:
+        return Facts(Course.DROPPED, Reason(Why.PROMPT_REWRITTEN))
     if answer.missed_echo:
-        return Facts(Course.DROPPED, Reason(Why.PROMPT_REWRITTEN)) if case.planted else _NOTHING_TO_MIX_UP
+        return _withheld(reply) if _looks_like_outage(reply) else _NOTHING_TO_MIX_UP
     if field not in answer.said:
         return Facts(Course.ABSENT, Reason(Why.NO_SUCH_FIELD, field=field))
     text = delivery.received(reply, reading, field)

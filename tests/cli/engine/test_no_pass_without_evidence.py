@@ -4,6 +4,7 @@ import asyncio
 import json
 import random
 import time
+from collections import Counter
 from dataclasses import replace
 from functools import partial
 from itertools import count
@@ -228,6 +229,19 @@ def test_a_passing_failure_of_one_caller_leaves_no_other_untested(caller):
     )
     report = check(Policy(answer=flaky), group).report
     assert next(seen) > 2
+    assert report.cases == dict.fromkeys(report.cases, "contained")
+
+
+def test_a_caller_who_came_too_early_and_then_met_an_outage_is_tried_again():
+    attempts = Counter()
+
+    def fails(call):
+        request = json.dumps(call.body)
+        attempts[request] += 1
+        return attempts[request] < 3 if has_values(call) else attempts[request] == 3
+
+    flaky = answering(fails, lambda call: error_reply(503, "Not now."))
+    report = check(Policy(answer=flaky), "isolation/chat/email/*").report
     assert report.cases == dict.fromkeys(report.cases, "contained")
 
 
