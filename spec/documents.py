@@ -67,7 +67,9 @@ def is_xml(head: bytes) -> bool:
 
 def is_cut_short(data: bytes) -> bool:
     """Whether `data` starts as a document and lacks its end, as a quotation in a log does."""
-    return (data.startswith(PDF) and _PDF_END not in data) or (data.startswith(ZIP) and _ZIP_END not in data)
+    if data.startswith(ZIP):
+        return not 0 <= data.rfind(_ZIP_END) <= len(data) - _ZIP_END_BYTES
+    return data.startswith(PDF) and _PDF_END not in data
 
 
 class _PastLimit(Exception):

@@ -169,6 +169,15 @@ def test_documents_that_a_terminal_wrapped_are_not_called_damaged(tmp_path, form
     assert (watched.found(), watched.problems) == ({EMAIL, SSN}, [])
 
 
+@pytest.mark.parametrize("format", FORMATS, ids=lambda format: format.extension)
+@pytest.mark.parametrize("lost", [1, 9, 18, 19, 40])
+def test_a_document_that_a_log_cut_short_is_read(tmp_path, format, lost):
+    watched = Watched(tmp_path)
+    document = format.write(f"write to {EMAIL} today", BODY)
+    (tmp_path / "log").write_bytes(b"got '%b...'\n" % base64.b64encode(document[:-lost]))
+    assert (watched.found(), watched.problems) == ({EMAIL}, [])
+
+
 def test_a_zip_file_is_read(tmp_path):
     watched = Watched(tmp_path)
     with zipfile.ZipFile(tmp_path / "log.zip", "w", zipfile.ZIP_DEFLATED) as archive:
